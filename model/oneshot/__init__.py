@@ -1,0 +1,1 @@
+"""Siamese networks for one-shot image recognition (Koch, Zemel and Salakhutdinov, 2015)."""

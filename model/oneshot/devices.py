@@ -1,0 +1,151 @@
+"""The one place that tells devices apart: their names, precision, memory and graph capture."""
+
+import gc
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oneshot.errors import InputError
+
+HOST = "cpu"
+
+
+def gpu_names() -> list[str]:
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+
+
+def find_device(name: str | None = None) -> "Device":
+    """The device that was asked for and no other; with no name, the first GPU or else the CPU."""
+    gpus = gpu_names()
+    wanted = {None: (*gpus, HOST)[0], "cuda": "cuda:0"}.get(name, name)
+    if wanted is None or wanted not in (HOST, *gpus):
+        raise InputError(f"There is no device {name!r} here: use {' or '.join([HOST, *gpus])}.")
+    return Device(torch.device(wanted))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The host's allocator raises a plain RuntimeError.
+    refused = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    return refused or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@dataclass(frozen=True)
+class Device:
+    target: torch.device
+
+    def __str__(self) -> str:
+        return str(self.target)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.target.type == "cuda"
+
+    @property
+    def model(self) -> str:
+        if self.is_gpu:
+            return torch.cuda.get_device_name(self.target)
+        return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether the hardware computes in bfloat16. Emulated, it is about ten times slower."""
+        if self.is_gpu:
+            return torch.cuda.get_device_capability(self.target)[0] >= 8
+        return torch.cpu._is_avx512_bf16_supported()
+
+    def precision(self, asked: str) -> str:
+        if asked == "auto":
+            return "bfloat16" if self.has_bfloat16 else "float32"
+        if asked == "tf32" and not self.is_gpu:
+            return "float32"  # TF32 is leave to round float32 products, which a CPU never does.
+        if asked == "bfloat16" and not self.has_bfloat16:
+            raise InputError(f'{self} has no native bfloat16: set training.precision to "auto".')
+        return asked
+
+    @contextmanager
+    def arithmetic(self, precision: str) -> Iterator[None]:
+        """Make this the current device, with repeatable kernels that round as `precision` allows."""
+        if not self.is_gpu:
+            yield
+            return
+        rounds = precision != "float32"
+        with (
+            torch.cuda.device(self.target),
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=rounds),
+        ):
+            before = torch.backends.cuda.matmul.allow_tf32
+            torch.backends.cuda.matmul.allow_tf32 = rounds
+            try:
+                yield
+            finally:
+                torch.backends.cuda.matmul.allow_tf32 = before
+
+    def autocast(self, precision: str) -> AbstractContextManager[Any]:
+        kind = self.target.type if self.is_gpu else HOST
+        return torch.autocast(kind, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
+
+    def mailbox(self) -> Tensor:
+        """A host scalar that the device can write to without making the host wait."""
+        return torch.zeros((), pin_memory=self.is_gpu)
+
+    def wait(self) -> None:
+        if self.is_gpu:
+            torch.cuda.synchronize(self.target)
+
+    def free_memory(self) -> int:
+        """Bytes free on a GPU."""
+        return torch.cuda.mem_get_info(self.target)[0]
+
+    def release_memory(self) -> None:
+        """Hand back what an ended training held, for the other workers on this GPU."""
+        if self.is_gpu:
+            gc.collect()
+            torch.cuda.empty_cache()
+
+
+class Replay:
+    """Calls `work`; on a GPU it records the kernels once and from then on replays them.
+
+    `work` must read its inputs from, and leave its outputs in, tensors that stay where they are.
+    """
+
+    def __init__(self, device: Device, capture: bool) -> None:
+        self.stream = torch.cuda.Stream(device.target) if capture and device.is_gpu else None
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.warm = False
+        self.current = False
+
+    def outdate(self) -> None:
+        """Record again at the next call, because a Python number that `work` reads has changed."""
+        self.current = False
+
+    def __call__(self, work: Callable[[], None]) -> None:
+        if self.stream is None:
+            work()
+            return
+        if not self.current:
+            caller = torch.cuda.current_stream(self.stream.device)
+            self.stream.wait_stream(caller)
+            with torch.cuda.stream(self.stream):
+                if self.warm:
+                    self._record(work)
+                else:
+                    work()  # cuDNN and cuBLAS set themselves up here, which a graph cannot hold
+            caller.wait_stream(self.stream)
+            self.warm = True
+        if self.graph is not None:
+            self.graph.replay()
+
+    def _record(self, work: Callable[[], None]) -> None:
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(pool=self.graph.pool() if self.graph else None)
+        try:
+            work()
+        finally:
+            graph.capture_end()
+        self.graph, self.current = graph, True

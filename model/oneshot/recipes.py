@@ -1,0 +1,91 @@
+"""The two named sets of options. A config starts from one and overrides what it likes."""
+
+from typing import Any
+
+# The paper gives its best network but not that network's rates, momenta or L2 weights.
+_PAPER_LAYER = {"learning_rate": 0.01, "momentum": 0.9, "l2": 0.0001}
+_FAST_LAYER = {"learning_rate": 0.05, "momentum": 0.9, "l2": 0.00025}
+
+_BATCH = {"classes": 16, "drawers": 4, "per_epoch": 80, "pairs": 128, "pair_set": 150_000}
+
+PAPER: dict[str, Any] = {
+    "recipe": "paper",
+    "data": {"source": "omniglot", "alphabets": "all", "drawers": "paper"},
+    "image": {"size": 105, "centre": False, "stretch": 0.0},
+    "network": {
+        "convolutions": True,
+        "padding": False,
+        "batch_norm": False,
+        "final_pool": False,
+        "sigmoid": True,
+        "init": "paper",
+    },
+    "conv1": {**_PAPER_LAYER, "size": 10, "filters": 64},
+    "conv2": {**_PAPER_LAYER, "size": 7, "filters": 128},
+    "conv3": {**_PAPER_LAYER, "size": 4, "filters": 128},
+    "conv4": {**_PAPER_LAYER, "size": 4, "filters": 256},
+    "fc": {**_PAPER_LAYER, "width": 4096},
+    "head": _PAPER_LAYER,
+    "batch": {
+        **_BATCH,
+        "kind": "pairs",
+        "turns": False,
+        "mirrors": False,
+        "spliced": 0.0,
+        "copies": 8,
+    },
+    "distortion": {
+        "probability": 0.5,
+        "rotation": 10.0,
+        "shear": 0.3,
+        "scale": 0.2,
+        "shift": 2.0,
+        "elastic": 0.0,
+    },
+    "schedule": {"decay": 0.99, "momentum_ramp": 20, "nesterov": False, "average": False},
+    "training": {"epochs": 200, "patience": 20, "seed": 0, "precision": "auto", "capture": True},
+    "validation": {"every": 1, "drawers": 20, "tasks": 320},
+    "scoring": {"poses": False},
+}
+
+FAST: dict[str, Any] = {
+    "recipe": "fast",
+    "data": {"source": "omniglot", "alphabets": "all", "drawers": "all"},
+    "image": {"size": 32, "centre": True, "stretch": 0.0},
+    "network": {
+        "convolutions": True,
+        "padding": True,
+        "batch_norm": True,
+        "final_pool": False,
+        "sigmoid": False,
+        "init": "scaled",
+    },
+    "conv1": {**_FAST_LAYER, "size": 3, "filters": 32},
+    "conv2": {**_FAST_LAYER, "size": 3, "filters": 64},
+    "conv3": {**_FAST_LAYER, "size": 3, "filters": 64},
+    "conv4": {**_FAST_LAYER, "size": 3, "filters": 128},
+    "fc": {**_FAST_LAYER, "width": 128},
+    "head": _FAST_LAYER,
+    "batch": {
+        **_BATCH,
+        "kind": "classes",
+        "turns": True,
+        "mirrors": True,
+        "spliced": 0.0,
+        "copies": 0,
+    },
+    "distortion": {
+        "probability": 1.0,
+        "rotation": 10.0,
+        "shear": 0.2,
+        "scale": 0.15,
+        "shift": 3.0,
+        "elastic": 3.0,
+    },
+    "schedule": {"decay": 1.0, "momentum_ramp": 0, "nesterov": True, "average": True},
+    "training": {"epochs": 192, "patience": 64, "seed": 0, "precision": "auto", "capture": True},
+    "validation": {"every": 16, "drawers": 10, "tasks": 0},
+    "scoring": {"poses": True},
+}
+
+RECIPES = {"fast": FAST, "paper": PAPER}

@@ -1,0 +1,88 @@
+"""Whether a config's network can be built and what it costs, by arithmetic alone."""
+
+from dataclasses import dataclass
+
+from oneshot.config import Config
+from oneshot.errors import InputError
+
+
+class UnbuildableError(InputError):
+    """The filters use up the image."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One layer's output, after pooling, and its multiply-accumulates for one image."""
+
+    channels: int
+    side: int
+    macs: int
+
+    @property
+    def features(self) -> int:
+        return self.channels * self.side**2
+
+
+def is_pooled(config: Config, layer: str) -> bool:
+    return layer != "conv4" or config.network.final_pool
+
+
+def padding(config: Config, filter_size: int) -> int:
+    return filter_size // 2 if config.network.padding else 0
+
+
+def layer_shapes(config: Config) -> dict[str, Shape]:
+    """The shape after each layer, from `input` to `fc`."""
+    last = Shape(1, config.image.size, 0)
+    shapes = {"input": last}
+    for name, conv in config.convolutions.items():
+        side = last.side + 2 * padding(config, conv.size) - conv.size + 1
+        pooled = side // 2 if is_pooled(config, name) else side
+        if pooled < 1:
+            raise UnbuildableError(
+                f"{name} gets a {last.side} px input, too small for its {conv.size} px filters: "
+                "use smaller filters or a larger image.size."
+            )
+        macs = side**2 * conv.size**2 * last.channels * conv.filters
+        last = shapes[name] = Shape(conv.filters, pooled, macs)
+    width = config.fc.width
+    if not config.network.convolutions:
+        last = shapes["hidden"] = Shape(width, 1, last.features * width)
+    shapes["fc"] = Shape(width, 1, last.features * width)
+    return shapes
+
+
+def macs_per_image(config: Config) -> int:
+    """Multiply-accumulates to embed one image. Raises `UnbuildableError` where nothing can."""
+    return sum(shape.macs for shape in layer_shapes(config).values())
+
+
+def images_per_step(config: Config) -> int:
+    batch = config.batch
+    return batch.classes * batch.drawers if batch.kind == "classes" else 2 * batch.pairs
+
+
+def steps_per_epoch(config: Config) -> int:
+    batch = config.batch
+    if batch.kind == "classes":
+        return batch.per_epoch
+    return -(-batch.pair_set * (1 + batch.copies) // batch.pairs)
+
+
+def cost_per_epoch(config: Config) -> int:
+    """MACs × training images: the measure of compute that is the same on every machine."""
+    return macs_per_image(config) * images_per_step(config) * steps_per_epoch(config)
+
+
+def training_bytes(config: Config) -> int:
+    """A generous estimate of the memory that a training takes on its device."""
+    shapes, weights, inputs = layer_shapes(config), 0, 1
+    for name, shape in list(shapes.items())[1:]:
+        conv = config.convolutions.get(name)
+        weights += shape.channels * inputs * conv.size**2 if conv else shape.macs
+        inputs = shape.channels
+    images = images_per_step(config)
+    # Before pooling a layer has four times its features, and each has a gradient.
+    activations = 40 * images * sum(shape.features for shape in shapes.values())
+    pairs = 16 * images**2 * config.fc.width if config.batch.kind == "classes" else 0
+    return 24 * weights + activations + pairs

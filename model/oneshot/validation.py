@@ -1,0 +1,25 @@
+"""The error that stops a training and ranks a trial: 20-way, within the validation alphabets."""
+
+import torch
+
+from oneshot.config import Validation
+from oneshot.data.parts import Part
+from oneshot.randomness import stream
+from oneshot.scoring import Scorer, group_scores
+from oneshot.tasks import across_drawers, draw_tasks, expected_credit, task_credit
+
+
+def validation_error(scorer: Scorer, part: Part, options: Validation) -> float:
+    part = part.with_drawers(slice(options.drawers))
+    scores = group_scores(scorer, part)
+    if not options.tasks:
+        credits = [across_drawers(expected_credit(each)).mean() for each in scores]
+        return 1 - torch.stack(credits).mean().item()
+    generator = stream(0, "validation")  # every training meets the same tasks
+    credits = []
+    for turn, (table, each) in enumerate(zip(part.groups.values(), scores, strict=True)):
+        count = len(range(turn, options.tasks, len(part.groups)))
+        queries, supports = draw_tasks(table, count, generator)
+        asked = each.reshape(table.numel(), -1)[queries[:, None], supports]
+        credits.append(task_credit(asked, asked.new_zeros(count, dtype=torch.long)))
+    return 1 - torch.cat(credits).mean().item()
