@@ -1,0 +1,1 @@
+"""Bayesian hyperparameter search for Siamese one-shot image recognition."""

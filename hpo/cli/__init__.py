@@ -1,0 +1,48 @@
+"""The command line: the only code that reads the environment or prints.
+
+Commands import what they need when they run, so that `--help` and `status` never load torch.
+"""
+
+import os
+import sys
+
+import typer
+
+from hpo.cli import launch, manage, models, paper, results
+from hpo.cli.output import say
+from hpo.errors import StudyError
+from oneshot.errors import InputError
+
+app = typer.Typer(
+    help="Search, train and use Siamese networks for one-shot image recognition.\n\n"
+    "For a first look, with no data needed: hpo launch demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, and one may be a password
+)
+
+PANELS = {
+    "Search": [launch.launch, launch.worker, results.status, results.dashboard, results.export],
+    "Models": [models.train, models.evaluate],
+    "Studies": [manage.studies, manage.stop, manage.copy, manage.delete],
+    "This machine and the paper": [paper.doctor, paper.reproduce],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="hpo")
+    except (InputError, StudyError) as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        path = error.filename2 or error.filename or "a file"
+        say(
+            f"Error: cannot use {path} ({os.strerror(error.errno)}): free it, or name another path."
+        )
+        sys.exit(1)

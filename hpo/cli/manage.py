@@ -1,0 +1,90 @@
+"""Looking after studies: `hpo studies`, `hpo stop`, `hpo copy` and `hpo delete`."""
+
+import sys
+import time
+from typing import Annotated
+
+from typer import Argument, Option, confirm
+
+from hpo.cli import options
+from hpo.cli.output import count, next_step, print_table, say
+from oneshot.errors import InputError
+
+STOP_SECONDS = 20.0
+
+
+def studies(
+    name: Annotated[str | None, Argument(help="Print this one, to save and edit.")] = None,
+) -> None:
+    """List the built-in studies, or print one."""
+    from hpo.study_file import built_in_studies
+
+    texts = built_in_studies()
+    if name is None:
+        titles = [(each, text.splitlines()[0].removeprefix("# ")) for each, text in texts.items()]
+        print_table(("Study", "For"), titles)
+        next_step("hpo launch demo", "hpo studies omniglot > mine.toml")
+    elif name in texts:
+        print(texts[name], end="")
+        next_step(f"hpo studies {name} > mine.toml; edit it; hpo launch mine.toml")
+    else:
+        raise InputError(f"There is no built-in study {name!r}: use one of {', '.join(texts)}.")
+
+
+def stop(
+    name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
+) -> None:
+    """Make a study's workers, on every machine, hand back their trials and leave."""
+    from hpo.workers.orders import Timing
+
+    ledger = options.find_study(storage, runs, name)
+    ledger.steer(lambda control, _: control.model_copy(update={"stops": control.stops + 1}))
+    deadline = time.monotonic() + STOP_SECONDS
+    while live := sum(silence < Timing().grace for silence in ledger.workers().values()):
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.2)
+    waiting = f"{count(live, 'worker')} yet to answer" if live else "no worker is left"
+    print(f"Stopped {ledger.name}; {waiting}.")
+    where = options.place_flags(ledger.database, storage, runs, ledger.name)
+    next_step("the same `hpo launch` again, to resume", f"hpo worker{where}")
+
+
+def copy(
+    to_storage: Annotated[str, Argument(help="The URL of the database to copy into.")],
+    name: options.Name = None,
+    storage: options.Storage = None,
+    runs: options.Runs = options.RUNS,
+) -> None:
+    """Copy a study, whole, to another database, where it can be resumed."""
+    from hpo.storage.catalogue import copy_study
+
+    ledger = options.find_study(storage, runs, name)
+    target = options.connect(to_storage, runs)
+    copy_study(ledger, target)
+    print(f"Copied {ledger.name} to {target.address}.")
+    next_step(f"hpo worker{options.place_flags(target, to_storage, runs, ledger.name)}")
+
+
+def delete(
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    name: options.Name = None,
+    storage: options.Storage = None,
+    runs: options.Runs = options.RUNS,
+) -> None:
+    """Delete a study, its finalists, and its checkpoints and logs, after asking."""
+    from hpo.storage.catalogue import delete_study
+    from hpo.workers.orders import Timing
+    from hpo.workers.runs import RunFolder
+
+    ledger = options.find_study(storage, runs, name)
+    if any(silence < Timing().grace for silence in ledger.workers().values()):
+        raise InputError(f"Study {ledger.name!r} still has workers: run `hpo stop` first.")
+    trials = count(len(ledger.agenda().finished), "finished trial")
+    if not yes and not confirm(f"Delete {ledger.name!r} and its {trials}?", err=True):
+        say("Nothing was deleted.")
+        sys.exit(1)
+    delete_study(ledger.database, ledger.name, ledger.definition.uid)
+    RunFolder(runs, ledger.name, ledger.definition).delete()
+    print(f"Deleted {ledger.name}.")
+    next_step(f"hpo status --all{options.place_flags(ledger.database, storage, runs, None)}")

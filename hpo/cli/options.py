@@ -1,0 +1,99 @@
+"""Options that several commands share."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from oneshot.errors import InputError
+
+if TYPE_CHECKING:
+    from hpo.storage.database import Database
+    from hpo.storage.ledger import Ledger
+
+RUNS = Path("hpo-runs")
+
+Storage = Annotated[
+    str | None,
+    Option(
+        envvar="HPO_STORAGE",
+        metavar="URL",
+        help="postgresql://USER@HOST/DATABASE or sqlite:///FILE. Default: SQLite under --runs.",
+    ),
+]
+Name = Annotated[str | None, Option(help="The study's name in the database.")]
+Runs = Annotated[Path, Option(envvar="HPO_RUNS", help="The folder for checkpoints and logs.")]
+Data = Annotated[
+    Path | None,
+    Option(
+        envvar="HPO_DATA",
+        help="The folder that holds omniglot/ and mnist/. Default: your cache, filled by download.",
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key of the file; may be repeated."),
+]
+Workers = Annotated[
+    int | None,
+    Option(
+        min=1, max=1024, help="Default: one for each core, or as many as the GPUs have room for."
+    ),
+]
+Devices = Annotated[
+    list[str] | None,
+    Option("--device", help="cpu, cuda or cuda:N; may be repeated. Default: every GPU, else cpu."),
+]
+Device = Annotated[str | None, Option(help="cpu or cuda:N. Default: the first GPU, else cpu.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+
+
+def parse_duration(text: str | None, flag: str) -> float | None:
+    if text is None:
+        return None
+    parts = re.findall(r"(\d+(?:\.\d+)?)\s*(s|m|h|d|$)", text)
+    units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+    if "".join(number + unit for number, unit in parts) != text.replace(" ", "") or not parts:
+        raise InputError(f"{flag} {text} is not a length of time: write it as 90s, 30m or 1h30m.")
+    return sum(float(number) * units[unit] for number, unit in parts)
+
+
+def connect(storage: str | None, runs: Path) -> "Database":
+    from hpo.storage.address import default_address, parse_address
+    from hpo.storage.database import Database
+
+    address = parse_address(storage) if storage else default_address(runs)
+    return Database(address, patience=10.0)
+
+
+def find_study(storage: str | None, runs: Path, name: str | None) -> "Ledger":
+    from hpo.storage.catalogue import open_study
+
+    return open_study(connect(storage, runs), name, newest=not storage)
+
+
+def place_flags(database: "Database", storage: str | None, runs: Path, name: str | None) -> str:
+    """The flags that take a suggested command to the same study. They never hold the password."""
+    flags = ["--name", name] if name else []
+    if storage and storage != os.environ.get("HPO_STORAGE"):
+        flags += ["--storage", str(database.address)]
+    if runs != Path(os.environ.get("HPO_RUNS") or RUNS):
+        flags += ["--runs", str(runs)]
+    return f" {shlex.join(flags)}" if flags else ""
+
+
+def path_flag(flag: str, path: Path | None, variable: str = "") -> str:
+    implied = path is None or str(path) == os.environ.get(variable)
+    return "" if implied else f" {flag} {shlex.quote(str(path))}"
+
+
+def refuse_occupied(folder: Path, flag: str) -> None:
+    """Before the work, not after it: a model is never written over anything."""
+    if folder.exists() and not (folder.is_dir() and folder.name and not any(folder.iterdir())):
+        raise InputError(f"{folder} already exists: give {flag} a new folder, or delete that one.")
+    parent = next(each for each in folder.absolute().parents if each.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write in {parent}: give {flag} another folder.")

@@ -1,0 +1,159 @@
+"""Looking at a study: `hpo status`, `hpo dashboard` and `hpo export`."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from hpo.cli import options
+from hpo.cli.output import count, duration, next_step, print_json, print_table, say
+from oneshot.errors import InputError
+
+
+def status(
+    every: Annotated[bool, Option("--all", help="List every study in the database.")] = False,
+    as_json: options.Json = False,
+    name: options.Name = None,
+    storage: options.Storage = None,
+    runs: options.Runs = options.RUNS,
+) -> None:
+    """Show a study's trials, winner and workers."""
+    from hpo.status import status_document
+
+    if every:
+        _list_studies(storage, runs, as_json)
+        return
+    ledger = options.find_study(storage, runs, name)
+    agenda = ledger.agenda()
+    document = status_document(ledger, agenda)
+    if as_json:
+        print_json(document)
+        return
+    states = ", ".join(
+        f"{n} {state}" for state, n in document["trials"].items() if state != "target"
+    )
+    print(
+        f"{ledger.name}: {len(agenda.finished)} of {count(agenda.target, 'trial')} done ({states})"
+    )
+    print(agenda.winner.sentence() if agenda.winner else "No trial has finished with a score yet.")
+    compute = document["compute"]
+    print(
+        f"Compute: {duration(compute['seconds'])} of training, {compute['cost']:.3g} MACs × images"
+    )
+    if document["workers"]:
+        print_table(
+            ("Host", "Process", "Device", "Trial", "Last seen"), map(_row, document["workers"])
+        )
+    where = options.place_flags(ledger.database, storage, runs, ledger.name)
+    if document["done"]:
+        next_step(f"hpo export{where} -o best.toml")
+    elif document["workers"]:
+        next_step(f"hpo dashboard{options.place_flags(ledger.database, storage, runs, None)}")
+    else:
+        next_step("the same `hpo launch` again, to resume", f"hpo worker{where}")
+
+
+def _row(worker: dict[str, Any]) -> list[object]:
+    kind = "finalist run " if worker["finalist"] else ""
+    trial = "idle" if worker["trial"] is None else f"{kind}{worker['trial']}"
+    seen = f"{duration(worker['last_seen_seconds'])} ago"
+    return [worker["host"], worker["pid"], worker["device"], trial, seen]
+
+
+def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
+    from hpo.status import status_document
+    from hpo.storage.catalogue import read_ledger, study_names
+
+    database = options.connect(storage, runs)
+    ledgers = [read_ledger(database, name) for name in study_names(database)]
+    documents = [status_document(ledger, ledger.agenda()) for ledger in ledgers]
+    if as_json:
+        print_json(documents)
+        return
+    rows = []
+    for each in documents:
+        trials, best = each["trials"], each["best"]
+        done = f"{trials['complete'] + trials['pruned']} of {trials['target']}"
+        error = f"{best['validation_error']:.2%}" if best else "-"
+        unconfirmed = " (unconfirmed)" if best and not best["confirmed"] else ""
+        rows.append([each["name"], done, error + unconfirmed, len(each["workers"])])
+    print_table(("Study", "Trials", "Winner's error", "Workers"), rows)
+    where = options.place_flags(database, storage, runs, "NAME")
+    next_step(f"hpo status{where}" if rows else "hpo launch demo")
+
+
+def dashboard(
+    host: Annotated[
+        str, Option(help="Any address but loopback needs HPO_DASHBOARD_PASSWORD to be set.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
+    allow_edits: Annotated[
+        bool,
+        Option("--allow-edits", help="Let visitors write notes, and rename or delete studies."),
+    ] = False,
+    name: Annotated[str | None, Option(help="Print the address of this study's page.")] = None,
+    storage: options.Storage = None,
+    runs: options.Runs = options.RUNS,
+) -> None:
+    """Serve the Optuna dashboard for the database's studies."""
+    from hpo.dashboard import Dashboard
+
+    database = options.connect(storage, runs)
+    page = f"dashboard/studies/{options.find_study(storage, runs, name).study_id}" if name else ""
+    password = os.environ.get("HPO_DASHBOARD_PASSWORD")
+    server = Dashboard(database.address, host, port, allow_edits, password)
+    print(server.url + page, flush=True)
+    say(f"Serving {database.address}{'' if allow_edits else ', read-only'}. Ctrl-C stops it.")
+    next_step(f"hpo export{options.place_flags(database, storage, runs, name)} -o best.toml")
+    server.serve()  # returns on Ctrl-C
+    raise Exit(130)
+
+
+def export(
+    trial: Annotated[int | None, Option(help="This trial, in place of the winner.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The config file. Default: standard output.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(help="Save the weights from the search as a model, in this folder.")
+    ] = None,
+    csv: Annotated[Path | None, Option(help="Write every trial to this CSV file.")] = None,
+    name: options.Name = None,
+    storage: options.Storage = None,
+    runs: options.Runs = options.RUNS,
+    data: options.Data = None,
+) -> None:
+    """Write the winner's config or weights, or every trial."""
+    from hpo import exporting
+    from oneshot.files import atomic
+
+    ledger = options.find_study(storage, runs, name)
+    agenda = ledger.agenda()
+    if csv and not agenda.trials:
+        raise InputError(f"Study {ledger.name!r} has no trials yet: run `hpo launch` first.")
+    where = options.path_flag("--data", data, "HPO_DATA")
+    steps = []
+    if output or model or not csv:
+        chosen = exporting.chosen_trial(ledger, agenda, trial)
+        if trial is None and agenda.winner:
+            say(agenda.winner.sentence())
+        if model:
+            options.refuse_occupied(model, "--model")
+            exporting.export_model(ledger, agenda, chosen, runs, data, model)
+            say(f"Wrote {model}.")
+            steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
+        text = exporting.exported_config(ledger, agenda, chosen)
+        if output:
+            with atomic(output) as draft:
+                draft.write_text(text, encoding="utf-8")
+            say(f"Wrote {output}.")
+            steps.append(f"hpo train {shlex.quote(str(output))} -o model{where}")
+        elif not model:
+            print(text, end="")
+    if csv:
+        exporting.export_csv(ledger, agenda, csv)
+        say(f"Wrote {csv}.")
+    place = options.place_flags(ledger.database, storage, runs, ledger.name)
+    next_step(*steps or [f"hpo export{place} -o best.toml"])

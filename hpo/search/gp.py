@@ -1,0 +1,95 @@
+"""A Gaussian process over a config and a rung, which predicts the error at the top of the ladder.
+
+Optuna's own GP ignores pruned trials, takes seconds a proposal, and knows no budgets. Here every
+rung that a trial reached is an observation. Each rung has its own level, and what a config gains
+at one rung carries over to the next only in part, so rungs inform each other without being equals.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpo.search.ladder import standing
+from hpo.search.prior import Points, Prior
+from hpo.search.trial import Trial
+from hpo.study import Study
+
+MAX_TRIALS = 300  # the best and the newest; this bounds a proposal's time
+CANDIDATES = 600
+CARRY_OVER = 0.85  # the correlation between a config's effects at budgets a factor of e apart
+NOISE = 0.15  # as a share of the variance between configs
+EXPLORATION = 1.0  # standard deviations of optimism
+
+
+class GaussianProcess:
+    def __init__(self, study: Study, prior: Prior) -> None:
+        self.study, self.prior = study, prior
+        self.budgets = np.log([*study.rungs, study.trial_epochs])
+        self.points: dict[int, Points] = {}
+
+    def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
+        """Points from the prior and near the best trials, the most promising first."""
+        finished = [trial for trial in trials if trial.finished]
+        order = sorted(finished, key=lambda trial: standing(self.study, trial))
+        best = order[: MAX_TRIALS // 3]
+        newest = sorted(order[len(best) :], key=lambda trial: -trial.ordinal)
+        kept = best + newest[: MAX_TRIALS - len(best)]
+        for trial in kept:
+            if trial.ordinal not in self.points:
+                self.points[trial.ordinal] = self.prior.point(trial.params)
+        points = np.array([self.points[trial.ordinal] for trial in kept])
+        owner, rung, error = self._observations(kept)
+
+        apart = np.abs(self.budgets[:, None] - self.budgets)
+        carried = CARRY_OVER**apart
+        gram = self._kernel(points, points)[np.ix_(owner, owner)] * carried[np.ix_(rung, rung)]
+        gram += 10.0 * (rung[:, None] == rung) + NOISE * np.eye(len(rung))
+        inverse = np.linalg.inv(gram)
+
+        parents = points[np.minimum(generator.geometric(0.2, CANDIDATES), len(points)) - 1]
+        moved = generator.random(parents.shape) < generator.uniform(0.1, 0.7, (CANDIDATES, 1))
+        nearby = (parents + moved * self.prior.steps(CANDIDATES, generator)).clip(0, 1)
+        options = np.concatenate([nearby, self.prior.draw(CANDIDATES // 3, generator)])
+        cross = self._kernel(options, points)[:, owner] * carried[-1, rung]
+        weighted = cross @ inverse
+        features = self._features(options)
+        variance = (features**2).sum(1) + 0.5 - (weighted * cross).sum(1)
+        bound = weighted @ error - EXPLORATION * np.sqrt(variance.clip(0))
+        ordered: Points = options[np.argsort(bound)]
+        return ordered
+
+    def _observations(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, Points]:
+        """Whose each observation is, its rung, and its log error in robust standard units."""
+        rows = []
+        for owner, trial in enumerate(trials):
+            errors = [1.0] * len(self.budgets) if trial.broken else list(trial.rungs)
+            if trial.state == "COMPLETE" and trial.error is not None:
+                errors += [trial.error] * (len(self.budgets) - len(errors))
+            rows += [(owner, rung, error, trial.broken) for rung, error in enumerate(errors)]
+        owners, rungs, errors_seen, broken = map(np.array, zip(*rows, strict=True))
+        values = np.log(errors_seen + 0.01)
+        for rung in set(rungs.tolist()):
+            here = rungs == rung
+            sound = values[here & ~broken]
+            values[here] -= np.median(sound) if len(sound) else values[here][0] - 1
+        spread = 1.5 * np.median(np.abs(values[rungs == 0])) + 1e-9
+        # A disaster says "not here", and should not say it louder than everything else together.
+        return owners, rungs, np.minimum(values / spread, 3.0)
+
+    def _features(self, points: Points) -> Points:
+        """A slope and a bowl along each dimension, and along each family's shared trend."""
+        z = self.prior.standardise(points)
+        families = self.prior.families
+        trends = z @ families.T / families.sum(1)
+        singles = z[:, families.sum(1) @ families > 1] * 0.4
+        axes = np.concatenate([trends, singles], 1)
+        bowls = np.sqrt(1 + axes**2) - 1
+        features: Points = np.concatenate([axes, 1.5 * bowls], 1) / np.sqrt(len(families))
+        return features
+
+    def _kernel(self, a: Points, b: Points) -> Points:
+        left, right = self._features(a), self._features(b)
+        inner = left @ right.T
+        distance = (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * inner
+        kernel: Points = inner + 0.5 * np.exp(-distance / 2)
+        return kernel

@@ -1,0 +1,58 @@
+"""What the study file believes before any trial, over positions from 0 to 1 in each dimension."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo.space import Params, Value
+from hpo.study import Study
+from oneshot.config import LAYERS
+
+Points = NDArray[np.float64]
+
+UNIFORM_SPREAD = 12**-0.5
+TREND = 0.5  # the share of a per-layer value's variance that all the layers have in common
+
+
+class Prior:
+    """A Student's t around each `prior` (by default the default config), or else uniform.
+
+    The tails are heavy so that a search can leave a prior that is wrong.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self.dimensions = study.space.dimensions
+        default = study.default_params
+        self.informed = np.array([d.spread is not None for d in self.dimensions.values()])
+        self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
+        believed = {
+            k: default[k] if d.prior is None else d.prior for k, d in self.dimensions.items()
+        }
+        self.centre = np.where(self.informed, self.point(believed), 0.5)
+        kinds = [
+            field if (layer in LAYERS and field in ("learning_rate", "momentum", "l2")) else key
+            for key in self.dimensions
+            for layer, _, field in [key.partition(".")]
+        ]
+        self.families = np.array([[a == b for a in kinds] for b in dict.fromkeys(kinds)], float)
+        """`[family, dimension]`: the six learning rates are one family, and so on."""
+
+    def point(self, params: dict[str, Value]) -> Points:
+        return np.array([each.position(params[key]) for key, each in self.dimensions.items()])
+
+    def params(self, point: Points) -> Params:
+        pairs = zip(self.dimensions.items(), point.tolist(), strict=True)
+        return {key: each.value(position) for (key, each), position in pairs}
+
+    def steps(self, count: int, generator: np.random.Generator) -> Points:
+        """Random offsets of about one spread, in which a family's layers tend to move together."""
+        shared = generator.standard_t(4, (count, len(self.families))) @ self.families
+        own = generator.standard_t(4, shared.shape)
+        steps: Points = (TREND**0.5 * shared + (1 - TREND) ** 0.5 * own) * self.spread * 0.5**0.5
+        return steps
+
+    def draw(self, count: int, generator: np.random.Generator) -> Points:
+        believed = self.centre + self.steps(count, generator)
+        return np.where(self.informed, believed, generator.random(believed.shape)).clip(0, 1)
+
+    def standardise(self, points: Points) -> Points:
+        return (points - self.centre) / self.spread

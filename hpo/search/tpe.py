@@ -1,0 +1,59 @@
+"""Optuna's TPE, shown the study in the prior's coordinates and in the ladder's order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.trial import TrialState
+
+from hpo.search.ladder import standing
+from hpo.search.prior import Points, Prior
+from hpo.search.trial import Trial
+from hpo.study import Study
+
+EDGE = 0.999
+
+
+class TreeParzen:
+    """Keeps an in-memory Optuna study in which every finished trial is a complete one.
+
+    Its value there is its standing, so TPE learns from pruned and diverged trials. Each informed
+    axis is squashed so that the prior is uniform on it, which is what TPE assumes.
+    """
+
+    def __init__(self, study: Study, prior: Prior) -> None:
+        self.study, self.prior = study, prior
+        self.axes: dict[str, BaseDistribution] = {
+            key: FloatDistribution(-1, 1) for key in study.space.dimensions
+        }
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self.mirror = optuna.create_study()
+        self.known: set[int] = set()
+
+    def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
+        for trial in trials:
+            if trial.finished and trial.ordinal not in self.known:
+                self.known.add(trial.ordinal)
+                squashed = self._squash(self.prior.point(trial.params))
+                self.mirror.add_trial(
+                    optuna.create_trial(
+                        params=dict(zip(self.axes, squashed.tolist(), strict=True)),
+                        distributions=self.axes,
+                        value=standing(self.study, trial),
+                    )
+                )
+        seed = int(generator.integers(2**31))
+        sampler = optuna.samplers.TPESampler(n_startup_trials=0, constant_liar=False, seed=seed)
+        asking = optuna.create_trial(state=TrialState.RUNNING)
+        proposal = sampler.sample_relative(self.mirror, asking, self.axes)
+        return self._unsquash(np.array([proposal[key] for key in self.axes]))[None]
+
+    def _squash(self, point: Points) -> Points:
+        z = self.prior.standardise(point)
+        return np.where(self.prior.informed, z / np.sqrt(2 + z**2), 2 * point - 1).clip(-1, 1)
+
+    def _unsquash(self, squashed: Points) -> Points:
+        inside = squashed.clip(-EDGE, EDGE)
+        believed = self.prior.centre + self.prior.spread * inside * np.sqrt(2 / (1 - inside**2))
+        return np.where(self.prior.informed, believed, (squashed + 1) / 2).clip(0, 1)

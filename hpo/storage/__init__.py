@@ -1,0 +1,1 @@
+"""The database, which is all that coordinates a study's workers."""

@@ -1,0 +1,86 @@
+"""A study's definition: the default config, the space around it, and how to search."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hpo.space import Params, Space, Value
+from oneshot.config import Config
+from oneshot.shapes import UnbuildableError, cost_per_epoch, macs_per_image
+from oneshot.tables import Section, flatten
+
+MAX_TRIALS = 100_000
+# A step has overheads that MACs do not count, so a tiny network does not get all the steps that
+# its MACs would buy.
+MAX_EXTRA_STEPS = 3.0
+
+
+class Search(Section):
+    trials: int = Field(default=200, ge=1, le=MAX_TRIALS)
+    seed: int = Field(default=0, ge=0)
+    sampler: Literal["gp", "tpe", "random"] = "gp"
+    pruner: Literal["ladder", "median", "none"] = "ladder"
+    epochs: int = Field(default=128, ge=1)
+    rungs: list[int] = [1, 4, 16, 64]
+    keep: float = Field(default=0.25, gt=0, le=1)
+    max_macs: float | None = Field(default=None, gt=0)
+    equal_cost: bool = False
+    finalists: int = Field(default=2, ge=0, le=100)
+    reruns: int = Field(default=2, ge=2, le=100)
+
+
+class Study(Section):
+    config: Config
+    """The default config, at the retraining budget."""
+    search: Search
+    space: Space
+
+    @property
+    def trial_epochs(self) -> int:
+        return min(self.search.epochs, self.config.training.epochs)
+
+    @property
+    def rungs(self) -> list[int]:
+        """The epochs at which a trial may be pruned."""
+        return sorted({rung for rung in self.search.rungs if 0 < rung < self.trial_epochs})
+
+    @property
+    def default_params(self) -> Params:
+        values = self.config.flat()
+        return {key: values[key] for key in self.space.dimensions}
+
+    def retraining(self, params: Mapping[str, Value], seed: int) -> Config:
+        """The config that `params` stand for, at full length."""
+        changes = self.space.changes(params, self.config) | {"training.seed": seed}
+        config = self.config.replace(changes)
+        if not self.search.equal_cost:
+            return config
+        per_step = cost_per_epoch(config) / config.batch.per_epoch
+        most = MAX_EXTRA_STEPS * self.config.batch.per_epoch
+        steps = round(min(cost_per_epoch(self.config) / per_step, most))
+        return config.replace({"batch.per_epoch": max(1, steps)})
+
+    def trial_config(self, params: Mapping[str, Value], seed: int) -> Config:
+        """The same config cut short: a trial is the start of its own retraining."""
+        return self.retraining(params, seed).replace({"training.epochs": self.trial_epochs})
+
+    def admits(self, params: Mapping[str, Value]) -> bool:
+        """Whether the network can be built and is within the cost cap."""
+        try:
+            macs = macs_per_image(self.config.replace(self.space.changes(params, self.config)))
+        except UnbuildableError:
+            return False
+        return self.search.max_macs is None or macs <= self.search.max_macs
+
+    def differences(self, other: "Study") -> dict[str, tuple[Any, Any]]:
+        """The keys, as a study file writes them, that make `other` a different search."""
+        mine, theirs = self._flat(), other._flat()
+        pairs = {key: (mine.get(key), theirs.get(key)) for key in mine | theirs}
+        return {key: (a, b) for key, (a, b) in pairs.items() if a != b and key != "search.trials"}
+
+    def _flat(self) -> dict[str, Any]:
+        space = self.space.model_dump()
+        ties = {f"space.{key}.same_as": leader for key, leader in space["ties"].items()}
+        others = flatten({"search": self.search.model_dump(), "space": space["dimensions"]})
+        return self.config.flat() | others | ties

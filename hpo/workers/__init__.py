@@ -1,0 +1,1 @@
+"""Doing: the processes that take trials from the database and train them."""

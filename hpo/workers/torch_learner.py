@@ -1,0 +1,71 @@
+"""The real learner behind the seam. It runs the same `Trainer` as `hpo train`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from hpo.workers.learner import Seat, TooLargeError
+from oneshot.allocator import keep_freed_memory, return_freed_memory
+from oneshot.checkpoint import resume, save_checkpoint
+from oneshot.config import Config
+from oneshot.data.problem import load_problem
+from oneshot.devices import find_device, is_out_of_memory
+from oneshot.errors import InputError
+from oneshot.stopping import Result
+from oneshot.training import Trainer
+
+
+class TorchLearner:
+    def __init__(self, seat: Seat, data: Path | None) -> None:
+        self.seat, self.data = seat, data
+        self.device = find_device(seat.device)
+
+    def fingerprint(self, config: Config) -> str:
+        self.device.precision(config.training.precision)  # refuses what the device lacks
+        return load_problem(config, self.data).fingerprint
+
+    def start(self, config: Config, checkpoint: Path) -> "TorchRun":
+        torch.set_num_threads(self.seat.threads)
+        keep_freed_memory()
+        problem = load_problem(config, self.data)
+        with _within_memory():
+            trainer = Trainer(config, problem, self.device)
+            try:
+                resume(trainer, checkpoint)
+            except InputError:  # a damaged checkpoint costs a trial only the time to redo it
+                trainer = Trainer(config, problem, self.device)
+        return TorchRun(trainer, checkpoint)
+
+    def tidy(self) -> None:
+        self.device.release_memory()
+        return_freed_memory()
+
+
+class TorchRun:
+    def __init__(self, trainer: Trainer, checkpoint: Path) -> None:
+        self.trainer, self.checkpoint = trainer, checkpoint
+        self.conditions: dict[str, str | int] = {
+            "device": f"{trainer.device} ({trainer.device.model})",
+            "precision": trainer.step.precision,
+            "threads": torch.get_num_threads(),
+        }
+
+    def results(self, pause: Callable[[], bool]) -> Iterator[Result]:
+        yield from list(self.trainer.history)
+        with _within_memory():
+            yield from self.trainer.results(pause)
+
+    def save(self) -> None:
+        save_checkpoint(self.trainer, self.checkpoint)
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise TooLargeError("it ran out of memory") from None
+        raise

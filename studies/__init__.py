@@ -1,0 +1,1 @@
+"""The built-in studies. The first line of each file is its summary in `hpo studies`."""
