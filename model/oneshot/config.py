@@ -18,24 +18,37 @@ REVISION = 1
 
 
 class Data(Section):
-    source: Literal["omniglot", "glyphs"] = Field(description="omniglot, or generated glyphs")
+    source: Literal["omniglot", "glyphs", "images"] = Field(
+        description="omniglot, generated glyphs, or your own images"
+    )
     alphabets: Literal["all", "small1", "small2"] = Field(
         description="train on all, or on one of Lake's sets of five: small1, small2"
     )
     drawers: Literal["all", "paper"] = Field(description="all, or the paper's 12/4/4 split")
+    split_seed: int = Field(ge=0, description="images: decides which classes are held out")
 
 
 class Image(Section):
+    kind: Literal["drawings", "photographs"] = Field(
+        description="drawings are read as ink, photographs in colour"
+    )
     size: int = Field(ge=8, le=256, description="side in pixels")
     centre: bool = Field(description="centre and scale each drawing by the moments of its ink")
     stretch: float = Field(ge=0, le=1, description="when centring: 0 keeps the aspect, 1 evens it")
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.kind == "photographs" else 1
 
 
 class Network(Section):
     convolutions: bool = Field(description="false puts a second FC layer in their place")
     padding: bool = Field(description="pad each convolution by half its filter")
     batch_norm: bool = Field(description="normalise after each layer")
-    final_pool: bool = Field(description="max-pool after conv4 too")
+    depth: int = Field(ge=0, le=4, description="residual 3 × 3 convolutions after conv2 to conv4")
+    pooling: Literal["max", "average"] = Field(description="max or average, over 2 × 2")
+    final_pool: bool = Field(description="pool after conv4 too")
+    distance: Literal["l1", "squared"] = Field(description="what the head weighs: l1, or squared")
     sigmoid: bool = Field(description="pass the embedding through a sigmoid")
     init: Literal["scaled", "paper"] = Field(description="initial weights: scaled, or paper")
 
@@ -79,6 +92,8 @@ class Distortion(Section):
     scale: float = Field(ge=0, le=0.9, description="each axis is scaled by 1 ± this")
     shift: float = Field(ge=0, le=50, description="largest shift, in pixels of a 105 px image")
     elastic: float = Field(ge=0, le=20, description="sd of a smooth warp, in the same pixels")
+    flip: bool = Field(description="mirror half of the images, which keep their class")
+    light: float = Field(ge=0, le=1, description="largest change of contrast, brightness and tint")
 
 
 class Schedule(Section):
@@ -102,7 +117,7 @@ class Validation(Section):
     every: int = Field(
         ge=1, description="validate after epochs 1, 2, 4, ... at most this far apart"
     )
-    drawers: int = Field(ge=2, le=20, description="use at most this many drawers")
+    drawers: int = Field(ge=2, le=100, description="use at most this many images of a class")
     tasks: int = Field(ge=0, le=100_000, description="fixed tasks; 0 averages over every task")
 
 

@@ -52,11 +52,23 @@ def affine_warps(affine: Affine) -> Tensor:
 def draw_warps(limits: Distortion, count: int, generator: torch.Generator) -> Tensor:
     """Random warps `[count, terms, 2]`."""
     warps = affine_warps(draw_affine(limits, count, generator))
+    if limits.flip:
+        mirrored = torch.rand(count, 1, generator=generator) < limits.probability / 2
+        warps[:, :, 0] *= torch.where(mirrored, -1, 1)
     if not limits.elastic:
         return warps
     moves = torch.randn(count, KNOTS**2, 2, generator=generator) * limits.elastic * PIXEL
     moves *= torch.rand(count, 1, 1, generator=generator) < limits.probability
     return torch.cat([warps, moves], 1)
+
+
+def draw_light(limits: Distortion, count: int, channels: int, generator: torch.Generator) -> Tensor:
+    """A gain and an offset `[count, 2, channels, 1, 1]` for each channel of each image."""
+    amounts = (torch.rand(count, 2 + channels, generator=generator) * 2 - 1) * limits.light
+    amounts *= torch.rand(count, 1, generator=generator) < limits.probability
+    gain = 1 + amounts[:, :1] + amounts[:, 2:] / 4
+    offset = (amounts[:, 1:2] - amounts[:, :1]) / 2
+    return torch.stack([gain, offset.expand_as(gain)], 1)[..., None, None]
 
 
 def warp_basis(limits: Distortion, size: int) -> Tensor:
@@ -72,7 +84,11 @@ def warp_basis(limits: Distortion, size: int) -> Tensor:
 
 
 def distort(images: Tensor, warps: Tensor, basis: Tensor) -> Tensor:
-    """Resample float images `[N, 1, size, size]`; what comes from outside them is blank."""
+    """Resample float images `[N, channels, size, size]`.
+
+    Outside a drawing there is blank paper, and outside a photograph its reflection.
+    """
     points = warps.mT.flatten(0, 1) @ basis.T  # one large product is far quicker than N thin ones
     grid = points.view(-1, 2, *images.shape[2:]).permute(0, 2, 3, 1)
-    return functional.grid_sample(images, grid, align_corners=False)
+    outside = "zeros" if images.shape[1] == 1 else "reflection"
+    return functional.grid_sample(images, grid, padding_mode=outside, align_corners=False)

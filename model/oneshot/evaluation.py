@@ -30,13 +30,14 @@ def evaluate(model: Model, data: Path | None, tests: Iterable[str]) -> dict[str,
         if test not in TESTS[config.data.source]:
             raise InputError(f"There is no test {test!r} for a {config.data.source} model.")
         if test in ("wide", "verification") and not alphabets:
-            alphabets = list(group_scores(scorer, held_out.alphabets(config, data)))
+            part = held_out.alphabets(config, data)
+            alphabets = list(group_scores(scorer, part))
         if test == "wide":
-            scores[test] = over_alphabets([expected_credit(each) for each in alphabets])
+            scores[test] = over_alphabets([expected_credit(each) for each in alphabets], part.groups.values())
         elif test == "verification":
             kept = held_out.drawers(config)
             tables = [each[:, kept, :, kept] for each in alphabets]
-            scores[test] = over_alphabets([_verified(each, model.calibration) for each in tables])
+            scores[test] = over_alphabets([_verified(each, model.calibration) for each in tables], part.with_drawers(kept).groups.values())
         else:
             load = held_out.lake_runs if test == "lake_400" else held_out.mnist_tasks
             scores[test] = score_episodes(scorer, load(config.image, data))

@@ -1,10 +1,12 @@
 """Accuracies with 95% intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
+
+from oneshot.tasks import by_character, fair_pairs
 
 Z = 1.959964
 
@@ -23,21 +25,19 @@ def over_tasks(credits: Tensor) -> Score:
     return Score(rate, (max(0.0, centre - half), min(1.0, centre + half)))
 
 
-def over_alphabets(credits: Sequence[Tensor]) -> Score:
+def over_alphabets(credits: Sequence[Tensor], tables: Iterable[Tensor]) -> Score:
     """The mean over alphabets of credits `[character, query's drawer, support's drawer]`.
 
     These share their images, so counting them as independent would give far too narrow an interval.
     What is sampled is each alphabet's characters and its drawers, and the variances of the two add.
     """
     means, variance = [], 0.0
-    for credit in credits:
-        characters, drawers, _ = credit.shape
-        credit = credit.clone()
-        credit.diagonal(dim1=1, dim2=2).zero_()
-        by_character = credit.sum((1, 2)) / (drawers * (drawers - 1))
-        pairs = credit.mean(0)
-        both_roles = (pairs.sum(0) + pairs.sum(1)) / (drawers - 1)
-        means.append(by_character.mean().item())
-        variance += by_character.var().item() / characters + both_roles.var().item() / drawers
+    for credit, table in zip(credits, tables, strict=True):
+        characters, fair = by_character(credit, table), fair_pairs(table)
+        totals, pairs = (credit.to(fair.device) * fair).sum(0), fair.sum(0).double()
+        # A drawer is in a pair as query or as support, so its mean counts twice.
+        drawers = 2 * (totals.sum(0) + totals.sum(1)) / (pairs.sum(0) + pairs.sum(1))
+        means.append(characters.mean().item())
+        variance += sum(each.var().item() / len(each) for each in (characters, drawers))
     mean, half = sum(means) / len(means), Z * math.sqrt(variance) / len(means)
     return Score(mean, (max(0.0, mean - half), min(1.0, mean + half)))

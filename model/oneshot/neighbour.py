@@ -20,10 +20,10 @@ class Neighbour:
 
 
 def neighbour_on_lake(data: Path | None) -> Score:
-    raw = Image(size=105, centre=False, stretch=0.0)
+    raw = Image(kind="drawings", size=105, centre=False, stretch=0.0)
     return score_episodes(Neighbour(), held_out.lake_runs(raw, data))
 
 
 def neighbour_on_mnist(data: Path | None) -> Score:
-    raw = Image(size=28, centre=False, stretch=0.0)
+    raw = Image(kind="drawings", size=28, centre=False, stretch=0.0)
     return score_episodes(Neighbour(), held_out.mnist_tasks(raw, data))

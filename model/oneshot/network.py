@@ -7,14 +7,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from oneshot.config import Config
-from oneshot.shapes import is_pooled, layer_shapes, padding
+from oneshot.shapes import is_pooled, layer_shapes, padding, residuals
 
 
 class ConvBlock(nn.Module):
     def __init__(self, config: Config, name: str, inputs: int) -> None:
         super().__init__()
         layer, normalised = config.convolutions[name], config.network.batch_norm
-        self.pooled = is_pooled(config, name)
+        pool = nn.MaxPool2d if config.network.pooling == "max" else nn.AvgPool2d
+        self.pool = pool(2) if is_pooled(config, name) else nn.Identity()
         self.linear = nn.Conv2d(
             inputs,
             layer.filters,
@@ -23,13 +24,20 @@ class ConvBlock(nn.Module):
             bias=not normalised,
         )
         self.norm = nn.BatchNorm2d(layer.filters) if normalised else nn.Identity()
+        self.residuals = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(layer.filters, layer.filters, 3, padding=1, bias=not normalised),
+                nn.BatchNorm2d(layer.filters) if normalised else nn.Identity(),
+            )
+            for _ in range(residuals(config, name))
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.linear(x)
         # Max-pooling commutes with ReLU, and doing it first leaves a quarter of the work.
-        if self.pooled:
-            x = functional.max_pool2d(x, 2)
-        return functional.relu(self.norm(x), inplace=True)
+        x = functional.relu(self.norm(self.pool(self.linear(x))), inplace=True)
+        for residual in self.residuals:
+            x = functional.relu(x + residual(x), inplace=True)
+        return x
 
 
 class DenseBlock(nn.Module):
@@ -50,13 +58,15 @@ class DenseBlock(nn.Module):
 class Head(nn.Module):
     """The logit of "same": Σ αⱼ·|aⱼ − bⱼ| + bias, always in float32."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, squared: bool = False) -> None:
         super().__init__()
+        self.squared = squared
         self.linear = nn.Linear(width, 1)
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         """Embeddings `[..., width]` that broadcast against each other, to logits `[...]`."""
-        logits: Tensor = self.linear((a - b).abs()).squeeze(-1)
+        apart = (a - b).square() if self.squared else (a - b).abs()
+        logits: Tensor = self.linear(apart).squeeze(-1)
         return logits
 
     def table(self, queries: Tensor, support: Tensor) -> Tensor:
@@ -67,14 +77,16 @@ class Head(nn.Module):
         poses = queries.shape[1] // self.linear.in_features
         weights = self.linear.weight[0].repeat(poses) / poses
         logits = self.linear.bias.expand(len(queries), len(support))
+        power = 2 if self.squared else 1
         for sign, chosen in ((1, weights > 0), (-1, ~(weights > 0))):
-            a, b = (x[:, chosen] * weights[chosen] for x in (queries, support))
-            logits = logits + sign * torch.cdist(a, b, p=1)
+            a, b = (x[:, chosen] * weights[chosen].abs() ** (1 / power) for x in (queries, support))
+            apart = torch.cdist(a, b, p=power, compute_mode="donot_use_mm_for_euclid_dist")
+            logits = logits + sign * apart**power
         return logits
 
 
 class Twin(nn.Module):
-    """Images `[N, 1, size, size]` with ink as 1, to embeddings `[N, width]`."""
+    """Images `[N, channels, size, size]` from 0 to 1, to embeddings `[N, width]`."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -90,7 +102,7 @@ class Twin(nn.Module):
             else:
                 self.layers[name] = ConvBlock(config, name, last.channels)
             last = shape
-        self.head = Head(config.fc.width)
+        self.head = Head(config.fc.width, config.network.distance == "squared")
 
     def forward(self, images: Tensor) -> Tensor:
         for layer in self.layers.values():
@@ -135,5 +147,5 @@ def new_network(config: Config, generator: torch.Generator) -> Twin:
                 module.bias.normal_(*bias, generator=generator)
     if config.network.init == "scaled":
         # One negative constant makes the head a distance from the first step.
-        network.head.linear.weight.fill_(-16 / config.fc.width)
+        network.head.linear.weight.fill_((-6 if network.head.squared else -16) / config.fc.width)
     return network

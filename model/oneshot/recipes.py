@@ -6,17 +6,20 @@ from typing import Any
 _PAPER_LAYER = {"learning_rate": 0.01, "momentum": 0.9, "l2": 0.0001}
 _FAST_LAYER = {"learning_rate": 0.05, "momentum": 0.9, "l2": 0.00025}
 
-_BATCH = {"classes": 16, "drawers": 4, "per_epoch": 80, "pairs": 128, "pair_set": 150_000}
+_BATCH = {"classes": 16, "drawers": 4, "per_epoch": 40, "pairs": 128, "pair_set": 150_000}
 
 PAPER: dict[str, Any] = {
     "recipe": "paper",
-    "data": {"source": "omniglot", "alphabets": "all", "drawers": "paper"},
-    "image": {"size": 105, "centre": False, "stretch": 0.0},
+    "data": {"source": "omniglot", "alphabets": "all", "drawers": "paper", "split_seed": 0},
+    "image": {"kind": "drawings", "size": 105, "centre": False, "stretch": 0.0},
     "network": {
         "convolutions": True,
         "padding": False,
         "batch_norm": False,
+        "depth": 0,
+        "pooling": "max",
         "final_pool": False,
+        "distance": "l1",
         "sigmoid": True,
         "init": "paper",
     },
@@ -41,6 +44,8 @@ PAPER: dict[str, Any] = {
         "scale": 0.2,
         "shift": 2.0,
         "elastic": 0.0,
+        "flip": False,
+        "light": 0.0,
     },
     "schedule": {"decay": 0.99, "momentum_ramp": 20, "nesterov": False, "average": False},
     "training": {"epochs": 200, "patience": 20, "seed": 0, "precision": "auto", "capture": True},
@@ -50,13 +55,16 @@ PAPER: dict[str, Any] = {
 
 FAST: dict[str, Any] = {
     "recipe": "fast",
-    "data": {"source": "omniglot", "alphabets": "all", "drawers": "all"},
-    "image": {"size": 32, "centre": True, "stretch": 0.0},
+    "data": {"source": "omniglot", "alphabets": "all", "drawers": "all", "split_seed": 0},
+    "image": {"kind": "drawings", "size": 32, "centre": True, "stretch": 0.0},
     "network": {
         "convolutions": True,
         "padding": True,
         "batch_norm": True,
+        "depth": 0,
+        "pooling": "max",
         "final_pool": False,
+        "distance": "l1",
         "sigmoid": False,
         "init": "scaled",
     },
@@ -81,10 +89,12 @@ FAST: dict[str, Any] = {
         "scale": 0.15,
         "shift": 3.0,
         "elastic": 3.0,
+        "flip": False,
+        "light": 0.0,
     },
     "schedule": {"decay": 1.0, "momentum_ramp": 0, "nesterov": True, "average": True},
-    "training": {"epochs": 192, "patience": 64, "seed": 0, "precision": "auto", "capture": True},
-    "validation": {"every": 16, "drawers": 10, "tasks": 0},
+    "training": {"epochs": 384, "patience": 192, "seed": 0, "precision": "auto", "capture": True},
+    "validation": {"every": 32, "drawers": 10, "tasks": 0},
     "scoring": {"poses": True},
 }
 

@@ -18,7 +18,7 @@ HOST_PIXELS, GPU_PIXELS = 2**16, 2**22
 
 class Scorer(Protocol):
     def embed(self, images: Tensor) -> Tensor:
-        """Prepared uint8 images `[N, 1, size, size]` to embeddings `[N, features]`."""
+        """Prepared uint8 images `[N, channels, size, size]` to embeddings `[N, features]`."""
 
     def compare(self, queries: Tensor, support: Tensor) -> Tensor:
         """Embeddings `[Q, features]` and `[S, features]` to scores `[Q, S]`; higher is closer."""
@@ -54,5 +54,6 @@ def group_scores(scorer: Scorer, part: Part) -> Iterator[Tensor]:
     Each image is embedded once.
     """
     for table in part.groups.values():
-        embeddings = scorer.embed(part.images[table.flatten()])
+        images, places = table.flatten().unique(return_inverse=True)
+        embeddings = scorer.embed(part.images[images])[places]
         yield scorer.compare(embeddings, embeddings).view(*table.shape, *table.shape)

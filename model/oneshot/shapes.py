@@ -27,13 +27,17 @@ def is_pooled(config: Config, layer: str) -> bool:
     return layer != "conv4" or config.network.final_pool
 
 
+def residuals(config: Config, layer: str) -> int:
+    return 0 if layer == "conv1" else config.network.depth
+
+
 def padding(config: Config, filter_size: int) -> int:
     return filter_size // 2 if config.network.padding else 0
 
 
 def layer_shapes(config: Config) -> dict[str, Shape]:
     """The shape after each layer, from `input` to `fc`."""
-    last = Shape(1, config.image.size, 0)
+    last = Shape(config.image.channels, config.image.size, 0)
     shapes = {"input": last}
     for name, conv in config.convolutions.items():
         side = last.side + 2 * padding(config, conv.size) - conv.size + 1
@@ -44,6 +48,7 @@ def layer_shapes(config: Config) -> dict[str, Shape]:
                 "use smaller filters or a larger image.size."
             )
         macs = side**2 * conv.size**2 * last.channels * conv.filters
+        macs += residuals(config, name) * pooled**2 * 9 * conv.filters**2
         last = shapes[name] = Shape(conv.filters, pooled, macs)
     width = config.fc.width
     if not config.network.convolutions:
@@ -76,13 +81,14 @@ def cost_per_epoch(config: Config) -> int:
 
 def training_bytes(config: Config) -> int:
     """A generous estimate of the memory that a training takes on its device."""
-    shapes, weights, inputs = layer_shapes(config), 0, 1
+    shapes, weights, inputs = layer_shapes(config), 0, config.image.channels
     for name, shape in list(shapes.items())[1:]:
         conv = config.convolutions.get(name)
         weights += shape.channels * inputs * conv.size**2 if conv else shape.macs
+        weights += residuals(config, name) * 9 * shape.channels**2 if conv else 0
         inputs = shape.channels
     images = images_per_step(config)
     # Before pooling a layer has four times its features, and each has a gradient.
-    activations = 40 * images * sum(shape.features for shape in shapes.values())
+    activations = (40 + 16 * config.network.depth) * images * sum(shape.features for shape in shapes.values())
     pairs = 16 * images**2 * config.fc.width if config.batch.kind == "classes" else 0
     return 24 * weights + activations + pairs

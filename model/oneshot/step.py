@@ -51,9 +51,11 @@ class Step:
         images = self.images.index_select(0, batch["index"]) / 255
         if "partner" in batch:
             halves = self.images.index_select(0, batch["partner"]) / 255
-            side = (batch["cut"] @ self.basis[:, :2].T).view_as(images)
+            side = (batch["cut"] @ self.basis[:, :2].T).view(-1, 1, *images.shape[2:])
             images = images.lerp(halves, (SEAM * side + 0.5).clamp(0, 1))
         images = distort(images, batch["warp"], self.basis)
+        if "light" in batch:
+            images = torch.addcmul(batch["light"][:, 1], images, batch["light"][:, 0]).clamp(0, 1)
         with self.device.autocast(self.precision):
             embeddings = self.network(images)
         if "same" in batch:

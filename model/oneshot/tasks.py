@@ -32,11 +32,17 @@ def expected_credit(scores: Tensor, ways: int = WAYS) -> Tensor:
     return (total[ahead + level] - total[ahead]) / level.clamp(min=1)
 
 
-def across_drawers(values: Tensor) -> Tensor:
-    """`[character, drawer, drawer]` as `[character, drawer, other drawer]`: no diagonal."""
-    drawers = values.shape[1]
-    after = torch.arange(drawers)[:, None] + torch.arange(1, drawers)
-    return values.gather(2, (after % drawers).to(values.device).expand(len(values), -1, -1))
+def fair_pairs(table: Tensor) -> Tensor:
+    """`[character, drawer, drawer]`: where query and support are two different images."""
+    return table[:, :, None] != table[:, None, :]
+
+
+def by_character(credit: Tensor, table: Tensor) -> Tensor:
+    """The mean credit of each character that has two images or more."""
+    fair = fair_pairs(table)
+    pairs = fair.sum((1, 2))
+    totals = (credit * fair.to(credit.device)).sum((1, 2)).to(table.device)
+    return totals[pairs > 0] / pairs[pairs > 0]
 
 
 def draw_tasks(table: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

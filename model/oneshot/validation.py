@@ -6,14 +6,15 @@ from oneshot.config import Validation
 from oneshot.data.parts import Part
 from oneshot.randomness import stream
 from oneshot.scoring import Scorer, group_scores
-from oneshot.tasks import across_drawers, draw_tasks, expected_credit, task_credit
+from oneshot.tasks import by_character, draw_tasks, expected_credit, task_credit
 
 
 def validation_error(scorer: Scorer, part: Part, options: Validation) -> float:
     part = part.with_drawers(slice(options.drawers))
     scores = group_scores(scorer, part)
     if not options.tasks:
-        credits = [across_drawers(expected_credit(each)).mean() for each in scores]
+        pairs = zip(scores, part.groups.values(), strict=True)
+        credits = [by_character(expected_credit(each), table).mean() for each, table in pairs]
         return 1 - torch.stack(credits).mean().item()
     generator = stream(0, "validation")  # every training meets the same tasks
     credits = []
@@ -21,5 +22,6 @@ def validation_error(scorer: Scorer, part: Part, options: Validation) -> float:
         count = len(range(turn, options.tasks, len(part.groups)))
         queries, supports = draw_tasks(table, count, generator)
         asked = each.reshape(table.numel(), -1)[queries[:, None], supports]
-        credits.append(task_credit(asked, asked.new_zeros(count, dtype=torch.long)))
+        credit = task_credit(asked, asked.new_zeros(count, dtype=torch.long))
+        credits.append(credit[table.flatten()[queries] != table.flatten()[supports[:, 0]]])
     return 1 - torch.cat(credits).mean().item()

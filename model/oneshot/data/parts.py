@@ -11,9 +11,12 @@ from torch import Tensor
 @dataclass(frozen=True)
 class Part:
     images: Tensor
-    """uint8 `[N, 1, size, size]`, with ink as 255."""
+    """uint8 `[N, channels, size, size]`. In a drawing, ink is 255."""
     groups: dict[str, Tensor]
-    """For each alphabet, a table `[character, drawer]` of positions in `images`."""
+    """For each alphabet, a table `[character, drawer]` of positions in `images`.
+
+    A class with too few images to fill its row repeats them.
+    """
     digest: str
     """A hash of the drawings as they were decoded, whichever way they were packed."""
 
@@ -25,3 +28,32 @@ class Part:
 
     def to(self, device: torch.device) -> Self:
         return replace(self, images=self.images.to(device))
+
+    def pool(self) -> "Pool":
+        tables = list(self.groups.values())
+        return Pool(
+            images=self.images,
+            members=torch.cat([table.flatten() for table in tables]),
+            count=torch.cat([torch.full((len(table),), table.shape[1]) for table in tables]),
+            group=torch.cat([torch.full((len(table),), i) for i, table in enumerate(tables)]),
+            digest=self.digest,
+        )
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The training part, whose classes may be of any size."""
+
+    images: Tensor
+    members: Tensor
+    """Positions in `images`, class after class."""
+    count: Tensor
+    """`[classes]`: how many images each has."""
+    group: Tensor
+    """`[classes]`: the number of each one's alphabet, in rising order."""
+    digest: str
+
+    def image(self, classes: Tensor, drawers: Tensor) -> Tensor:
+        """Positions in `images`. Counting past a class's last image goes round again."""
+        first = self.count.cumsum(0) - self.count
+        return self.members[first[classes] + drawers % self.count[classes]]

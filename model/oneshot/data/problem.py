@@ -7,13 +7,13 @@ from pathlib import Path
 from oneshot.config import Config
 from oneshot.data import omniglot
 from oneshot.data.glyphs import glyph_part
-from oneshot.data.parts import Part
+from oneshot.data.parts import Part, Pool
 from oneshot.errors import InputError
 
 
 @dataclass(frozen=True)
 class Problem:
-    train: Part
+    train: Pool
     validation: Part
 
     @property
@@ -32,7 +32,7 @@ def load_problem(config: Config, data: Path | None = None) -> Problem:
             raise InputError(
                 'Glyphs have no subsets: set data.alphabets and data.drawers to "all".'
             )
-        return Problem(glyph_part("train", config.image), glyph_part("validation", config.image))
+        return Problem(glyph_part("train", config.image).pool(), glyph_part("validation", config.image))
     train = omniglot.train_part(config.image, data)
     validation = omniglot.validation_part(config.image, data)
     if options.alphabets != "all":
@@ -40,4 +40,4 @@ def load_problem(config: Config, data: Path | None = None) -> Problem:
     if options.drawers == "paper":
         train = train.with_drawers(omniglot.PAPER_DRAWERS["train"])
         validation = validation.with_drawers(omniglot.PAPER_DRAWERS["validation"])
-    return Problem(train, validation)
+    return Problem(train.pool(), validation)

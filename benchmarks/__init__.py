@@ -1,0 +1,1 @@
+"""Benchmarks and checks that are too long for the tests. Run each with `python -m`."""
