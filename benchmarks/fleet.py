@@ -25,7 +25,9 @@ def train_all(
     """Each job's finished trainer, in the order in which they end."""
     keep_freed_memory()
     waiting, problems = iter(jobs), dict[object, Problem]()
-    streams = [torch.cuda.Stream(device.target) for _ in range(STREAMS)] if device.is_gpu else [None]
+    streams = (
+        [torch.cuda.Stream(device.target) for _ in range(STREAMS)] if device.is_gpu else [None]
+    )
     running: dict[int, tuple[Label, Trainer]] = {}
     while True:
         for slot, stream in enumerate(streams):

@@ -22,7 +22,7 @@ from hpo.workers.loop import check_same_problem
 from hpo.workers.orders import Orders, Post, Timing
 from hpo.workers.placement import seats_here
 from hpo.workers.supervisor import Ending, Progress, Supervisor
-from oneshot.config import REVISION
+from oneshot.config import REVISION, Config
 from oneshot.errors import InputError
 
 
@@ -71,6 +71,13 @@ def default_study(devices: Sequence[str]) -> tuple[str, str]:
     if gpu_names() and set(devices) != {HOST}:
         return "omniglot-gpu", "there is a CUDA device"
     return "omniglot", "the trials run on the CPU"
+
+
+def data_path(config: Config, data: Path | None, images: Path | None) -> Path | None:
+    """Which of `--data` and `--images` holds the config's data."""
+    if images and config.data.source != "images":
+        raise InputError(f"This study is on {config.data.source}: leave out --images.")
+    return images if config.data.source == "images" else data
 
 
 def earlier_configs(ledger: Ledger) -> list[Params]:

@@ -10,7 +10,6 @@ from typing import Any
 from hpo.space import read_space
 from hpo.study import Search, Study
 from oneshot.config import Config
-from oneshot.config_file import read_config
 from oneshot.errors import InputError
 from oneshot.shapes import UnbuildableError, macs_per_image
 from oneshot.tables import checked, flatten, nest, read_table
@@ -45,15 +44,17 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
-    """A built-in study by name, or a study file by path."""
+def load_study(
+    source: str | Path, overrides: Mapping[str, Any] | None = None, images: Path | None = None
+) -> Study:
+    """A built-in study by name, or a study file by path, to run on `images` if they are given."""
     values = flatten(_table(source))
     for key, value in flatten(overrides or {}).items():
         values.pop(key, None)  # to the end, where it also outranks a pattern in [space]
         values[key] = value
     search = checked(Search, nest(_take(values, "search.")), "search.")
     ranges = _take(values, "space.")
-    config = Config.of(values)
+    config = _on_images(values, images) if images else Config.of(values)
     space, fixed = read_space(ranges, config)
     defaults = config.replace(fixed).flat()
     inside = {key: each.nearest(defaults[key]) for key, each in space.dimensions.items()}
@@ -69,13 +70,29 @@ def load_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -
     return study
 
 
-def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    source: str | Path, overrides: Mapping[str, Any] | None = None, images: Path | None = None
+) -> Config:
     """An exported config, or the default config of a study."""
     is_study = str(source) in built_in_studies() or "space" in _table(source)
-    config = load_study(source).config if is_study else read_config(Path(source))
-    config = config.replace(overrides or {})
+    table = load_study(source).config.model_dump() if is_study and not images else _table(source)
+    values = flatten({key: each for key, each in table.items() if key not in ("search", "space")})
+    values |= flatten(overrides or {})
+    config = _on_images(values, images) if images else Config.of(values)
     macs_per_image(config)  # refuses a network that cannot be built
     return config
+
+
+def _on_images(values: dict[str, Any], images: Path) -> Config:
+    from hpo.sizing import suited
+    from oneshot.images.survey import look_at
+
+    values = values | {"data.source": "images", "data.alphabets": "all", "data.drawers": "all"}
+    look = look_at(images, Config.of(values).data.split_seed)
+    defaults = suited(look, values.get("image.kind"))
+    if values.get("recipe") == "paper":
+        defaults = {"image.kind": defaults["image.kind"]}
+    return Config.of(defaults | values)
 
 
 def _table(source: str | Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from hpo.cli import launch, manage, models, paper, results
+from hpo.cli import evaluate, launch, manage, paper, results, train, use
 from hpo.cli.output import say
 from hpo.errors import StudyError
 from oneshot.errors import InputError
@@ -22,8 +22,15 @@ app = typer.Typer(
 )
 
 PANELS = {
-    "Search": [launch.launch, launch.worker, results.status, results.dashboard, results.export],
-    "Models": [models.train, models.evaluate],
+    "Search": [
+        launch.launch,
+        launch.worker,
+        results.status,
+        results.dashboard,
+        results.export,
+        results.report,
+    ],
+    "Models": [train.train, evaluate.evaluate, use.classify, use.compare, use.onnx],
     "Studies": [manage.studies, manage.stop, manage.copy, manage.delete],
     "This machine and the paper": [paper.doctor, paper.reproduce],
 }

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
-from hpo.cli.output import count, next_step, say
+from hpo.cli.output import count, describe_images, next_step, say
 from hpo.errors import StudyError
 from oneshot.errors import InputError, MissingDataError
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 def launch(
     study: Annotated[
         str | None,
-        Argument(help="A built-in study or a TOML file. Default: omniglot, or omniglot-gpu."),
+        Argument(
+            help="A built-in study or a TOML file. Default: omniglot, omniglot-gpu or images."
+        ),
     ] = None,
     trials: Annotated[
         int | None, Option(min=1, help="The study's total; a larger number extends it.")
@@ -35,6 +37,7 @@ def launch(
         int | None, Option(min=0, help="With one worker, fixes the whole study.")
     ] = None,
     settings: options.Settings = None,
+    images: options.Images = None,
     earlier: Annotated[
         str | None,
         Option("--from", metavar="STUDY", help="Start from the best configs of a stored study."),
@@ -61,14 +64,17 @@ def launch(
     if (ray and devices) or (not ray and gpus_per_worker is not None):
         raise InputError("--device is for this machine and --gpus-per-worker for --ray: drop one.")
     if study is None:
-        study, reason = launching.default_study(devices or [])
+        own = "images", "--images was given"
+        study, reason = own if images else launching.default_study(devices or [])
         say(f"Using the built-in study {study}, because {reason}.")
     flags = {"search.trials": trials, "search.seed": seed}
     overrides = parse_overrides(settings or []) | {k: v for k, v in flags.items() if v is not None}
-    definition = load_study(study, overrides)
+    definition = load_study(study, overrides, images)
     database = options.connect(storage, runs)
     starts = launching.earlier_configs(open_study(database, earlier)) if earlier else []
-    crew = launching.local_crew(definition, data, runs, workers, devices or [])
+    path = launching.data_path(definition.config, data, images)
+    crew = launching.local_crew(definition, path, runs, workers, devices or [])
+    describe_images(images, definition.config)
     with ExitStack() as stack:
         if ray:
             crew = stack.enter_context(
@@ -91,6 +97,7 @@ def worker(
     workers: options.Workers = None,
     devices: options.Devices = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the study to be launched.")] = False,
+    images: options.Images = None,
     name: options.Name = None,
     storage: options.Storage = None,
     runs: options.Runs = options.RUNS,
@@ -108,7 +115,8 @@ def worker(
         time.sleep(1)
     database.close()
     ledger = options.find_study(storage, runs, name)
-    crew = launching.local_crew(ledger.study, data, runs, workers, devices or [])
+    path = launching.data_path(ledger.study.config, data, images)
+    crew = launching.local_crew(ledger.study, path, runs, workers, devices or [])
     check_same_problem(ledger.name, ledger.definition, crew.fingerprint(ledger.study))
     _supervise(ledger, crew, None, options.place_flags(database, storage, runs, ledger.name))
 
@@ -136,6 +144,11 @@ def _supervise(ledger: "Ledger", crew: "Crew", timeout: float | None, where: str
         say(f"{cause}; `hpo launch` resumes the study.")
     if agenda.winner:
         print(agenda.winner.sentence())
-        next_step(f"hpo export{where} -o best.toml")
+        flags = options.data_flags(ledger.study.config.data.source, None, crew.data)
+        next_step(
+            f"hpo export{where} -o best.toml",
+            f"hpo export{where}{flags} --model model",
+            f"hpo report{where}",
+        )
     elif ending == "done":
         raise StudyError("Every trial diverged or failed: lower the learning rates in the space.")

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from oneshot.errors import InputError
 
@@ -33,6 +33,10 @@ Data = Annotated[
         help="The folder that holds omniglot/ and mnist/. Default: your cache, filled by download.",
     ),
 ]
+Images = Annotated[
+    Path | None, Option(help="Your own images: class folders, a zip of them, or a CSV file.")
+]
+Model = Annotated[Path, Argument(help="A folder that `hpo train` or `hpo export --model` wrote.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key of the file; may be repeated."),
@@ -85,9 +89,15 @@ def place_flags(database: "Database", storage: str | None, runs: Path, name: str
     return f" {shlex.join(flags)}" if flags else ""
 
 
-def path_flag(flag: str, path: Path | None, variable: str = "") -> str:
+def _path_flag(flag: str, path: Path | None, variable: str = "") -> str:
     implied = path is None or str(path) == os.environ.get(variable)
     return "" if implied else f" {flag} {shlex.quote(str(path))}"
+
+
+def data_flags(source: str, data: Path | None, images: Path | None) -> str:
+    if source == "images":
+        return _path_flag("--images", images or Path("PATH"))
+    return _path_flag("--data", data, "HPO_DATA")
 
 
 def refuse_occupied(folder: Path, flag: str) -> None:

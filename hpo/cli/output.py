@@ -3,20 +3,33 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+if TYPE_CHECKING:
+    from oneshot.config import Config
+
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(message: str) -> None:
-    errors.print(message)
+    errors.print(_printable(message))
 
 
 def next_step(*commands: str) -> None:
     say("Next: " + "\n  or: ".join(commands))
+
+
+def describe_images(images: Path | None, config: "Config") -> None:
+    if images:
+        from oneshot.images.survey import summary
+
+        say(f"Reading {images} ...")
+        say("\n".join(summary(images, config)))
 
 
 def print_json(document: object) -> None:
@@ -26,8 +39,13 @@ def print_json(document: object) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
+        table.add_row(*(Text(_printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold a terminal's control codes, or bytes that are no text at all."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def duration(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Looking at a study: `hpo status`, `hpo dashboard` and `hpo export`."""
+"""Looking at a study: `hpo status`, `hpo dashboard`, `hpo export` and `hpo report`."""
 
 import os
 import shlex
@@ -120,6 +120,7 @@ def export(
         Path | None, Option(help="Save the weights from the search as a model, in this folder.")
     ] = None,
     csv: Annotated[Path | None, Option(help="Write every trial to this CSV file.")] = None,
+    images: options.Images = None,
     name: options.Name = None,
     storage: options.Storage = None,
     runs: options.Runs = options.RUNS,
@@ -127,13 +128,14 @@ def export(
 ) -> None:
     """Write the winner's config or weights, or every trial."""
     from hpo import exporting
+    from hpo.launching import data_path
     from oneshot.files import atomic
 
     ledger = options.find_study(storage, runs, name)
     agenda = ledger.agenda()
     if csv and not agenda.trials:
         raise InputError(f"Study {ledger.name!r} has no trials yet: run `hpo launch` first.")
-    where = options.path_flag("--data", data, "HPO_DATA")
+    where = options.data_flags(ledger.study.config.data.source, data, images)
     steps = []
     if output or model or not csv:
         chosen = exporting.chosen_trial(ledger, agenda, trial)
@@ -141,7 +143,8 @@ def export(
             say(agenda.winner.sentence())
         if model:
             options.refuse_occupied(model, "--model")
-            exporting.export_model(ledger, agenda, chosen, runs, data, model)
+            path = data_path(ledger.study.config, data, images)
+            exporting.export_model(ledger, agenda, chosen, runs, path, model)
             say(f"Wrote {model}.")
             steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
         text = exporting.exported_config(ledger, agenda, chosen)
@@ -157,3 +160,19 @@ def export(
         say(f"Wrote {csv}.")
     place = options.place_flags(ledger.database, storage, runs, ledger.name)
     next_step(*steps or [f"hpo export{place} -o best.toml"])
+
+
+def report(
+    output: Annotated[Path, Option("--output", "-o", help="The file.")] = Path("report.html"),
+    name: options.Name = None,
+    storage: options.Storage = None,
+    runs: options.Runs = options.RUNS,
+) -> None:
+    """Write the study's result and charts as one HTML file that opens offline."""
+    from hpo.reports.study import write_study_report
+
+    ledger = options.find_study(storage, runs, name)
+    write_study_report(output, ledger)
+    print(f"Wrote {output}.")
+    place = options.place_flags(ledger.database, storage, runs, ledger.name)
+    next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{place} -o best.toml")

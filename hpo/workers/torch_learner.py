@@ -9,27 +9,30 @@ import torch
 from hpo.workers.learner import Seat, TooLargeError
 from oneshot.allocator import keep_freed_memory, return_freed_memory
 from oneshot.checkpoint import resume, save_checkpoint
-from oneshot.config import Config
-from oneshot.data.problem import load_problem
+from oneshot.config import Config, Data, Image
+from oneshot.data.problem import Problem, load_problem
 from oneshot.devices import find_device, is_out_of_memory
 from oneshot.errors import InputError
 from oneshot.stopping import Result
 from oneshot.training import Trainer
+
+KEPT_PROBLEMS = 6
 
 
 class TorchLearner:
     def __init__(self, seat: Seat, data: Path | None) -> None:
         self.seat, self.data = seat, data
         self.device = find_device(seat.device)
+        self.problems: dict[tuple[Data, Image], Problem] = {}
 
     def fingerprint(self, config: Config) -> str:
         self.device.precision(config.training.precision)  # refuses what the device lacks
-        return load_problem(config, self.data).fingerprint
+        return self._problem(config).fingerprint
 
     def start(self, config: Config, checkpoint: Path) -> "TorchRun":
         torch.set_num_threads(self.seat.threads)
         keep_freed_memory()
-        problem = load_problem(config, self.data)
+        problem = self._problem(config)
         with _within_memory():
             trainer = Trainer(config, problem, self.device)
             try:
@@ -41,6 +44,16 @@ class TorchLearner:
     def tidy(self) -> None:
         self.device.release_memory()
         return_freed_memory()
+
+    def _problem(self, config: Config) -> Problem:
+        """Trials that prepare their images alike share one copy."""
+        key = config.data, config.image
+        if key not in self.problems:
+            problem = load_problem(config, self.data)
+            if any(each.fingerprint != problem.fingerprint for each in self.problems.values()):
+                raise InputError("The data changed during the study: put it back, and resume.")
+            self.problems = dict([*self.problems.items(), (key, problem)][-KEPT_PROBLEMS:])
+        return self.problems[key]
 
 
 class TorchRun:

@@ -1,47 +1,83 @@
-"""The tests. This and `data.held_out` are the only code that reads test data."""
+"""The tests. Training and the search never import this, nor `data.held_out`."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from oneshot.calibration import Calibration
+from oneshot.calibration import Calibration, balanced_pairs, task_scores
 from oneshot.data import held_out
 from oneshot.data.held_out import Episode
-from oneshot.errors import InputError
+from oneshot.data.parts import Part
 from oneshot.intervals import Score, over_alphabets, over_tasks
 from oneshot.model import Model
 from oneshot.scoring import Scorer, group_scores
 from oneshot.tasks import expected_credit, task_credit
 
-TESTS = {
-    "omniglot": ("lake_400", "wide", "verification", "mnist"),
-    "glyphs": ("wide", "verification"),
-}
+BINS = 10
 
 
-def evaluate(model: Model, data: Path | None, tests: Iterable[str]) -> dict[str, Score]:
-    """Score `model` on some of `TESTS[model.config.data.source]`."""
-    config, scorer = model.config, model.scorer
-    scores = {}
-    alphabets: list[Tensor] = []
-    for test in tests:
-        if test not in TESTS[config.data.source]:
-            raise InputError(f"There is no test {test!r} for a {config.data.source} model.")
-        if test in ("wide", "verification") and not alphabets:
-            part = held_out.alphabets(config, data)
-            alphabets = list(group_scores(scorer, part))
-        if test == "wide":
-            scores[test] = over_alphabets([expected_credit(each) for each in alphabets], part.groups.values())
-        elif test == "verification":
-            kept = held_out.drawers(config)
-            tables = [each[:, kept, :, kept] for each in alphabets]
-            scores[test] = over_alphabets([_verified(each, model.calibration) for each in tables], part.with_drawers(kept).groups.values())
-        else:
-            load = held_out.lake_runs if test == "lake_400" else held_out.mnist_tasks
-            scores[test] = score_episodes(scorer, load(config.image, data))
-    return scores
+@dataclass(frozen=True)
+class Verification(Score):
+    calibration_error: float
+    """The mean gap between p(same) and the share of pairs that are, over ten bins of p."""
+
+
+@dataclass(frozen=True)
+class Exam:
+    """One scorer on one test part, each image embedded once."""
+
+    scorer: Scorer
+    part: Part
+
+    @cached_property
+    def scores(self) -> list[Tensor]:
+        pairs = zip(group_scores(self.scorer, self.part), self.part.groups.values(), strict=True)
+        return [scores.to(table.device) for scores, table in pairs]
+
+    def one_shot(self) -> Score:
+        return self._mean([expected_credit(each) for each in self.scores])
+
+    def verification(self, calibration: Calibration, drawers: slice = slice(None)) -> Verification:
+        tables = list(self.part.with_drawers(drawers).groups.values())
+        logits = [calibration.logits(each[:, drawers, :, drawers]) for each in self.scores]
+        score = over_alphabets([_verified(each) for each in logits], tables)
+        pairs, same, weights = balanced_pairs(list(map(task_scores, logits, tables)))
+        chance = pairs.sigmoid().nan_to_num(0.5)
+        gaps = (chance * BINS).long().clamp(max=BINS - 1).bincount((chance - same) * weights)
+        return Verification(score.accuracy, score.ci95, gaps.abs().sum().item())
+
+    def rejection(self, calibration: Calibration) -> dict[str, Score]:
+        """A query against one image of each class of its alphabet, with and without its own."""
+        known, unknown = [], []
+        for scores in self.scores:
+            own = torch.eye(len(scores), dtype=torch.bool)[:, None, :, None]
+            known.append((scores.amax(2) >= calibration.reject_below).double())
+            rivals = scores.masked_fill(own, -torch.inf).amax(2)
+            unknown.append((rivals < calibration.reject_below).double())
+        return {"known_accepted": self._mean(known), "unknown_rejected": self._mean(unknown)}
+
+    def _mean(self, credits: list[Tensor]) -> Score:
+        return over_alphabets(credits, self.part.groups.values())
+
+
+def alphabet_tests(model: Model, exam: Exam) -> dict[str, Score]:
+    """For the test alphabets of the data set that the model was trained on."""
+    verification = exam.verification(model.calibration, held_out.drawers(model.config))
+    return {"wide": exam.one_shot(), "verification": verification} | exam.rejection(
+        model.calibration
+    )
+
+
+def lake_400(model: Model, data: Path | None) -> Score:
+    return score_episodes(model.scorer, held_out.lake_runs(model.config.image, data))
+
+
+def mnist(model: Model, data: Path | None) -> Score:
+    return score_episodes(model.scorer, held_out.mnist_tasks(model.config.image, data))
 
 
 def score_episodes(scorer: Scorer, episodes: Iterable[Episode]) -> Score:
@@ -52,10 +88,9 @@ def score_episodes(scorer: Scorer, episodes: Iterable[Episode]) -> Score:
     return over_tasks(torch.cat(credits))
 
 
-def _verified(scores: Tensor, calibration: Calibration) -> Tensor:
-    """Balanced accuracy `[character, drawer, drawer]`: half on the match, half on all its rivals."""
-    logits = calibration.logits(scores)
+def _verified(logits: Tensor) -> Tensor:
+    """Balanced accuracy `[character, drawer, drawer]`: half on the match, half on its rivals."""
     undecided = (logits == 0).double() / 2
     accepted, rejected = (logits > 0) + undecided, (logits < 0) + undecided
     hit, miss = (each.diagonal(dim1=0, dim2=2).permute(2, 0, 1) for each in (accepted, rejected))
-    return (hit + (rejected.sum(2) - miss) / (len(scores) - 1)) / 2
+    return (hit + (rejected.sum(2) - miss) / (len(logits) - 1)) / 2

@@ -3,8 +3,10 @@
 config.toml          the config that trained it
 weights.safetensors  the best epoch's weights
 model.toml           the calibration, and a record of the training
+    split.json           for a user's images: which classes trained, validated and are left to test
 """
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +54,7 @@ class Model:
     scorer: TwinScorer
     calibration: Calibration
     record: Record
+    split: dict[str, list[str]]
 
     def save(self, folder: Path) -> None:
         card = _Card(calibration=self.calibration, training=self.record)
@@ -60,6 +63,10 @@ class Model:
             (draft / "config.toml").write_text(config_text(self.config), encoding="utf-8")
             text = tomlkit.dumps({"format": FORMAT, **card.model_dump()})
             (draft / "model.toml").write_text(text, encoding="utf-8")
+            if self.split:
+                (draft / "split.json").write_text(
+                    json.dumps(self.split, indent=1), encoding="utf-8"
+                )
             weights = self.scorer.network.state_dict()
             write_tensors(draft / "weights.safetensors", weights, {"format": FORMAT})
 
@@ -82,7 +89,9 @@ def best_model(trainer: Trainer) -> Model:
         device=trainer.device.model,
         precision=trainer.step.precision,
     )
-    return Model(trainer.config, scorer, calibrate(scorer, trainer.validation), record)
+    return Model(
+        trainer.config, scorer, calibrate(scorer, trainer.validation), record, trainer.problem.split
+    )
 
 
 def load_model(folder: Path, device: Device | None = None) -> Model:
@@ -100,7 +109,15 @@ def load_model(folder: Path, device: Device | None = None) -> Model:
             "config.toml: copy the whole folder again, or retrain."
         ) from None
     scorer = _scorer(config, network.to(device.target), device)
-    return Model(config, scorer, card.calibration, card.training)
+    split = _read_split(folder / "split.json") if config.data.source == "images" else {}
+    return Model(config, scorer, card.calibration, card.training, split)
+
+
+def _read_split(path: Path) -> dict[str, list[str]]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError):
+        raise InputError(f"{path} is missing or damaged: copy the whole folder again.") from None
 
 
 def _scorer(config: Config, network: Twin, device: Device) -> TwinScorer:

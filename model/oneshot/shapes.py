@@ -89,6 +89,8 @@ def training_bytes(config: Config) -> int:
         inputs = shape.channels
     images = images_per_step(config)
     # Before pooling a layer has four times its features, and each has a gradient.
-    activations = (40 + 16 * config.network.depth) * images * sum(shape.features for shape in shapes.values())
+    activations = (
+        (40 + 16 * config.network.depth) * images * sum(shape.features for shape in shapes.values())
+    )
     pairs = 16 * images**2 * config.fc.width if config.batch.kind == "classes" else 0
     return 24 * weights + activations + pairs

@@ -1,5 +1,6 @@
 """The test data. Neither training nor the search may import this."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from oneshot.data.glyphs import glyph_part
 from oneshot.data.mnist import read_digits
 from oneshot.data.parts import Part
 from oneshot.data.preprocess import prepare
+from oneshot.images.collection import Collection, list_images
 from oneshot.randomness import stream
 
 TEST = (
@@ -45,6 +47,20 @@ def alphabets(config: Config, data: Path | None) -> Part:
     if config.data.source == "glyphs":
         return glyph_part("test", config.image)
     return omniglot.read_part(EVALUATION, TEST, 382, config.image, data)
+
+
+def unseen_classes(
+    path: Path, options: Image, split: Mapping[str, list[str]]
+) -> tuple[Part, Collection]:
+    """The classes of a user's images that a model with this `split` has not met."""
+    listing = list_images(path)
+    collection, unseen = Collection(listing, options), listing.entries
+    for name in ("train", "validation"):
+        labels = set(split.get(name, []))
+        if met := [each for each in unseen if each.label in labels]:
+            collection.read(met)  # so that copies of these are left out of the test
+        unseen = [each for each in unseen if each.label not in labels]
+    return collection.part("test", unseen), collection
 
 
 def drawers(config: Config) -> slice:

@@ -1,7 +1,7 @@
 """A part of a data set: train, validation or test."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
@@ -19,6 +19,8 @@ class Part:
     """
     digest: str
     """A hash of the drawings as they were decoded, whichever way they were packed."""
+    names: dict[str, list[str]] = field(default_factory=dict)
+    """For each alphabet, its characters' names, if they are more than numbers."""
 
     def with_drawers(self, drawers: slice) -> Self:
         return replace(self, groups={name: t[:, drawers] for name, t in self.groups.items()})

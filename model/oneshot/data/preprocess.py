@@ -13,17 +13,22 @@ REACH = 2.0  # a centred image reaches this many root-mean-square radii of ink f
 
 def prepare(drawings: Tensor, options: Image) -> Tensor:
     """Square uint8 drawings `[N, 1, side, side]`, with ink as 255, to `[N, 1, size, size]`."""
-    if not options.centre and drawings.shape[-1] == options.size:
+    if is_ready(drawings, options):
         return drawings
-    return torch.cat([_prepared(chunk / 255, options) for chunk in drawings.split(256)])
+    return torch.cat([resample(chunk / 255, options) for chunk in drawings.split(256)])
 
 
-def _prepared(ink: Tensor, options: Image) -> Tensor:
+def is_ready(drawings: Tensor, options: Image) -> bool:
+    plain = options.kind == "photographs" or not options.centre
+    return plain and drawings.shape[-1] == options.size
+
+
+def resample(ink: Tensor, options: Image) -> Tensor:
     size = options.size
     if options.centre:
         # Sample at least as finely as the source and then average, so that no thin stroke is missed.
         fine = math.ceil(ink.shape[-1] / size)
-        shape = [len(ink), 1, size * fine, size * fine]
+        shape = [ink.shape[0], 1, size * fine, size * fine]
         grid = functional.affine_grid(_windows(ink, options.stretch), shape, align_corners=False)
         ink = functional.avg_pool2d(functional.grid_sample(ink, grid, align_corners=False), fine)
     else:
@@ -41,4 +46,4 @@ def _windows(ink: Tensor, stretch: float) -> Tensor:
     variance = (profiles * (position - mean) ** 2).sum(2)
     variance = variance.mean(1, keepdim=True).lerp(variance, stretch)
     reach = REACH * (2 * variance).sqrt().clamp(min=2 / side)
-    return torch.cat([reach.diag_embed(), mean], 2)
+    return torch.cat([reach[:, :, None] * torch.eye(2), mean], 2)

@@ -1,7 +1,7 @@
 """All the data that a training can reach. The test part is not in it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from oneshot.config import Config
@@ -9,12 +9,16 @@ from oneshot.data import omniglot
 from oneshot.data.glyphs import glyph_part
 from oneshot.data.parts import Part, Pool
 from oneshot.errors import InputError
+from oneshot.images.collection import Collection, list_images
+from oneshot.images.splitting import split_classes
 
 
 @dataclass(frozen=True)
 class Problem:
     train: Pool
     validation: Part
+    split: dict[str, list[str]] = field(default_factory=dict)
+    """For a user's images: the names of each part's classes."""
 
     @property
     def fingerprint(self) -> str:
@@ -25,14 +29,24 @@ class Problem:
 
 
 def load_problem(config: Config, data: Path | None = None) -> Problem:
-    """The config's data, from the folder `data` or else from the user's cache."""
+    """The config's data, from `data`: a user's images, or the folder that holds Omniglot."""
     options = config.data
+    if options.source != "omniglot" and (options.alphabets, options.drawers) != ("all", "all"):
+        raise InputError('Only Omniglot has subsets: set data.alphabets and data.drawers to "all".')
+    if options.source == "images":
+        listing = list_images(data)
+        split = split_classes(listing.entries, options.split_seed)
+        collection = Collection(listing, config.image)
+        pool = collection.pool(split.parts["train"])
+        return Problem(
+            pool, collection.part("validation", split.parts["validation"]), split.labels()
+        )
+    if config.image.kind != "drawings":
+        raise InputError(f'data.source is {options.source}, in ink: set image.kind to "drawings".')
     if options.source == "glyphs":
-        if (options.alphabets, options.drawers) != ("all", "all"):
-            raise InputError(
-                'Glyphs have no subsets: set data.alphabets and data.drawers to "all".'
-            )
-        return Problem(glyph_part("train", config.image).pool(), glyph_part("validation", config.image))
+        return Problem(
+            glyph_part("train", config.image).pool(), glyph_part("validation", config.image)
+        )
     train = omniglot.train_part(config.image, data)
     validation = omniglot.validation_part(config.image, data)
     if options.alphabets != "all":

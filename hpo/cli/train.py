@@ -1,8 +1,7 @@
-"""`hpo train` and `hpo evaluate`."""
+"""`hpo train`."""
 
 import shlex
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,21 +9,11 @@ from typer import Argument, Exit, Option
 
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
-from hpo.cli.output import count, duration, next_step, print_json, print_table, say
+from hpo.cli.output import count, describe_images, duration, next_step, say
 from hpo.errors import StudyError
-from oneshot.errors import MissingDataError
 
 if TYPE_CHECKING:
     from hpo.retraining import Retraining
-
-Model = Annotated[Path, Argument(help="A folder that `hpo train` wrote.")]
-
-MEANINGS = {
-    "lake_400": "Lake's 400 20-way tasks; the paper has 92.0%",
-    "wide": "every 20-way task within the test alphabets",
-    "verification": "balanced same/different pairs",
-    "mnist": "10-way with no fine-tuning; the paper has 70.3%",
-}
 
 
 def train(
@@ -34,6 +23,7 @@ def train(
     device: options.Device = None,
     threads: Annotated[int | None, Option(min=1, help="CPU threads. Default: every core.")] = None,
     settings: options.Settings = None,
+    images: options.Images = None,
     runs: options.Runs = options.RUNS,
     data: options.Data = None,
 ) -> None:
@@ -41,19 +31,21 @@ def train(
     from hpo.study_file import load_config, parse_overrides
 
     overrides = parse_overrides(settings or []) | ({} if seed is None else {"training.seed": seed})
-    chosen = load_config(config, overrides)
+    chosen = load_config(config, overrides, images)
     options.refuse_occupied(output, "-o")
 
     import torch
 
+    from hpo.launching import data_path
     from hpo.retraining import Retraining
     from hpo.workers.placement import usable_cores
     from oneshot.devices import find_device, is_out_of_memory
     from oneshot.model import best_model
 
     torch.set_num_threads(threads or usable_cores())
+    describe_images(images, chosen)
     try:
-        retraining = Retraining(chosen, data, find_device(device), runs)
+        retraining = Retraining(chosen, data_path(chosen, data, images), find_device(device), runs)
         _run(retraining)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
@@ -70,7 +62,7 @@ def train(
         f"{record.best_epoch} of {record.epochs:.0f} (stop: {record.stop})."
     )
     next_step(
-        f"hpo evaluate {shlex.quote(str(output))}{options.path_flag('--data', data, 'HPO_DATA')}"
+        f"hpo evaluate {shlex.quote(str(output))}{options.data_flags(chosen.data.source, data, images)}"
     )
 
 
@@ -101,33 +93,3 @@ def _run(retraining: "Retraining") -> None:
     if not trainer.finished:
         say("Interrupted. The same command goes on from here.")
         raise Exit(interrupt.status)
-
-
-def evaluate(
-    model: Model,
-    as_json: options.Json = False,
-    device: options.Device = None,
-    data: options.Data = None,
-) -> None:
-    """Score a model on the test data, with 95% intervals."""
-    from oneshot import evaluation
-    from oneshot.devices import find_device
-    from oneshot.model import load_model
-
-    loaded = load_model(model, find_device(device))
-    tests = evaluation.TESTS[loaded.config.data.source]
-    scores = evaluation.evaluate(loaded, data, [test for test in tests if test != "mnist"])
-    if "mnist" in tests:
-        try:
-            scores |= evaluation.evaluate(loaded, data, ["mnist"])
-        except MissingDataError as error:
-            say(f"mnist was not scored. {error}")
-    if as_json:
-        print_json({test: asdict(score) for test, score in scores.items()})
-        return
-    rows = [
-        (test, f"{s.accuracy:.2%}", f"{s.ci95[0]:.2%} to {s.ci95[1]:.2%}", MEANINGS[test])
-        for test, s in scores.items()
-    ]
-    print_table(("Test", "Accuracy", "95% interval", ""), rows)
-    next_step(f"hpo classify {shlex.quote(str(model))} --support FOLDER IMAGE")

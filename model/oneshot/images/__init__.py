@@ -1,0 +1,1 @@
+"""People's own images: finding, reading and splitting them."""

@@ -1,0 +1,91 @@
+"""What a set of images holds: the settings that suit it, and a summary to read before training."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oneshot.config import Config
+from oneshot.images.collection import Collection, list_images
+from oneshot.images.pictures import UnreadableError, decode, is_drawing
+from oneshot.images.splitting import shuffled, split_classes
+from oneshot.tasks import WAYS
+
+SAMPLE = 60
+NAMED = 10  # files of each kind of trouble
+
+
+@dataclass(frozen=True)
+class Look:
+    """The training part at a glance."""
+
+    images: int
+    classes: int
+    per_class: int
+    drawings: bool
+    side: float
+    aspect: float
+
+
+def look_at(path: Path, seed: int) -> Look:
+    listing = list_images(path)
+    train = split_classes(listing.entries, seed).parts["train"]
+    sizes, drawn, sides, aspects = Counter(each.label for each in train), [], [32], [1.0]
+    with listing.files.reader() as read:
+        for name in shuffled(each.name for each in train)[:SAMPLE]:
+            with suppress(UnreadableError):
+                picture = decode(read(name), name)
+                sides.append(max(picture.size))
+                aspects.append(max(picture.size) / min(picture.size))
+                drawn.append(is_drawing(picture))
+    return Look(
+        images=len(train),
+        classes=len(sizes),
+        per_class=statistics.median_low(sizes.values()) if sizes else 0,
+        drawings=2 * sum(drawn) > len(drawn),
+        side=statistics.median(sides),
+        aspect=statistics.median(aspects),
+    )
+
+
+def summary(path: Path, config: Config) -> list[str]:
+    """What was found, skipped and chosen. It decodes every image, and chooses nothing."""
+    listing = list_images(path)
+    split = split_classes(listing.entries, config.data.split_seed)
+    collection = Collection(listing, config.image)
+    pool = collection.pool(split.parts["train"])
+    held = {name: collection.part(name, split.parts[name]) for name in ("validation", "test")}
+    sizes = Counter(each.label for each in listing.entries)
+    groups = {each.group for each in listing.entries} - {""}
+    least, most = min(sizes.values()), max(sizes.values())
+    lines = [
+        f"Found {len(listing.entries):,} images of {len(sizes):,} classes"
+        + (f" in {len(groups):,} groups" if groups else "")
+        + (f", {most} of each." if least == most else f", {least} to {most} of each.")
+        + (" Every class weighs the same in training and scoring." if least < most else ""),
+        f"Read as {config.image.kind} at {config.image.size} px (image.kind, image.size).",
+        f"Split: {split.how}.",
+        f"  train: {len(pool.count):,} classes, {len(pool.members):,} images",
+    ]
+    for name, part in held.items():
+        tables = part.groups.values()
+        ways = min(WAYS, *map(len, tables))
+        images = sum(len(table.unique()) for table in tables)
+        lines.append(
+            f"  {name}: {sum(map(len, tables)):,} classes, {images:,} images; "
+            f"tasks are {ways}-way, so chance is {1 / ways:.0%}"
+        )
+    troubles = {
+        "Classes with one image, which can only train": [c for c, n in sizes.items() if n == 1],
+        "Skipped, not an image in a class's folder": listing.skipped,
+        "Skipped, unreadable": collection.unreadable,
+        "Skipped, duplicates": [f"{copy} (of {first})" for copy, first in collection.copies],
+    }
+    return lines + [f"{title} ({len(n):,}): {some(n)}" for title, n in troubles.items() if n]
+
+
+def some(names: Sequence[str]) -> str:
+    more = f", and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
