@@ -46,7 +46,7 @@ def launch(
     data: PathLike | None = None,
     model: PathLike | None = None,
 ) -> Winner:
-    """Run or resume a study as `hpo launch` does. `model` is a new folder for the winner's weights."""
+    """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
     own = Path(images) if images else None
     source = Path(study or ("images" if own else launching.default_study(devices)[0]))
     flags = {"search.trials": trials, "search.seed": seed}

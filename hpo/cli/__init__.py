@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `--help` and `status` neve
 
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, and one may be a password
 )
 
-PANELS = {
+PANELS: dict[str, list[Callable[..., None]]] = {
     "Search": [
         launch.launch,
         launch.worker,

@@ -61,9 +61,8 @@ def train(
         f"Wrote {output}: validation error {record.validation_error:.2%} at epoch "
         f"{record.best_epoch} of {record.epochs:.0f} (stop: {record.stop})."
     )
-    next_step(
-        f"hpo evaluate {shlex.quote(str(output))}{options.data_flags(chosen.data.source, data, images)}"
-    )
+    where = options.data_flags(chosen.data.source, data, images)
+    next_step(f"hpo evaluate {shlex.quote(str(output))}{where}")
 
 
 def _run(retraining: "Retraining") -> None:
@@ -72,9 +71,8 @@ def _run(retraining: "Retraining") -> None:
     trainer, began = retraining.trainer, time.monotonic()
     first, epochs = trainer.steps, trainer.config.training.epochs
     start = f"Resuming at epoch {first / trainer.steps_per_epoch:.1f}" if first else "Training"
-    say(
-        f"{start} on {trainer.device} in {trainer.step.precision}, for up to {count(epochs, 'epoch')}."
-    )
+    budget = count(epochs, "epoch")
+    say(f"{start} on {trainer.device} in {trainer.step.precision}, for up to {budget}.")
 
     def watch(result: Result) -> None:
         pace = (time.monotonic() - began) / (trainer.steps - first)

@@ -70,7 +70,7 @@ class Agenda:
 
     @cached_property
     def _finalists(self) -> list[Trial]:
-        """The default is sure of its place, so its re-runs can fill the wait for the last trials."""
+        """The default is sure of its place, so its re-runs fill the wait for the last trials."""
         chosen = finalists(self.study, self.trials)
         return chosen if self.search_over else [trial for trial in chosen if trial.ordinal == 0]
 

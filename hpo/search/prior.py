@@ -55,4 +55,5 @@ class Prior:
         return np.where(self.informed, believed, generator.random(believed.shape)).clip(0, 1)
 
     def standardise(self, points: Points) -> Points:
-        return (points - self.centre) / self.spread
+        standard: Points = (points - self.centre) / self.spread
+        return standard

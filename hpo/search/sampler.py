@@ -1,6 +1,6 @@
 """The next configuration to try. Whatever is proposed can be built and is within the cost cap."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,14 +22,16 @@ class Model(Protocol):
         """Points to try, best first."""
 
 
+MODELS: dict[str, Callable[[Study, Prior], Model]] = {"gp": GaussianProcess, "tpe": TreeParzen}
+
+
 class Sampler:
     def __init__(self, study: Study, starts: Sequence[Params] = ()) -> None:
         """`starts` are tried first, after the default config."""
         self.study, self.prior = study, Prior(study)
         self.starts = [study.default_params, *starts]
-        models = {"gp": GaussianProcess, "tpe": TreeParzen}
-        kind = models.get(study.search.sampler)
-        self.model: Model | None = kind(study, self.prior) if kind else None
+        kind = MODELS.get(study.search.sampler)
+        self.model = kind(study, self.prior) if kind else None
         self.shape = np.array([key.endswith(SHAPE_KEYS) for key in study.space.dimensions])
 
     def propose(self, trials: Sequence[Trial], ordinal: int, seed: int) -> Params:

@@ -57,7 +57,7 @@ def read_ledger(database: Database, name: str) -> Ledger:
         ids = _id(connection, name), _id(connection, name + FINALISTS)
         if ids[0] is None or ids[1] is None:
             raise InputError(
-                f"Study {name!r} or its companion {name + FINALISTS!r} has been deleted or renamed: "
+                f"Study {name!r} or its companion {name + FINALISTS!r} was deleted or renamed: "
                 "restore the name, or launch under another --name."
             )
         stored = get_attribute(connection, STUDY_SYSTEM, ids[0], DEFINITION)

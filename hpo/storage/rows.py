@@ -123,7 +123,7 @@ def _record(trial: Trial) -> dict[str, str]:
 
 
 def _facts(trial: Trial) -> dict[str, Any]:
-    facts = {"stop": trial.stop, "epochs": trial.epochs, "cost": trial.cost, "seed": trial.seed}
+    facts = {key: getattr(trial, key) for key in ("stop", "epochs", "cost", "seed")}
     facts |= {"seconds": round(trial.seconds, 2), "config": trial.ordinal, **trial.conditions}
     return facts | ({"detail": trial.detail} if trial.detail else {})
 

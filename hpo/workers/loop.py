@@ -45,8 +45,9 @@ def work(orders: Orders, post: Post, leave: threading.Event) -> Farewell:
 def check_same_problem(name: str, definition: Definition, fingerprint: str) -> None:
     if definition.revision != REVISION:
         raise InputError(
-            f"Study {name!r} was trained by revision {definition.revision} of the learner and this is "
-            f"revision {REVISION}: install hpo {definition.versions['hpo']}, or start a new study."
+            f"Study {name!r} was trained by revision {definition.revision} of the learner and "
+            f"this is revision {REVISION}: install hpo {definition.versions['hpo']}, or start a "
+            "new study."
         )
     if definition.fingerprint != fingerprint:
         raise InputError(

@@ -21,7 +21,7 @@ def save_checkpoint(trainer: Trainer, path: Path) -> None:
 
 
 def resume(trainer: Trainer, path: Path) -> bool:
-    """Put a new trainer where a checkpoint of its config left off, and say whether there was one."""
+    """Put a new trainer where a checkpoint of its config left off, and say if there was one."""
     if not path.exists():
         return False
     try:

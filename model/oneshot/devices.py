@@ -69,7 +69,7 @@ class Device:
 
     @contextmanager
     def arithmetic(self, precision: str) -> Iterator[None]:
-        """Make this the current device, with repeatable kernels that round as `precision` allows."""
+        """Make this the current device, with repeatable kernels that round as allowed."""
         if not self.is_gpu:
             yield
             return

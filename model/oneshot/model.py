@@ -3,7 +3,7 @@
 config.toml          the config that trained it
 weights.safetensors  the best epoch's weights
 model.toml           the calibration, and a record of the training
-    split.json           for a user's images: which classes trained, validated and are left to test
+split.json           for a user's images: which classes trained, validated and are left to test
 """
 
 import json
@@ -76,7 +76,7 @@ def best_model(trainer: Trainer) -> Model:
     last = trainer.last
     if last is None or last.best_epoch == 0:
         raise InputError(
-            "The training diverged before its first validation: lower the learning rates or momenta."
+            "The training diverged before any validation: lower the learning rates or momenta."
         )
     scorer = _scorer(trainer.config, trainer.best, trainer.device)
     record = Record(

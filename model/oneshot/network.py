@@ -126,8 +126,8 @@ def blank_network(config: Config) -> Twin:
         if weight.dim() == 4:
             # Unlike .to(), this also marks a one-channel weight as channels last, which is what
             # makes the first convolution's output channels last.
-            weight = torch.empty_like(weight, memory_format=torch.channels_last)
-            network.get_submodule(name.removesuffix(".weight")).weight = nn.Parameter(weight)
+            laid_out = torch.empty_like(weight, memory_format=torch.channels_last)
+            network.get_submodule(name.removesuffix(".weight")).weight = nn.Parameter(laid_out)
     return network
 
 

@@ -116,7 +116,7 @@ class Gallery:
 
 
 def load(model: str | os.PathLike[str], device: str | None = None) -> Predictor:
-    """The model in a folder that `hpo train` wrote, on `device` or else the first GPU or the CPU."""
+    """The model in a folder that `hpo train` wrote, on `device`, the first GPU or the CPU."""
     return Predictor(load_model(Path(model), find_device(device)))
 
 

@@ -37,7 +37,7 @@ class Archive:
         return InputError(f"{self.path} is damaged ({cause}): delete it and get it again.")
 
     def matches(self, pattern: str) -> list[re.Match[str]]:
-        """The files whose path ends with `pattern`, under any enclosing folders, in sorted order."""
+        """The files whose path ends with `pattern`, under any enclosing folders, sorted."""
         if self.zip:
             names = self.zip.namelist()
         else:
@@ -62,7 +62,8 @@ class Archive:
         drawings = np.empty((len(names), SIDE, SIDE), np.uint8)
         for position, name in enumerate(names):
             try:
-                drawings[position] = Image.open(io.BytesIO(self.read(name))).convert("L")
+                picture = Image.open(io.BytesIO(self.read(name))).convert("L")
+                drawings[position] = np.asarray(picture)
             except (OSError, ValueError, SyntaxError):
                 raise self.damaged(f"{name} is not a {SIDE} px picture") from None
         return torch.from_numpy(255 - drawings)

@@ -51,7 +51,7 @@ def find(file: Download, data: Path | None) -> Path | None:
 
 
 def obtain(file: Download, data: Path | None) -> Path:
-    """`find`, or else download. Only a download must match the checksum: users may repack theirs."""
+    """`find`, or else download. Only a download must match the checksum: users repack theirs."""
     if found := find(file, data):
         return found
     from torchvision.datasets.utils import download_url  # a second to import, and rarely needed

@@ -45,4 +45,4 @@ def _alphabet(generator: random.Random) -> Tensor:
     drawings = np.zeros((CHARACTERS * DRAWERS, SIDE, SIDE), np.uint8)
     for down, across in ((0, 0), (0, 1), (1, 0), (1, 1)):
         drawings[np.arange(len(drawings))[:, None], y + down, x + across] = 255
-    return torch.from_numpy(drawings).unflatten(0, (CHARACTERS, DRAWERS))
+    return torch.from_numpy(drawings).view(CHARACTERS, DRAWERS, SIDE, SIDE)

@@ -26,7 +26,7 @@ def is_ready(drawings: Tensor, options: Image) -> bool:
 def resample(ink: Tensor, options: Image) -> Tensor:
     size = options.size
     if options.centre:
-        # Sample at least as finely as the source and then average, so that no thin stroke is missed.
+        # Sample at least as finely as the source and then average, so no thin stroke is missed.
         fine = math.ceil(ink.shape[-1] / size)
         shape = [ink.shape[0], 1, size * fine, size * fine]
         grid = functional.affine_grid(_windows(ink, options.stretch), shape, align_corners=False)
