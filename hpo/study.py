@@ -13,7 +13,7 @@ from oneshot.tables import Section, flatten
 MAX_TRIALS = 100_000
 # A step has overheads that MACs do not count, so a tiny network does not get all the steps that
 # its MACs would buy.
-MAX_EXTRA_STEPS = 3.0
+MAX_EXTRA_STEPS = 2.0
 
 
 class Search(Section):

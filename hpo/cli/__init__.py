@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import typer
 
-from hpo.cli import evaluate, launch, manage, paper, results, train, use
+from hpo.cli import doctor, evaluate, launch, manage, paper, results, train, use
 from hpo.cli.output import say
 from hpo.errors import StudyError
 from oneshot.errors import InputError
@@ -33,7 +33,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     ],
     "Models": [train.train, evaluate.evaluate, use.classify, use.compare, use.onnx],
     "Studies": [manage.studies, manage.stop, manage.copy, manage.delete],
-    "This machine and the paper": [paper.doctor, paper.reproduce],
+    "This machine and the paper": [doctor.doctor, paper.reproduce],
 }
 for panel, commands in PANELS.items():
     for command in commands:

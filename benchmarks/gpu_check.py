@@ -1,0 +1,75 @@
+"""Everything that needs a GPU, in under 9 minutes on an H100. It uses no network.
+
+python -m benchmarks.gpu_check [--device cpu]
+
+Each stage's output goes to a file in `--output` as it is written. On the CPU the stages run small.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import typer
+
+from hpo.cli import options
+
+ROOT = Path(__file__).parents[1]
+CPU_STUDY = (
+    "--trials 2 --set search.epochs=1 --set search.finalists=0 --set search.max_macs=1e9 "
+    "--set batch.per_epoch=1 --set batch.classes=4 --set validation.drawers=2"
+)
+GPU_STUDY = "--trials 24 --set search.epochs=16"
+
+
+def stages(device: str) -> dict[str, tuple[str, int]]:
+    """Each one's arguments to Python, and its limit in seconds on a GPU."""
+    small = device == "cpu"
+    speed = "--seconds 0.01 --limit 1" if small else "--seconds 3 --limit 40"
+    return {
+        "tests": (f"-m pytest -q tests/oneshot/test_devices.py -k {device.partition(':')[0]}", 120),
+        "doctor": (f"-m hpo doctor --device {device}", 60),
+        "speed": (f"-m benchmarks.speed --device {device} {speed}", 180),
+        "study": (
+            f"-m hpo launch omniglot-gpu --device {device} {CPU_STUDY if small else GPU_STUDY}",
+            160,
+        ),
+    }
+
+
+def main(device: str = "cuda", output: Path = Path("gpu-check"), data: options.Data = None) -> None:
+    from oneshot.devices import find_device
+
+    found = find_device(device)
+    output.mkdir(parents=True, exist_ok=True)
+    failed = False
+    with TemporaryDirectory() as runs, (output / "summary.txt").open("w", buffering=1) as summary:
+        environment = {key: value for key, value in os.environ.items() if key != "HPO_STORAGE"}
+        environment |= {"HPO_RUNS": runs, "PYTHONUNBUFFERED": "1"}
+        environment |= {"HPO_DATA": str(data.resolve())} if data else {}
+        for name, (arguments, limit) in stages(str(found)).items():
+            began, log = time.monotonic(), output / f"{name}.txt"
+            with log.open("w") as file:
+                try:
+                    status = subprocess.run(
+                        [sys.executable, *arguments.split()],
+                        stdout=file,
+                        stderr=subprocess.STDOUT,
+                        cwd=ROOT,
+                        env=environment,
+                        timeout=limit if found.is_gpu else None,
+                    ).returncode
+                    verdict = f"FAILED with status {status}" if status else "passed"
+                except subprocess.TimeoutExpired:
+                    verdict = "FAILED to end in time"
+            failed |= verdict != "passed"
+            line = f"{name} on {found.model}: {verdict}, {time.monotonic() - began:.0f} s ({log})"
+            for place in (sys.stdout, summary):
+                print(line, file=place, flush=True)
+    raise typer.Exit(int(failed))
+
+
+if __name__ == "__main__":
+    typer.run(main)

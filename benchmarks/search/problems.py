@@ -1,0 +1,65 @@
+"""The benchmark's problems, and the file of recorded trainings that each has."""
+
+import csv
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpo.space import Params
+from hpo.study import Study
+from hpo.study_file import load_study
+
+PROBLEMS: dict[str, dict[str, Any]] = {
+    # The sampler's settings and the priors were tuned on this one,
+    "omniglot": {},
+    # and then left alone for this one, where a sixth of the data makes overfitting the danger.
+    "five-alphabets": {
+        "data.alphabets": "small1",
+        "training.epochs": 192,
+        "search.epochs": 64,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Recording:
+    params: Params
+    seed: int
+    cost: float
+    diverged: bool
+    curve: dict[int, float]
+    """The validation error after each epoch."""
+
+
+def problem_study(problem: str, **changes: Any) -> Study:
+    return load_study("omniglot", PROBLEMS[problem] | changes)
+
+
+def curves_file(problem: str) -> Path:
+    return Path(__file__).with_name(f"{problem}.csv")
+
+
+def read_recordings(path: Path) -> list[Recording]:
+    recordings = []
+    with path.open(newline="") as file:
+        for row in csv.DictReader(file):
+            values = {key: json.loads(cell) for key, cell in row.items()}
+            seed, cost, diverged, curve = map(values.pop, ("seed", "cost", "diverged", "curve"))
+            recordings.append(Recording(values, seed, cost, diverged, dict(curve)))
+    return recordings
+
+
+def append_recording(path: Path, recording: Recording) -> None:
+    row = {
+        **recording.params,
+        "seed": recording.seed,
+        "cost": recording.cost,
+        "diverged": recording.diverged,
+        "curve": [(epoch, round(error, 5)) for epoch, error in recording.curve.items()],
+    }
+    with path.open("a", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        if not file.tell():
+            writer.writerow(row)
+        writer.writerow(json.dumps(value, separators=(",", ":")) for value in row.values())

@@ -1,0 +1,79 @@
+"""Record real trainings over a problem's space. Run again, it adds to the file.
+
+python -m benchmarks.search.record PROBLEM --minutes 5
+"""
+
+import itertools
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+
+from benchmarks.fleet import train_all
+from benchmarks.search.problems import (
+    Recording,
+    append_recording,
+    curves_file,
+    problem_study,
+    read_recordings,
+)
+from hpo.cli import options
+from hpo.search.prior import Prior
+from hpo.space import Params
+from hpo.study import Study
+from oneshot.config import Config
+from oneshot.devices import find_device
+
+CYCLE = 13  # odd, so that both kinds of draw get every length
+
+
+def planned(study: Study, seed: int) -> tuple[Params, int]:
+    """A recording's config and length. How long it trains never depends on how well it does."""
+    full = study.config.training.epochs
+    if seed % (5 * CYCLE) == 1:  # repeats of one config measure the noise between seeds
+        return study.default_params, study.trial_epochs
+    lengths = {0: full, 4: study.rungs[-1], 9: study.rungs[-1]}
+    prior, generator = Prior(study), np.random.default_rng(seed)
+    while True:
+        # Half are where a sampler with no priors starts, and half where ours does.
+        point = generator.random(len(prior.centre)) if seed % 2 else prior.draw(1, generator)[0]
+        params = {
+            key: float(f"{value:.4g}") if isinstance(value, float) else value
+            for key, value in prior.params(point).items()
+        }
+        if study.admits(params):
+            return params, lengths.get(seed % CYCLE, study.rungs[-2])
+
+
+def main(
+    problem: str,
+    minutes: float = 5.0,
+    output: Path | None = None,
+    device: options.Device = None,
+    data: options.Data = None,
+) -> None:
+    torch.set_num_threads(1)
+    study, path = problem_study(problem), output or curves_file(problem)
+    done = {each.seed for each in read_recordings(path)} if path.exists() else set()
+    deadline = time.monotonic() + 60 * minutes
+
+    def jobs() -> Iterator[tuple[Params, Config]]:
+        for seed in itertools.filterfalse(done.__contains__, itertools.count()):
+            if time.monotonic() > deadline:
+                return
+            params, epochs = planned(study, seed)
+            budget = {"training.epochs": epochs, "training.patience": epochs}
+            yield params, study.retraining(params, seed).replace(budget)
+
+    for params, trainer in train_all(jobs(), data, find_device(device)):
+        curve = {each.epoch: each.error for each in trainer.history}
+        diverged, seed = trainer.history[-1].stop == "diverged", trainer.config.training.seed
+        append_recording(path, Recording(params, seed, trainer.cost, diverged, curve))
+    print(f"{path} has {len(read_recordings(path))} trainings.")
+
+
+if __name__ == "__main__":
+    typer.run(main)
