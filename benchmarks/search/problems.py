@@ -10,15 +10,21 @@ from hpo.space import Params
 from hpo.study import Study
 from hpo.study_file import load_study
 
+# The `omniglot` study, made small enough that many configs can be recorded at full length.
+_SMALL = {
+    "image.size": 24,
+    "space.image.size.low": 16,
+    "space.image.size.high": 32,
+    "search.max_macs": 20e6,
+    "batch.per_epoch": 10,
+    "validation.drawers": 8,
+}
 PROBLEMS: dict[str, dict[str, Any]] = {
     # The sampler's settings and the priors were tuned on this one,
-    "omniglot": {},
+    "omniglot": _SMALL | {"training.epochs": 192, "search.epochs": 64},
     # and then left alone for this one, where a sixth of the data makes overfitting the danger.
-    "five-alphabets": {
-        "data.alphabets": "small1",
-        "training.epochs": 192,
-        "search.epochs": 64,
-    },
+    "five-alphabets": _SMALL
+    | {"data.alphabets": "small1", "training.epochs": 96, "search.epochs": 32},
 }
 
 

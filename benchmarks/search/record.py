@@ -27,15 +27,15 @@ from hpo.study import Study
 from oneshot.config import Config
 from oneshot.devices import find_device
 
-CYCLE = 13  # odd, so that both kinds of draw get every length
+CYCLE = 7  # odd, so that both kinds of draw get every length
 
 
 def planned(study: Study, seed: int) -> tuple[Params, int]:
     """A recording's config and length. How long it trains never depends on how well it does."""
     full = study.config.training.epochs
-    if seed % (5 * CYCLE) == 1:  # repeats of one config measure the noise between seeds
+    if seed % (4 * CYCLE) == 1:  # repeats of one config measure the noise between seeds
         return study.default_params, study.trial_epochs
-    lengths = {0: full, 4: study.rungs[-1], 9: study.rungs[-1]}
+    lengths = {0: full, 4: study.trial_epochs}
     prior, generator = Prior(study), np.random.default_rng(seed)
     while True:
         # Half are where a sampler with no priors starts, and half where ours does.
@@ -45,7 +45,7 @@ def planned(study: Study, seed: int) -> tuple[Params, int]:
             for key, value in prior.params(point).items()
         }
         if study.admits(params):
-            return params, lengths.get(seed % CYCLE, study.rungs[-2])
+            return params, lengths.get(seed % CYCLE, study.rungs[-1])
 
 
 def main(

@@ -5,7 +5,8 @@ Commands import what they need when they run, so that `--help` and `status` neve
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -41,8 +42,15 @@ for panel, commands in PANELS.items():
 
 
 def main() -> None:
-    try:
+    with reporting_errors():
         app(prog_name="hpo")
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Turn what a user can put right into one sentence and an exit status."""
+    try:
+        yield
     except (InputError, StudyError) as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

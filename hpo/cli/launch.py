@@ -90,7 +90,7 @@ def launch(
             ) from None
         where = options.place_flags(database, storage, runs, None)
         say(f"To watch, in another terminal: hpo dashboard{where}")
-        _supervise(ledger, crew, seconds, options.place_flags(database, storage, runs, ledger.name))
+        supervise(ledger, crew, seconds, options.place_flags(database, storage, runs, ledger.name))
 
 
 def worker(
@@ -118,10 +118,10 @@ def worker(
     path = launching.data_path(ledger.study.config, data, images)
     crew = launching.local_crew(ledger.study, path, runs, workers, devices or [])
     check_same_problem(ledger.name, ledger.definition, crew.fingerprint(ledger.study))
-    _supervise(ledger, crew, None, options.place_flags(database, storage, runs, ledger.name))
+    supervise(ledger, crew, None, options.place_flags(database, storage, runs, ledger.name))
 
 
-def _supervise(ledger: "Ledger", crew: "Crew", timeout: float | None, where: str) -> None:
+def supervise(ledger: "Ledger", crew: "Crew", timeout: float | None, where: str) -> None:
     from hpo.cli.progress import showing
     from hpo.launching import run_crew
 

@@ -93,7 +93,7 @@ FAST: dict[str, Any] = {
         "light": 0.0,
     },
     "schedule": {"decay": 1.0, "momentum_ramp": 0, "nesterov": True, "average": True},
-    "training": {"epochs": 576, "patience": 288, "seed": 0, "precision": "auto", "capture": True},
+    "training": {"epochs": 480, "patience": 240, "seed": 0, "precision": "auto", "capture": True},
     "validation": {"every": 32, "drawers": 10, "tasks": 0},
     "scoring": {"poses": True},
 }
