@@ -128,7 +128,7 @@ def read_space(table: Mapping[str, Any], config: Config) -> tuple[Space, dict[st
         for key in keys:
             fixed.pop(key, None)
             entry = entries.setdefault(key, {})
-            if entry and _kind([field]) not in (None, _kind(entry)):
+            if len({_kind([field]), _kind(entry)} - {None}) > 1:
                 entry.clear()
             entry[field] = value
     for key in entries:

@@ -15,7 +15,7 @@ from oneshot.images.pictures import DRAWING_SIDE
 from oneshot.model import Model
 from oneshot.poses import in_pose
 
-OPSET = 20  # the first with AffineGrid
+OPSET = 20
 
 
 class _Graph(nn.Module):

@@ -15,7 +15,7 @@ def prepare(drawings: Tensor, options: Image) -> Tensor:
     """Square uint8 drawings `[N, 1, side, side]`, with ink as 255, to `[N, 1, size, size]`."""
     if is_ready(drawings, options):
         return drawings
-    return torch.cat([resample(chunk / 255, options) for chunk in drawings.split(256)])
+    return torch.cat([resample(chunk / 255, options) for chunk in drawings.split(32)])
 
 
 def is_ready(drawings: Tensor, options: Image) -> bool:
@@ -26,24 +26,36 @@ def is_ready(drawings: Tensor, options: Image) -> bool:
 def resample(ink: Tensor, options: Image) -> Tensor:
     size = options.size
     if options.centre:
-        # Sample at least as finely as the source and then average, so no thin stroke is missed.
-        fine = math.ceil(ink.shape[-1] / size)
-        shape = [ink.shape[0], 1, size * fine, size * fine]
-        grid = functional.affine_grid(_windows(ink, options.stretch), shape, align_corners=False)
-        ink = functional.avg_pool2d(functional.grid_sample(ink, grid, align_corners=False), fine)
+        weights = _weights(*_windows(ink, options.stretch), ink.shape[-1], size)
+        ink = weights[:, 1:] @ ink @ weights[:, :1].mT
     else:
         ink = functional.interpolate(ink, (size, size), mode="bilinear", antialias=True)
     return (ink * 255).round().clamp(0, 255).to(torch.uint8)
 
 
-def _windows(ink: Tensor, stretch: float) -> Tensor:
-    """The matrices `[N, 2, 3]` that frame each drawing by the mean and spread of its ink."""
+def _windows(ink: Tensor, stretch: float) -> tuple[Tensor, Tensor]:
+    """The middle and reach `[N, x or y, 1]` that frame each drawing by the moments of its ink."""
     side = ink.shape[-1]
-    position = (torch.arange(side) * 2 + 1) / side - 1
+    position = _centres(side)
     profiles = torch.cat([ink.sum(2), ink.sum(3)], 1)  # [N, x or y, side]
     profiles = profiles / profiles.sum(2, keepdim=True).clamp(min=1e-6)
     mean = (profiles * position).sum(2, keepdim=True)
     variance = (profiles * (position - mean) ** 2).sum(2)
     variance = variance.mean(1, keepdim=True).lerp(variance, stretch)
     reach = REACH * (2 * variance).sqrt().clamp(min=2 / side)
-    return torch.cat([reach[:, :, None] * torch.eye(2), mean], 2)
+    return mean, reach[:, :, None]
+
+
+def _weights(middle: Tensor, reach: Tensor, side: int, size: int) -> Tensor:
+    """How much each source pixel gives to each new one, along an axis: `[N, x or y, size, side]`.
+
+    It interpolates at least as finely as the source and averages, so no thin stroke is missed.
+    """
+    fine = math.ceil(side / size)
+    points = middle + reach * _centres(size * fine)
+    weights = (1 - (points[..., None] - _centres(side)).abs() * (side / 2)).clamp(min=0)
+    return weights.reshape(-1, 2, size, fine, side).mean(3)
+
+
+def _centres(pixels: int) -> Tensor:
+    return (torch.arange(pixels) * 2 + 1) / pixels - 1

@@ -1,0 +1,138 @@
+"""What the tests need from the machine. A test that lacks something skips, or in CI fails."""
+
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from hpo.cli import main
+
+DATA = os.environ.get("HPO_DATA")
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.load_profile("quick")
+
+
+def require(found, reason):
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return found
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """No test touches the user's cache, studies or database."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("HPO_DATA", "HPO_STORAGE", "HPO_RUNS", "HPO_DASHBOARD_PASSWORD", "PGPASSWORD"):
+            patch.delenv(name, raising=False)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def data():
+    needed = "omniglot/images_background* omniglot/images_evaluation* omniglot/all_runs* mnist/t10k*"
+    found = DATA and all(any(Path(DATA).glob(each)) for each in needed.split())
+    require(found, "HPO_DATA does not name a folder with omniglot/ and mnist/")
+    return Path(DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def photographs(data):
+    path = data / "photos" / "cifar100.zip"
+    require(path.exists(), "HPO_DATA has no photos/cifar100.zip")
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from benchmarks.service.postgres import find_programs, running_postgres
+
+    require(find_programs(), "PostgreSQL's server (pg_ctl) is not installed")
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def storage(request, tmp_path):
+    """The URL of an empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/studies.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = "chromium", "chromium-browser", "google-chrome"
+    program = require(next(filter(None, map(shutil.which, names)), None), "Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that can reach files and loopback, and nothing else."""
+    with browser.new_context(viewport={"width": 1400, "height": 1000}) as context:
+        context.route(
+            lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"),
+            lambda route: route.abort(),
+        )
+        yield context.new_page()
+
+
+@dataclass
+class Ended:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def hpo(capfd, monkeypatch, tmp_path):
+    """Runs the command line in this process and an empty folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["hpo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        ended = Ended(exit.value.code or 0, *capfd.readouterr())
+        assert ended.status == status, ended.err
+        return ended
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def omniglot_model(data, tmp_path_factory):
+    """The default config after a few seconds of training."""
+    from hpo.study_file import load_config
+    from oneshot.data.problem import load_problem
+    from oneshot.devices import find_device
+    from oneshot.model import best_model
+    from oneshot.training import Trainer
+
+    config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False})
+    trainer = Trainer(config, load_problem(config, data), find_device("cpu"))
+    list(trainer.results())
+    folder = tmp_path_factory.mktemp("omniglot") / "model"
+    best_model(trainer).save(folder)
+    return folder
