@@ -42,7 +42,9 @@ def one_thread():
 
 @pytest.fixture(scope="session")
 def data():
-    needed = "omniglot/images_background* omniglot/images_evaluation* omniglot/all_runs* mnist/t10k*"
+    needed = (
+        "omniglot/images_background* omniglot/images_evaluation* omniglot/all_runs* mnist/t10k*"
+    )
     found = DATA and all(any(Path(DATA).glob(each)) for each in needed.split())
     require(found, "HPO_DATA does not name a folder with omniglot/ and mnist/")
     return Path(DATA).resolve()

@@ -13,6 +13,7 @@ from hpo.search.trial import Trial
 from hpo.study import Study
 
 EDGE = 0.999
+CANDIDATES = 300  # the best of Optuna's usual 24 is little better than chance in 27 dimensions
 
 
 class TreeParzen:
@@ -44,7 +45,9 @@ class TreeParzen:
                     )
                 )
         seed = int(generator.integers(2**31))
-        sampler = optuna.samplers.TPESampler(n_startup_trials=0, constant_liar=False, seed=seed)
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=0, n_ei_candidates=CANDIDATES, constant_liar=False, seed=seed
+        )
         asking = optuna.create_trial(state=TrialState.RUNNING)
         proposal = sampler.sample_relative(self.mirror, asking, self.axes)
         return self._unsquash(np.array([proposal[key] for key in self.axes]))[None]

@@ -4,8 +4,10 @@ Optuna makes and owns the schema. Its own calls each commit alone, so a crash be
 leaves half a trial. Here a whole change is one transaction, and Optuna's calls can join it.
 """
 
+import importlib
 import threading
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -98,6 +100,8 @@ class Database:
 
     def prepare_optuna(self) -> None:
         """Do the slow first contact now, so that it does not happen while holding a lock."""
+        with warnings.catch_warnings(action="ignore"):
+            importlib.import_module("optuna_dashboard")  # which writes the study's note
         self._run(None, lambda _: self._optuna, begin=False)
 
     @cached_property

@@ -5,7 +5,6 @@ repeat. A change to a running trial first checks that the worker still owns it.
 """
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -168,8 +167,8 @@ class Ledger:
             set_attribute(connection, STUDY_USER, self.study_id, WINNER, winner)
         elif agenda.trials:
             return
-        with warnings.catch_warnings(action="ignore"):
-            import optuna_dashboard  # slow to import, and `status` has no use for it
+        import optuna_dashboard  # slow to import, and `status` has no use for it
+
         study = optuna.load_study(
             study_name=self.name, storage=self.database.optuna_storage(connection)
         )

@@ -19,7 +19,9 @@ def test_nearest_neighbour_gives_the_papers_figure(data):
 
 
 @pytest.mark.parametrize(("weight", "share"), [(0.0, 1), (torch.nan, 0)])
-def test_a_constant_network_scores_chance_and_a_nan_one_nothing(omniglot_model, data, weight, share):
+def test_a_constant_network_scores_chance_and_a_nan_one_nothing(
+    omniglot_model, data, weight, share
+):
     model = load_model(omniglot_model)
     model = replace(model, scorer=replace(model.scorer, poses=model.scorer.poses[:1]))
     model.scorer.network.layers["fc"].linear.weight.data.fill_(weight)

@@ -9,7 +9,9 @@ CLEAN = "path,label,group,split\na/0.png,café,g,train\nb/0.png,007,g,val\n"
 
 def read(tmp_path, contents):
     write_classes(tmp_path, "ab", 1)
-    (tmp_path / "list.csv").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    (tmp_path / "list.csv").write_bytes(
+        contents.encode() if isinstance(contents, str) else contents
+    )
     return [(e.name, e.label, e.part) for e in list_manifest(tmp_path / "list.csv").entries]
 
 

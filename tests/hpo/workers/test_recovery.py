@@ -1,0 +1,165 @@
+"""Real processes and real signals, with the trivial learner behind the seam."""
+
+import os
+import resource
+import signal
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from benchmarks.service.audit import violations
+from benchmarks.service.chaos import chaos
+from benchmarks.service.launcher import QUICK, Launch
+from benchmarks.service.trivial import Habits
+from hpo.search.trial import derive_seed
+from hpo.workers.runs import RunFolder
+from tests.studies import eventually, stored
+
+SLOW = Habits(epoch_seconds=0.25)
+NO_FINALISTS = {"search.finalists": 0}
+
+
+@pytest.fixture
+def launch(tmp_path):
+    return Launch(f"sqlite:///{tmp_path}/studies.db", tmp_path, 1, settings=NO_FINALISTS)
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def begin(launch, **changes):
+        started.append(replace(launch, **changes).start(tmp_path / "log"))
+        return started[-1]
+
+    yield begin
+    for process in started:
+        process.kill()
+
+
+def part_way(ledger):
+    """The worker of a trial that has passed its fourth epoch."""
+    eventually(lambda: any(t.state == "RUNNING" and t.epochs >= 4 for t in ledger.agenda().trials))
+    return psutil.Process(next(iter(ledger.workers())).pid)
+
+
+def is_gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize("sampler", ["gp", "tpe", "random"])
+def test_launchers_that_start_together_on_an_empty_database_count_exactly(
+    launch, start, storage, sampler
+):
+    changes = {"storage": storage, "trials": 30, "settings": {"search.sampler": sampler}}
+    launchers = [start(launch, **changes, habits=Habits(0.03)) for _ in range(3)]
+    assert [each.wait(180) for each in launchers] == [0, 0, 0]
+    ledger = stored(storage)
+    assert not list(violations(ledger, 30))
+    assert ledger.agenda().winner.confirmed
+    assert len({trial.worker for trial in ledger.agenda().trials}) > 1
+    folder = RunFolder(launch.runs, "trivial", ledger.definition).path
+    assert len(list(folder.glob("logs/trial-*.log"))) == len(ledger.agenda().trials)
+    assert len(list(folder.glob("checkpoints/*"))) <= 3 * 3  # each finalist's three runs
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_an_ended_launcher_leaves_no_orphan_and_the_same_command_resumes(
+    launch, start, number, status
+):
+    launcher, ledger = start(launch, habits=SLOW), stored(launch.storage)
+    worker = part_way(ledger)
+    launcher.send_signal(number)
+    assert launcher.wait(60) == status
+    eventually(lambda: is_gone(worker))
+    assert [trial.state for trial in ledger.agenda().trials] == ["WAITING"]
+    assert start(launch).wait(60) == 0
+    (trial,) = ledger.agenda().trials
+    assert (trial.state, trial.conditions["resumed_at"] >= 4) == ("COMPLETE", True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_lost_workers_trial_goes_on_from_its_checkpoint(launch, start, storage, number):
+    launcher, ledger = start(launch, storage=storage, workers=2, habits=SLOW), stored(storage)
+    part_way(ledger)
+    owner = ledger.agenda().trials[0].worker
+    pid = next(badge.pid for badge in ledger.workers() if badge.id == owner)
+    os.kill(pid, number)
+    eventually(lambda: len(ledger.agenda().trials) == 2)
+    if number == signal.SIGSTOP:
+        os.kill(pid, signal.SIGCONT)
+    assert launcher.wait(60) == 0
+    lost, retry = ledger.agenda().trials
+    assert (lost.state, retry.state, retry.attempt) == ("FAIL", "COMPLETE", 2)
+    assert retry.conditions["resumed_at"] >= 2
+    assert not list(violations(ledger, 1))
+
+
+def test_a_trial_that_always_kills_its_worker_is_given_up_with_the_reason(launch, start):
+    deadly = Habits(deadly_seed=derive_seed(0, "trial", 1))
+    assert start(launch, trials=3, habits=deadly).wait(120) == 0
+    ledger = stored(launch.storage)
+    attempts = [trial for trial in ledger.agenda().trials if trial.ordinal == 1]
+    assert [trial.stop for trial in attempts] == ["lost", "lost", "given up"]
+    assert "killed by SIGKILL" in attempts[-1].detail
+    assert not list(violations(ledger, 3))
+
+
+def test_when_every_trial_fails_the_launch_stops_early_with_the_cause(launch, start, tmp_path):
+    assert start(launch, trials=5000, habits=Habits(raises=True)).wait(120) == 1
+    assert "ValueError: the learner is broken" in (tmp_path / "log").read_text().splitlines()[-1]
+    assert len(stored(launch.storage).agenda().finished) < 100
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it needs Linux")
+def test_a_full_disk_stops_the_launch_and_corrupts_nothing(launch, start, tmp_path):
+    launcher = start(launch, trials=60, habits=Habits(0.02))
+    ledger = stored(launch.storage)
+    eventually(lambda: len(ledger.agenda().finished) > 2)
+    room = (tmp_path / "studies.db").stat().st_size + 20_000
+    resource.prlimit(next(iter(ledger.workers())).pid, resource.RLIMIT_FSIZE, (room, room))
+    assert launcher.wait(120) == 1
+    assert "disk" in (tmp_path / "log").read_text().splitlines()[-1]
+    assert start(launch, trials=60).wait(120) == 0
+    assert not list(violations(ledger, 60, log=(tmp_path / "log").read_text()))
+
+
+def test_workers_ride_out_an_outage_and_give_up_on_a_long_one(launch, start, postgres, tmp_path):
+    changes = {"storage": postgres.new_database(), "habits": SLOW}
+    launcher, ledger = start(launch, **changes), stored(changes["storage"])
+    part_way(ledger)
+    postgres.stop("immediate")
+    postgres.start()
+    assert launcher.wait(90) == 0
+    assert [trial.state for trial in ledger.agenda().trials] == ["COMPLETE"]
+
+    launcher = start(launch, **changes, trials=500, timing=replace(QUICK, outage=2))
+    eventually(ledger.workers)
+    postgres.stop()
+    try:
+        assert launcher.wait(90) == 1
+    finally:
+        postgres.start()
+    assert "has been out of reach for 2 s" in (tmp_path / "log").read_text().splitlines()[-1]
+
+
+def test_status_lists_the_workers_and_stop_sends_them_away(launch, start, hpo):
+    launcher, place = start(launch, trials=50, habits=SLOW), ("--storage", launch.storage)
+    worker = part_way(stored(launch.storage))
+    (listed,) = hpo("status", *place, "--json").json["workers"]
+    assert (listed["pid"], listed["device"], listed["trial"]) == (worker.pid, "cpu", 0)
+    assert "run `hpo stop` first" in hpo("delete", *place, "--yes", status=2).err
+    assert "no worker is left" in hpo("stop", *place).out
+    assert launcher.wait(60) == 0
+    assert hpo("status", *place, "--json").json["trials"]["running"] == 0
+
+
+def test_a_short_storm_on_sqlite():
+    assert chaos(None, faults=6, seed=1, trials=16) == []
+
+
+def test_a_short_storm_on_postgresql(postgres):
+    assert chaos(postgres, faults=9, seed=1, trials=24) == []
