@@ -65,3 +65,7 @@ def eventually(condition, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.1)
     return found
+
+
+def sets(*settings):
+    return [part for setting in settings for part in ("--set", setting)]

@@ -21,13 +21,21 @@ from benchmarks.search.problems import (
     read_recordings,
 )
 from hpo.cli import options
-from hpo.search.prior import Prior
+from hpo.search.prior import Points, Prior
 from hpo.space import Params
 from hpo.study import Study
 from oneshot.config import Config
 from oneshot.devices import find_device
 
-CYCLE = 7  # odd, so that both kinds of draw get every length
+CYCLE = 7  # prime, so that every kind of draw gets every length
+MOVED = 0.3  # the share of dimensions in which a neighbour of the default config differs from it
+
+
+def drawn(prior: Prior, kind: int, generator: np.random.Generator) -> Points:
+    """Where a sampler with no priors starts, where ours does, or where both end: among the good."""
+    anywhere, believed = generator.random(len(prior.centre)), prior.draw(1, generator)[0]
+    near = np.where(generator.random(len(believed)) < MOVED, believed, prior.centre)
+    return (anywhere, believed, near)[kind]
 
 
 def planned(study: Study, seed: int) -> tuple[Params, int]:
@@ -38,8 +46,7 @@ def planned(study: Study, seed: int) -> tuple[Params, int]:
     lengths = {0: full, 4: study.trial_epochs}
     prior, generator = Prior(study), np.random.default_rng(seed)
     while True:
-        # Half are where a sampler with no priors starts, and half where ours does.
-        point = generator.random(len(prior.centre)) if seed % 2 else prior.draw(1, generator)[0]
+        point = drawn(prior, seed % 3, generator)
         params = {
             key: float(f"{value:.4g}") if isinstance(value, float) else value
             for key, value in prior.params(point).items()

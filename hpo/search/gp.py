@@ -18,6 +18,9 @@ MAX_TRIALS = 300  # the best and the newest; this bounds a proposal's time
 CANDIDATES = 600
 CARRY_OVER = 0.85  # the correlation between a config's effects at budgets a factor of e apart
 NOISE = 0.15  # as a share of the variance between configs
+BYMEAN = False
+MOVE = 0.7
+BELIEF = 0.0
 EXPLORATION = 1.0  # standard deviations of optimism
 
 
@@ -46,17 +49,29 @@ class GaussianProcess:
         gram += 10.0 * (rung[:, None] == rung) + NOISE * np.eye(len(rung))
         inverse = np.linalg.inv(gram)
 
-        parents = points[np.minimum(generator.geometric(0.2, CANDIDATES), len(points)) - 1]
-        moved = generator.random(parents.shape) < generator.uniform(0.1, 0.7, (CANDIDATES, 1))
+        surprise = inverse @ (error - self._believed(points)[owner])
+
+        def ranking(options: Points, optimism: float) -> Points:
+            cross = self._kernel(options, points)[:, owner] * carried[-1, rung]
+            bound = self._believed(options) + cross @ surprise
+            if optimism:
+                variance = (self._features(options) ** 2).sum(1) + 0.5
+                bound -= optimism * np.sqrt((variance - (cross @ inverse * cross).sum(1)).clip(0))
+            ordered: Points = options[np.argsort(bound)]
+            return ordered
+
+        leaders = ranking(points, 0) if BYMEAN else points
+        parents = leaders[np.minimum(generator.geometric(0.2, CANDIDATES), len(points)) - 1]
+        moved = generator.random(parents.shape) < generator.uniform(0.05, MOVE, (CANDIDATES, 1))
         nearby = (parents + moved * self.prior.steps(CANDIDATES, generator)).clip(0, 1)
-        options = np.concatenate([nearby, self.prior.draw(CANDIDATES // 3, generator)])
-        cross = self._kernel(options, points)[:, owner] * carried[-1, rung]
-        weighted = cross @ inverse
-        features = self._features(options)
-        variance = (features**2).sum(1) + 0.5 - (weighted * cross).sum(1)
-        bound = weighted @ error - EXPLORATION * np.sqrt(variance.clip(0))
-        ordered: Points = options[np.argsort(bound)]
-        return ordered
+        fresh = self.prior.draw(CANDIDATES // 3, generator)
+        return ranking(np.concatenate([nearby, fresh]), EXPLORATION)
+
+    def _believed(self, points: Points) -> Points:
+        """The error before any trial: a bowl around the prior's centre."""
+        z = self.prior.standardise(points) * self.prior.informed
+        believed: Points = BELIEF * (np.sqrt(1 + z**2) - 1).mean(1)
+        return believed
 
     def _observations(self, trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, Points]:
         """Whose each observation is, its rung, and its log error in robust standard units."""

@@ -1,0 +1,12 @@
+# PyPI's torch brings its own CUDA libraries, so one image serves CPUs and GPUs.
+FROM python:3.12-slim
+
+COPY . /src
+RUN pip install --no-cache-dir /src \
+    && useradd --create-home hpo \
+    && install -d -o hpo /data /runs
+
+USER hpo
+WORKDIR /home/hpo
+ENV HPO_DATA=/data HPO_RUNS=/runs
+ENTRYPOINT ["hpo"]

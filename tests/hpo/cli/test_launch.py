@@ -1,0 +1,156 @@
+"""The main job, from the command line, with real trainings."""
+
+import io
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import numpy as np
+import PIL.Image
+import pytest
+
+import hpo as api
+import oneshot
+from oneshot.data.held_out import TEST
+from oneshot.model import load_model
+from tests.studies import finish, new_study, sets, stored
+
+SHORT = sets("search.epochs=4", "search.finalists=1", "batch.per_epoch=10")
+BLINK = sets("search.epochs=1", "search.finalists=0", "batch.per_epoch=2", "validation.drawers=2")
+LOCAL = "sqlite:///hpo-runs/studies.db"
+
+
+def results(name, storage=LOCAL):
+    agenda = stored(storage, name).agenda()
+    return [(t.params, t.seed, t.curve, t.stop) for t in (*agenda.trials, *agenda.reruns)]
+
+
+def test_launch_export_train_and_evaluate(hpo, tmp_path):
+    launched = hpo("launch", "demo", "--trials", 12, "--workers", 2, *SHORT)
+    status = hpo("status", "--json").json
+    assert status["trials"]["complete"] + status["trials"]["pruned"] == 12
+    assert status["trials"]["pruned"] and status["best"]["confirmed"]
+    sentence = launched.out.splitlines()[-1]
+    assert sentence.startswith(f"Winner: trial {status['best']['number']}")
+    assert sentence in hpo("status").out
+    assert sentence in hpo("export", "-o", "best.toml", "--model", "as-searched").err
+    assert "hpo export" in launched.err.partition("Next:")[2]
+
+    hpo("train", "best.toml", "-o", "model", "--threads", 1, *sets("training.epochs=8"))
+    for model in ("as-searched", "model"):
+        low, high = (wide := hpo("evaluate", model, "--json").json["wide"])["ci95"]
+        assert 0.15 < low < wide["accuracy"] < high  # chance is 0.05
+
+    for trial in stored(LOCAL, "demo").agenda().trials[1:4]:
+        text = hpo("export", "--trial", trial.number).out
+        (tmp_path / "trial.toml").write_text(text)
+        assert tomllib.loads(text)["origin"]["seed"] == trial.seed
+        flags = next(line for line in text.splitlines() if "--threads" in line).split()[1:]
+        hpo("train", "trial.toml", "-o", f"again-{trial.number}", *flags)
+        assert load_model(tmp_path / f"again-{trial.number}").record.validation_error == trial.error
+
+
+def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hpo):
+    hpo("launch", "demo", "--trials", 12, "--workers", 1, "--seed", 5, *SHORT)
+    settings = {"search.epochs": 4, "search.finalists": 1, "batch.per_epoch": 10}
+    same = {"workers": 1, "settings": settings}
+    winner = api.launch("demo", name="again", trials=12, seed=5, model="model", **same)
+    assert results("again") == results("demo")
+    assert winner == api.winner("again") and winner.confirmed
+    assert oneshot.load("model").embed(np.eye(30)).shape[0] == 1
+
+    best = stored(LOCAL, "demo").agenda().winner
+    other = "--name", "other", "--from", "demo", "--seed", 6, "--trials", 3, "--workers", 1
+    hpo("launch", "demo", *other, *BLINK)
+    assert best.params in [params for params, *_ in results("other")]
+    assert results("other")[0][1] != results("demo")[0][1]
+
+
+def test_a_study_is_unchanged_when_the_test_alphabets_are_noise(hpo, data, tmp_path):
+    source = data / "omniglot"
+    if not (source / "images_evaluation.zip").exists():
+        pytest.skip("it rewrites the zipped data")
+    (noisy := tmp_path / "noisy" / "omniglot").mkdir(parents=True)
+    (noisy / "images_background.zip").symlink_to(source / "images_background.zip")
+    noise, replaced = io.BytesIO(), 0
+    PIL.Image.fromarray(np.random.default_rng(0).random((105, 105)) < 0.5).save(noise, "PNG")
+    with (
+        zipfile.ZipFile(source / "images_evaluation.zip") as real,
+        zipfile.ZipFile(noisy / "images_evaluation.zip", "w") as fake,
+    ):
+        for name in real.namelist():
+            secret = name.endswith(".png") and name.split("/")[-3] in TEST
+            fake.writestr(name, noise.getvalue() if secret else real.read(name))
+            replaced += secret
+    assert replaced == 382 * 20
+    one_size = *BLINK, *sets("space.image.size=32")
+    for name, folder in (("real", data), ("noisy", noisy.parent)):
+        flags = "--name", name, "--data", folder, "--device", "cpu"
+        hpo("launch", "omniglot", "--trials", 3, "--workers", 1, *flags, *one_size)
+    assert results("real") == results("noisy")
+
+
+def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
+    hpo, data, postgres
+):
+    url = postgres.new_database()
+    short = sets(
+        *("search.epochs=6", "search.pruner=none", "search.finalists=0", "search.max_macs=1e9"),
+        *("training.patience=1", "validation.every=1", "validation.drawers=2"),
+        *("batch.per_epoch=1", "batch.classes=4"),
+    )
+    flags = "--device", "cpu", "--storage", url, "--data", data
+    hpo("launch", "omniglot-gpu", "--trials", 3, *flags, *short)
+    ledger = stored(url, "omniglot-gpu")
+    assert ledger.study.config.image.size == 105
+    assert [trial.state for trial in ledger.agenda().trials] == ["COMPLETE"] * 3
+    assert "patience" in [trial.stop for trial in ledger.agenda().trials]
+
+
+def test_the_papers_study_completes_trials_with_only_its_training_shortened(hpo, data):
+    short = sets("training.epochs=1", "batch.pair_set=8", "batch.pairs=8", "batch.copies=0")
+    hpo("launch", "paper", "--trials", 2, "--device", "cpu", "--data", data, *short)
+    ledger = stored(LOCAL, "paper")
+    assert (ledger.study.config.image.size, ledger.study.config.fc.width) == (105, 4096)
+    assert [trial.state for trial in ledger.agenda().trials] == ["COMPLETE"] * 2
+
+
+def test_a_timeout_closes_the_search_and_confirms_the_winner(hpo):
+    ended = hpo("launch", "demo", "--trials", 50_000, "--timeout", "30s", "--workers", 1, *SHORT)
+    assert "The time is up" in ended.err
+    status = hpo("status", "--json").json
+    assert status["best"]["confirmed"] and not status["done"]
+
+
+def test_a_worker_with_other_data_or_another_learner_is_refused(hpo, storage, monkeypatch):
+    new_study(storage)
+    assert "other data" in hpo("worker", "--storage", storage, status=2).err
+    monkeypatch.setattr("hpo.workers.loop.REVISION", 99)
+    assert "revision 99" in hpo("worker", "--storage", storage, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("launch demo --device cuda:63", "no device 'cuda:63'"),
+        ("launch demo --timeout soon", "not a length of time"),
+        ("launch nothing", "neither a file nor a built-in study"),
+        ("train demo -o . ", "already exists"),
+        ("evaluate .", "is not a model"),
+        ("status", "hpo launch"),
+    ],
+)
+def test_bad_usage_gets_one_sentence_and_writes_nothing(hpo, tmp_path, arguments, cause):
+    (line,) = hpo(*arguments.split(), status=2).err.splitlines()
+    assert cause in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_and_status_do_not_import_torch(tmp_path):
+    finish(new_study(url := f"sqlite:///{tmp_path}/studies.db"))
+    for arguments in (["--help"], ["launch", "--help"], ["status", "--storage", url]):
+        command = [sys.executable, "-X", "importtime", "-m", "hpo", *arguments]
+        log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        imported = {line.split("|")[-1].strip() for line in log.splitlines()}
+        assert "typer" in imported and "torch" not in imported

@@ -1,0 +1,64 @@
+"""From a folder of images to an answer."""
+
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import PIL.ImageOps
+import pytest
+
+import oneshot
+from tests.drawings import alphabet
+from tests.studies import sets
+
+SHORT = "--trials", 2, "--device", "cpu", *sets("search.finalists=0", "search.rungs=[1]")
+MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
+
+
+def test_light_on_dark_drawings_in_four_commands(hpo, data, tmp_path):
+    for name in ("Angelic", "Keble", "Oriya"):
+        for character, pictures in alphabet(data, name).items():
+            (folder := tmp_path / "signs" / f"{name} {character[-2:]} ✓").mkdir(parents=True)
+            for drawer, picture in enumerate(pictures[:8]):
+                PIL.ImageOps.invert(picture).resize((150, 150)).save(folder / f"{drawer}.JPG")
+    launched = hpo("launch", "--images", "signs", *SHORT, *sets("search.epochs=12"))
+    assert "Found 736 images of 92 classes" in launched.err and "as drawings" in launched.err
+    hpo("export", "--images", "signs", "--model", "model")
+    scores = hpo("evaluate", "model", "--images", "signs", "--json").json
+    assert scores["one_shot"]["ci95"][0] > scores["nearest_neighbour"]["ci95"][1]
+    query = (folder / "0.JPG").rename(tmp_path / "query.jpg")
+    (answer,) = hpo("classify", "model", "--support", "signs", query, "--top", 2, "--json").json
+    assert folder.name in [each["label"] for each in answer["candidates"]]
+    assert hpo("compare", "model", query, query, "--json").json["same"]
+
+
+def test_photographs_in_a_zip_train_in_colour(hpo, photographs):
+    launched = hpo("launch", "--images", photographs, *SHORT, *sets("search.epochs=12"))
+    assert "as photographs" in launched.err
+    hpo("export", "--images", photographs, "--model", "model")
+    scores = hpo("evaluate", "model", "--images", photographs, "--json").json
+    assert scores["one_shot"]["accuracy"] > scores["nearest_neighbour"]["accuracy"] + 0.03
+    with zipfile.ZipFile(photographs) as archive:
+        picture = PIL.Image.open(archive.open("cifar100/apple/apple_s_000022.png")).convert("RGB")
+    colour, grey = oneshot.load("model").embed([picture, picture.convert("L")])
+    assert not np.allclose(colour, grey, atol=0.1)
+
+
+def test_the_manuals_onnx_example_gives_the_models_scores_without_torch(
+    hpo, data, omniglot_model, tmp_path
+):
+    pictures = alphabet(data, "Tibetan")
+    files = {"query": ("character01", 0), "a": ("character01", 1), "b": ("character02", 1)}
+    for name, (character, drawer) in files.items():
+        pictures[character][drawer].save(tmp_path / f"{name}.png")
+    hpo("onnx", omniglot_model, "-o", "model.onnx")
+    blocks = re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    (example,) = [block for block in blocks if "onnxruntime" in block]
+    script = f"import sys; sys.modules['torch'] = None\n{example}"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
+    model = oneshot.load(omniglot_model)
+    expected = [model.compare("query.png", f"{name}.png").probability for name in "ab"]
+    assert [float(each) for each in printed.split()] == pytest.approx(expected, abs=1e-3)
