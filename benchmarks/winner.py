@@ -3,57 +3,73 @@
 python -m benchmarks.winner best.toml
 
 The seeds are ones that the search never saw. Validation decides; the tests are only reported.
+The models are kept in `--output`, so the same command again goes on where it stopped.
 """
 
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
 import typer
 
 from benchmarks.figures import percent, print_table
-from benchmarks.fleet import train_all
 from hpo.cli import options
 from hpo.study_file import load_config, parse_overrides
+from hpo.workers.placement import usable_cores
 from oneshot import evaluation
+from oneshot.config import Config
+from oneshot.config_file import config_text
 from oneshot.data import held_out
-from oneshot.devices import find_device
-from oneshot.model import best_model
+from oneshot.model import load_model
 
 FIRST_SEED = 1001  # a search's own seeds are hashes
-COLUMNS = ("Validation error", "lake_400", "wide", "mnist")
+COLUMNS = ("Validation error", "lake_400", "wide", "verification", "mnist")
+
+
+def trained(config: Config, output: Path, data: Path | None) -> Path:
+    """The folder of the model that `hpo train` makes of `config`, on one core."""
+    folder = output / config.digest("")
+    if not folder.exists():
+        file = folder.with_suffix(".toml")
+        file.write_text(config_text(config), encoding="utf-8")
+        flags = ["-o", str(folder), "--threads", "1", "--runs", str(output)]
+        flags += ["--data", str(data)] if data else []
+        subprocess.run([sys.executable, "-m", "hpo", "train", str(file), *flags], check=True)
+    return folder
+
+
+def scores(folder: Path, data: Path | None) -> tuple[float, ...]:
+    model = load_model(folder)
+    exam = evaluation.Exam(model.scorer, held_out.alphabets(model.config, data))
+    tests = evaluation.alphabet_tests(model, exam)
+    tests |= {"lake_400": evaluation.lake_400(model, data), "mnist": evaluation.mnist(model, data)}
+    row = model.record.validation_error, *(tests[name].accuracy for name in COLUMNS[1:])
+    print(f"{folder}: {np.round(row, 4)}, {model.record.cost:.3g} MACs × images", flush=True)
+    return row
 
 
 def main(
     winner: Path,
     study: str = "omniglot",
     seeds: int = 3,
+    output: Path = Path("hpo-runs/winner"),
     settings: options.Settings = None,
-    device: options.Device = None,
     data: options.Data = None,
 ) -> None:
-    torch.set_num_threads(1)
+    output.mkdir(parents=True, exist_ok=True)
     changes = parse_overrides(settings or [])
-    configs = {"winner": load_config(winner, changes), "default": load_config(study, changes)}
-    jobs = [
-        ((name, seed), config.replace({"training.seed": FIRST_SEED + seed}))
+    configs = [
+        load_config(source, changes | {"training.seed": FIRST_SEED + seed})
+        for source in (winner, study)
         for seed in range(seeds)
-        for name, config in configs.items()
     ]
-    scores = {name: np.zeros((seeds, len(COLUMNS))) for name in configs}
-    for (name, seed), trainer in train_all(jobs, data, find_device(device)):
-        model = best_model(trainer)
-        scores[name][seed] = (
-            model.record.validation_error,
-            evaluation.lake_400(model, data).accuracy,
-            evaluation.Exam(model.scorer, held_out.alphabets(model.config, data))
-            .one_shot()
-            .accuracy,
-            evaluation.mnist(model, data).accuracy,
-        )
-        print(f"{name}, seed {seed}: {scores[name][seed].round(4)}, cost {trainer.cost:.3g}")
-    scores["winner less default"] = scores["winner"] - scores["default"]
-    print_table(("%", *COLUMNS), [(name, *map(percent, each.T)) for name, each in scores.items()])
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        folders = list(pool.map(lambda config: trained(config, output, data), configs))
+    ours, default = np.array([scores(each, data) for each in folders]).reshape(2, seeds, -1)
+    rows = {"winner": ours, "default": default, "winner less default": ours - default}
+    print_table(("%", *COLUMNS), [(name, *map(percent, each.T)) for name, each in rows.items()])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,44 @@
+"""How busy a finished study kept its workers, and what became of their memory.
+
+python -m benchmarks.workers [--storage URL] [--name NAME]
+"""
+
+from collections import Counter
+
+import optuna
+import typer
+
+from benchmarks.figures import print_table
+from hpo.cli import options
+
+BLOCK = 20
+
+
+def main(
+    name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
+) -> None:
+    ledger = options.find_study(storage, runs, name)
+    agenda, stored = ledger.agenda(), ledger.database.optuna_storage(ledger.database.engine)
+    rows = [*agenda.trials, *agenda.reruns]
+    moments = [
+        moment
+        for study in optuna.get_all_study_names(stored)
+        if study in (ledger.name, f"{ledger.name}.finalists")
+        for trial in optuna.load_study(study_name=study, storage=stored).trials
+        for moment in (trial.datetime_start, trial.datetime_complete)
+        if moment
+    ]
+    seconds, workers = (max(moments) - min(moments)).total_seconds(), {t.worker for t in rows}
+    busy = sum(trial.seconds for trial in rows) / (seconds * len(workers))
+    print(f"{len(agenda.finished)} trials {dict(Counter(t.stop for t in agenda.finished))}")
+    print(f"{len(workers)} workers trained or validated for {busy:.1%} of {seconds / 60:.1f} min.")
+    memory = [int(trial.conditions["memory_mb"]) for trial in agenda.finished]
+    blocks = {start: sorted(memory[start : start + BLOCK]) for start in range(0, len(memory), BLOCK)}
+    print_table(
+        ("From trial", "A worker's memory: median, MB", "Most"),
+        [(start, block[len(block) // 2], block[-1]) for start, block in blocks.items()],
+    )
+
+
+if __name__ == "__main__":
+    typer.run(main)
