@@ -22,7 +22,7 @@ class Search(Section):
     sampler: Literal["gp", "tpe", "random"] = "gp"
     pruner: Literal["ladder", "median", "none"] = "ladder"
     epochs: int = Field(default=128, ge=1)
-    rungs: list[int] = Field(default=[1, 4, 16, 64])
+    rungs: list[int] = Field(default=[2, 8, 32])
     keep: float = Field(default=0.25, gt=0, le=1)
     max_macs: float | None = Field(default=None, gt=0)
     equal_cost: bool = False

@@ -16,16 +16,20 @@ from hpo.workers.learner import Learner
 REDUCTION = 4  # as in the ladder, and Optuna's default for successive halving
 
 
-def _halving(_: int) -> BasePruner:
-    return SuccessiveHalvingPruner(min_resource=1, reduction_factor=REDUCTION)
+def _halving(study: Study) -> BasePruner:
+    return SuccessiveHalvingPruner(min_resource=study.rungs[0], reduction_factor=REDUCTION)
 
 
-PEERS: dict[str, tuple[Callable[..., BaseSampler], Callable[[int], BasePruner]]] = {
+def _hyperband(study: Study) -> BasePruner:
+    return HyperbandPruner(study.rungs[0], study.trial_epochs, REDUCTION)
+
+
+PEERS: dict[str, tuple[Callable[..., BaseSampler], Callable[[Study], BasePruner]]] = {
     "random": (RandomSampler, lambda _: NopPruner()),
     "random + halving": (RandomSampler, _halving),
     "TPE": (TPESampler, lambda _: NopPruner()),
     "TPE + halving": (TPESampler, _halving),
-    "TPE + Hyperband": (TPESampler, lambda top: HyperbandPruner(1, top, REDUCTION)),
+    "TPE + Hyperband": (TPESampler, _hyperband),
 }
 
 
@@ -36,7 +40,7 @@ def peer_search(peer: str, study: Study, learner: Learner) -> Iterator[Outcome]:
     search = optuna.create_study(
         study_name=f"peer {seed}",  # Hyperband hashes it to choose brackets
         sampler=sampler(seed=seed),
-        pruner=pruner(study.trial_epochs),
+        pruner=pruner(study),
     )
     winner, lowest, cost, trials = study.default_params, float("inf"), 0.0, 0
     search.enqueue_trial(

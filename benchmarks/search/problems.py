@@ -26,6 +26,7 @@ PROBLEMS: dict[str, dict[str, Any]] = {
     "five-alphabets": _SMALL
     | {"data.alphabets": "small1", "training.epochs": 96, "search.epochs": 32},
 }
+SHORT_BUDGETS = 1, 4, 16  # in epochs; most recordings end at the last
 
 
 @dataclass(frozen=True)

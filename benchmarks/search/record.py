@@ -14,6 +14,7 @@ import typer
 
 from benchmarks.fleet import train_all
 from benchmarks.search.problems import (
+    SHORT_BUDGETS,
     Recording,
     append_recording,
     curves_file,
@@ -52,7 +53,7 @@ def planned(study: Study, seed: int) -> tuple[Params, int]:
             for key, value in prior.params(point).items()
         }
         if study.admits(params):
-            return params, lengths.get(seed % CYCLE, study.rungs[-1])
+            return params, lengths.get(seed % CYCLE, SHORT_BUDGETS[-1])
 
 
 def main(

@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from benchmarks.search.problems import Recording
+from benchmarks.search.problems import SHORT_BUDGETS, Recording
 from hpo.study import Study
 from oneshot.config import LAYERS, Config
 from oneshot.shapes import cost_per_epoch, images_per_step, macs_per_image
@@ -57,7 +57,7 @@ class Surrogate:
 
     def __init__(self, study: Study, recordings: Sequence[Recording]) -> None:
         self.study, self.unit = study, cost_per_epoch(study.config)
-        self.budgets = [*study.rungs, study.trial_epochs, study.config.training.epochs]
+        self.budgets = [*SHORT_BUDGETS, study.trial_epochs, study.config.training.epochs]
         configs = [study.retraining(each.params, 0) for each in recordings]
         raw = np.array([features(config) for config in configs])
         self.centre, self.spread = raw.mean(0), raw.std(0) + 1e-9

@@ -16,11 +16,10 @@ from hpo.study import Study
 
 MAX_TRIALS = 300  # the best and the newest; this bounds a proposal's time
 CANDIDATES = 600
-CARRY_OVER = 0.85  # the correlation between a config's effects at budgets a factor of e apart
+CARRY_OVER = 0.92  # the correlation between a config's effects at budgets a factor of e apart
 NOISE = 0.15  # as a share of the variance between configs
-BYMEAN = False
-MOVE = 0.7
-BELIEF = 0.0
+MOVED = 0.05, 0.7  # the least and greatest share of a parent's dimensions that a candidate changes
+BELIEF = 3.0  # the prior's depth, in standard deviations between configs; trials can outweigh it
 EXPLORATION = 1.0  # standard deviations of optimism
 
 
@@ -60,9 +59,9 @@ class GaussianProcess:
             ordered: Points = options[np.argsort(bound)]
             return ordered
 
-        leaders = ranking(points, 0) if BYMEAN else points
+        leaders = ranking(points, optimism=0)  # by prediction, which discounts a lucky trial
         parents = leaders[np.minimum(generator.geometric(0.2, CANDIDATES), len(points)) - 1]
-        moved = generator.random(parents.shape) < generator.uniform(0.05, MOVE, (CANDIDATES, 1))
+        moved = generator.random(parents.shape) < generator.uniform(*MOVED, (CANDIDATES, 1))
         nearby = (parents + moved * self.prior.steps(CANDIDATES, generator)).clip(0, 1)
         fresh = self.prior.draw(CANDIDATES // 3, generator)
         return ranking(np.concatenate([nearby, fresh]), EXPLORATION)
