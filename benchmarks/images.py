@@ -75,7 +75,9 @@ def main(
             rows[f"Load {count:,} images"] = measured(["-c", LOAD, str(folder)], root)
     *_, small, large = rows.values()
     rows["The larger over the smaller"] = large[0] / small[0], large[1] / small[1]
-    print_table(("", "Seconds", "Peak MB"), [(k, f"{s:.1f}", f"{m:.1f}") for k, (s, m) in rows.items()])
+    print_table(
+        ("", "Seconds", "Peak MB"), [(k, f"{s:.1f}", f"{m:.1f}") for k, (s, m) in rows.items()]
+    )
 
 
 if __name__ == "__main__":

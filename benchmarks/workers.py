@@ -33,7 +33,9 @@ def main(
     print(f"{len(agenda.finished)} trials {dict(Counter(t.stop for t in agenda.finished))}")
     print(f"{len(workers)} workers trained or validated for {busy:.1%} of {seconds / 60:.1f} min.")
     memory = [int(trial.conditions["memory_mb"]) for trial in agenda.finished]
-    blocks = {start: sorted(memory[start : start + BLOCK]) for start in range(0, len(memory), BLOCK)}
+    blocks = {
+        start: sorted(memory[start : start + BLOCK]) for start in range(0, len(memory), BLOCK)
+    }
     print_table(
         ("From trial", "A worker's memory: median, MB", "Most"),
         [(start, block[len(block) // 2], block[-1]) for start, block in blocks.items()],

@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 from optuna.trial import TrialState
 
 from hpo.search.ladder import standing
-from hpo.search.prior import Points, Prior
+from hpo.search.prior import TREND, Points, Prior
 from hpo.search.trial import Trial
 from hpo.study import Study
 
@@ -20,14 +20,16 @@ class TreeParzen:
     """Keeps an in-memory Optuna study in which every finished trial is a complete one.
 
     Its value there is its standing, so TPE learns from pruned and diverged trials. Each informed
-    axis is squashed so that the prior is uniform on it, which is what TPE assumes.
+    axis is squashed so that the prior is uniform on it, which is what TPE assumes. The trend that a
+    family's layers share has an axis of its own, or TPE would have to move them one by one.
     """
 
     def __init__(self, study: Study, prior: Prior) -> None:
         self.study, self.prior = study, prior
-        self.axes: dict[str, BaseDistribution] = {
-            key: FloatDistribution(-1, 1) for key in study.space.dimensions
-        }
+        self.families = prior.families[prior.families @ prior.informed > 1] * prior.informed
+        self.own = np.where(self.families.any(0), (1 - TREND) ** 0.5, 1)
+        names = [*study.space.dimensions, *(f"trend {n}" for n in range(len(self.families)))]
+        self.axes: dict[str, BaseDistribution] = {name: FloatDistribution(-1, 1) for name in names}
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.mirror = optuna.create_study()
         self.known: set[int] = set()
@@ -54,9 +56,16 @@ class TreeParzen:
 
     def _squash(self, point: Points) -> Points:
         z = self.prior.standardise(point)
-        return np.where(self.prior.informed, z / np.sqrt(2 + z**2), 2 * point - 1).clip(-1, 1)
+        trends = self.families @ z / self.families.sum(1)
+        z = np.concatenate([(z - trends @ self.families) / self.own, trends])
+        squashed: Points = z / np.sqrt(2 + z**2)
+        squashed[: len(point)] = np.where(
+            self.prior.informed, squashed[: len(point)], 2 * point - 1
+        )
+        return squashed.clip(-1, 1)
 
     def _unsquash(self, squashed: Points) -> Points:
         inside = squashed.clip(-EDGE, EDGE)
-        believed = self.prior.centre + self.prior.spread * inside * np.sqrt(2 / (1 - inside**2))
-        return np.where(self.prior.informed, believed, (squashed + 1) / 2).clip(0, 1)
+        own, trends = np.split(inside * np.sqrt(2 / (1 - inside**2)), [len(self.own)])
+        believed = self.prior.centre + self.prior.spread * (own * self.own + trends @ self.families)
+        return np.where(self.prior.informed, believed, (squashed[: len(own)] + 1) / 2).clip(0, 1)

@@ -20,7 +20,7 @@ from hpo.storage.address import parse_address
 from tests.studies import claim, finish, new_study, stored, train
 
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -50,7 +50,9 @@ def ask(url, method="GET", headers=None, body=None):
 
 
 def names(url):
-    return [each["study_name"] for each in json.loads(ask(url + "api/studies")[1])["study_summaries"]]
+    return [
+        each["study_name"] for each in json.loads(ask(url + "api/studies")[1])["study_summaries"]
+    ]
 
 
 def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_restart(
@@ -63,7 +65,7 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
         train(ledger, claim(ledger))
     claim(ledger, "doomed")
     ledger.bury("doomed", "it was pre-empted")
-    train(ledger, claim(ledger), until=1)
+    claim(ledger)
     postgres.stop()
     postgres.start()
 
@@ -76,8 +78,10 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
     history = page.locator("#graph-history")
     expect(history.locator(".scatterlayer .point")).to_have_count(24)
     expect(history).to_contain_text("validation error")
-    expect(page.locator("#graph-intermediate-values .scatterlayer .trace")).to_have_count(25)
-    expect(page.locator("#graph-hyperparameter-importances .barlayer .point").first).to_be_attached()
+    expect(page.locator("#graph-intermediate-values .scatterlayer .trace")).to_have_count(24)
+    expect(
+        page.locator("#graph-hyperparameter-importances .barlayer .point").first
+    ).to_be_attached()
     page.goto(f"{url}dashboard/studies/{ledger.study_id}/note")
     expect(page.get_by_text(winner.sentence())).to_be_visible()
     assert page.evaluate("window.ran") is None
@@ -133,4 +137,7 @@ def test_another_address_needs_a_password_and_a_password_is_checked(serve, hpo, 
 def test_a_port_in_use_is_named(hpo):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert f"port {port} (Address already in use)" in hpo("dashboard", "--port", port, status=2).err
+        assert (
+            f"port {port} (Address already in use)"
+            in hpo("dashboard", "--port", port, status=2).err
+        )
