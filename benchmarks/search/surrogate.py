@@ -90,7 +90,8 @@ class Surrogate:
     def seed_noise(self, compute: Array) -> Array:
         """The standard deviation of the log error between seeds: a line through the measured."""
         line = np.polyfit(*self.noise, deg=1)
-        return np.maximum(np.polyval(line, np.log(compute)), self.noise[1].min())
+        noise: Array = np.maximum(np.polyval(line, np.log(compute)), self.noise[1].min())
+        return noise
 
     def chance_of_diverging(self, config: Config) -> float:
         if self.danger is None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.search.surrogate import Array
 from hpo.search.trial import derive_seed
@@ -30,7 +31,7 @@ def compute_ratio(ours: Record, peer: Record, trials: int) -> tuple[float, float
     Also its 95% bootstrap interval over seeds. Infinity means that it was not reached.
     """
 
-    def ratio(mine: Array, theirs: Array) -> float:
+    def ratio(mine: NDArray[np.int64], theirs: NDArray[np.int64]) -> float:
         spent, goal = (each[theirs].mean() for each in peer.at(trials))
         behind = np.flatnonzero(ours.error[mine].mean(0) > goal)
         first = behind[-1] + 1 if len(behind) else 0
@@ -40,4 +41,4 @@ def compute_ratio(ours: Record, peer: Record, trials: int) -> tuple[float, float
     draws = np.random.default_rng(derive_seed("ratio")).integers(seeds, size=(RESAMPLES, 2, seeds))
     low, high = np.quantile([ratio(*draw) for draw in draws], [0.025, 0.975], method="nearest")
     every = np.arange(seeds)
-    return ratio(every, every), float(low), float(high)  # type: ignore[arg-type]
+    return ratio(every, every), float(low), float(high)

@@ -90,9 +90,11 @@ class Storm:
         return found + ([f"a process crashed:\n{log}"] if "Traceback" in log else [])
 
     def close(self) -> None:
-        for process in (*self.launchers, *self._alive()):
+        for launcher in self.launchers:
+            launcher.kill()
+        for worker in self._alive():
             with suppress(psutil.NoSuchProcess):
-                process.kill()
+                worker.kill()
         self.database.close()
 
     def _alive(self) -> list[psutil.Process]:

@@ -77,7 +77,7 @@ def create_study(database: Database, name: str, definition: Definition) -> Ledge
         if existing is not None and get_attribute(connection, STUDY_SYSTEM, existing, DEFINITION):
             return
         _refuse_taken(connection, database, name)
-        for each in (name, name + FINALISTS):
+        for each in (name + FINALISTS, name):  # the dashboard lists the newest first
             storage = database.optuna_storage(connection)
             study = optuna.create_study(storage=storage, study_name=each, direction="minimize")
             with warnings.catch_warnings(action="ignore"):  # "experimental" since Optuna 3.2
@@ -93,7 +93,7 @@ def create_study(database: Database, name: str, definition: Definition) -> Ledge
 
 def copy_study(ledger: Ledger, target: Database) -> None:
     """Copy a study and its finalists whole, or not at all. Running trials arrive as waiting."""
-    names = ledger.name, ledger.name + FINALISTS
+    names = ledger.name + FINALISTS, ledger.name
     between = optuna.storages.InMemoryStorage()
 
     def take(connection: sql.Connection) -> None:

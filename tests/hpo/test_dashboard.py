@@ -75,13 +75,11 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
     page.get_by_text(HOSTILE).first.click()
     winner = ledger.agenda().winner
     expect(page.get_by_text(f"Best Trial (number={winner.number})")).to_be_visible()
-    history = page.locator("#graph-history")
-    expect(history.locator(".scatterlayer .point")).to_have_count(24)
-    expect(history).to_contain_text("validation error")
-    expect(page.locator("#graph-intermediate-values .scatterlayer .trace")).to_have_count(24)
-    expect(
-        page.locator("#graph-hyperparameter-importances .barlayer .point").first
-    ).to_be_attached()
+    expect(page.locator("#plot-history")).to_contain_text("validation error")
+    expect(page.locator("#plot-history .point")).to_have_count(24)
+    points = sum(len(trial.curve) for trial in ledger.agenda().trials)
+    expect(page.locator("#graph-intermediate-values .point")).to_have_count(points)
+    expect(page.locator("#graph-hyperparameter-importances .point")).to_have_count(27)
     page.goto(f"{url}dashboard/studies/{ledger.study_id}/note")
     expect(page.get_by_text(winner.sentence())).to_be_visible()
     assert page.evaluate("window.ran") is None
