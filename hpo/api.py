@@ -13,6 +13,7 @@ from hpo.storage.catalogue import open_study
 from hpo.storage.database import Database
 from hpo.storage.ledger import Ledger
 from hpo.study_file import load_study
+from oneshot.files import refuse_occupied
 
 PathLike = str | os.PathLike[str]
 
@@ -47,6 +48,8 @@ def launch(
     model: PathLike | None = None,
 ) -> Winner:
     """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
+    if model:
+        refuse_occupied(Path(model), "model")
     own = Path(images) if images else None
     source = Path(study or ("images" if own else launching.default_study(devices)[0]))
     flags = {"search.trials": trials, "search.seed": seed}

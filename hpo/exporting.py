@@ -74,18 +74,19 @@ def export_model(
     place = RunFolder(runs, ledger.name, ledger.definition)
     rows = [each for each in (trial, *agenda.reruns) if each.ordinal == trial.ordinal]
     kept = [row for row in rows if row.state == "COMPLETE" and place.checkpoint(row).exists()]
-    if not kept:
-        raise InputError(
-            f"{place.path} has no weights for trial {trial.number}, as only finalists that trained "
-            "in full keep them: give the --runs of its worker, or export the config and train it."
-        )
-    best = min(kept, key=lambda row: row.error or 0.0)
-    config = ledger.study.trial_config(best.params, best.seed)
-    problem = load_problem(config, data)
-    check_same_problem(ledger.name, ledger.definition, problem.fingerprint)
-    trainer = Trainer(config.replace({"training.precision": "auto"}), problem, find_device())
-    resume(trainer, place.checkpoint(best))
-    best_model(trainer).save(folder)
+    for row in sorted(kept, key=lambda row: row.error or 0.0):
+        config = ledger.study.trial_config(row.params, row.seed)
+        problem = load_problem(config, data)
+        check_same_problem(ledger.name, ledger.definition, problem.fingerprint)
+        trainer = Trainer(config.replace({"training.precision": "auto"}), problem, find_device())
+        resume(trainer, place.checkpoint(row))
+        if trainer.finished:  # it is not, if the last save failed or was on another machine
+            best_model(trainer).save(folder)
+            return
+    raise InputError(
+        f"{place.path} has no weights for trial {trial.number}, as only finalists that trained "
+        "in full keep them: give the --runs of its worker, or export the config and train it."
+    )
 
 
 def export_csv(ledger: Ledger, agenda: Agenda, path: Path) -> None:

@@ -40,7 +40,7 @@ class Crew:
     def fingerprint(self, study: Study) -> str:
         """Also fetches and decodes the data, once, before any worker needs it."""
         seat = self.seats[0] if self.start is LocalHand else Seat("cpu", 1)
-        return self.hire(seat, self.data).fingerprint(study.config)
+        return self.hire(seat, self.data).fingerprint(study.most_demanding)
 
 
 def local_crew(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from hpo.space import Params, Space, Value
+from hpo.space import Choice, Params, Space, Value
 from oneshot.config import Config
 from oneshot.shapes import UnbuildableError, cost_per_epoch, macs_per_image
 from oneshot.tables import Section, flatten
@@ -49,6 +49,14 @@ class Study(Section):
     def default_params(self) -> Params:
         values = self.config.flat()
         return {key: values[key] for key in self.space.dimensions}
+
+    @property
+    def most_demanding(self) -> Config:
+        """The default config with the most classes that a trial may want in a batch."""
+        if (span := self.space.dimensions.get("batch.classes")) is None:
+            return self.config
+        most = max(map(int, span.choices)) if isinstance(span, Choice) else span.high
+        return self.config.replace({"batch.classes": most})
 
     def retraining(self, params: Mapping[str, Value], seed: int) -> Config:
         """The config that `params` stand for, at full length."""

@@ -15,6 +15,7 @@ from oneshot.shapes import UnbuildableError, macs_per_image
 from oneshot.tables import checked, flatten, nest, read_table
 
 FORMAT = 1
+STEER_SIZING = "image.kind", "data.split_seed"  # other defaults for a set of images follow these
 
 
 def built_in_studies() -> dict[str, str]:
@@ -48,8 +49,8 @@ def load_study(
     source: str | Path, overrides: Mapping[str, Any] | None = None, images: Path | None = None
 ) -> Study:
     """A built-in study by name, or a study file by path, to run on `images` if they are given."""
-    values = flatten(_table(source))
-    for key, value in flatten(overrides or {}).items():
+    values, overrides = flatten(_table(source)), flatten(overrides or {})
+    for key, value in overrides.items():
         values.pop(key, None)  # to the end, where it also outranks a pattern in [space]
         values[key] = value
     search = checked(Search, nest(_take(values, "search.")), "search.")
@@ -58,6 +59,13 @@ def load_study(
     space, fixed = read_space(ranges, config)
     defaults = config.replace(fixed).flat()
     inside = {key: each.nearest(defaults[key]) for key, each in space.dimensions.items()}
+    # A default moves to fit a range. One that was asked for by name must not do so unseen.
+    asked = overrides if any(key.startswith("space.") for key in overrides) else values
+    if key := next((k for k in inside if k in asked and inside[k] != defaults[k]), None):
+        raise InputError(
+            f"{key} is {defaults[key]!r}, which is not a value that the study searches: change its "
+            f"range in [space], or fix it with space.{key} in place of {key}."
+        )
     config = Config.of(defaults | space.changes(inside, Config.of(defaults)))
     study = Study(config=config, search=search, space=space)
     if search.equal_cost and (config.batch.kind != "classes" or _varies_epochs(study)):
@@ -74,11 +82,14 @@ def load_config(
     source: str | Path, overrides: Mapping[str, Any] | None = None, images: Path | None = None
 ) -> Config:
     """An exported config, or the default config of a study."""
-    is_study = str(source) in built_in_studies() or "space" in _table(source)
-    table = load_study(source).config.model_dump() if is_study and not images else _table(source)
-    values = flatten({key: each for key, each in table.items() if key not in ("search", "space")})
-    values |= flatten(overrides or {})
-    config = _on_images(values, images) if images else Config.of(values)
+    table, overrides = _table(source), flatten(overrides or {})
+    if "space" in table:
+        steering = {key: overrides[key] for key in STEER_SIZING if images and key in overrides}
+        config = load_study(source, steering, images).config.replace(overrides)
+    else:
+        table.pop("search", None)
+        values = flatten(table) | overrides
+        config = _on_images(values, images) if images else Config.of(values)
     macs_per_image(config)  # refuses a network that cannot be built
     return config
 

@@ -144,7 +144,7 @@ def supervise(ledger: "Ledger", crew: "Crew", timeout: float | None, where: str)
         say(f"{cause}; `hpo launch` resumes the study.")
     if agenda.winner:
         print(agenda.winner.sentence())
-        flags = options.data_flags(ledger.study.config.data.source, None, crew.data)
+        flags = options.data_flags(ledger.study.config.data.source, crew.data, crew.data)
         next_step(
             f"hpo export{where} -o best.toml",
             f"hpo export{where}{flags} --model model",

@@ -81,10 +81,12 @@ def delete(
     if any(silence < Timing().grace for silence in ledger.workers().values()):
         raise InputError(f"Study {ledger.name!r} still has workers: run `hpo stop` first.")
     trials = count(len(ledger.agenda().finished), "finished trial")
-    if not yes and not confirm(f"Delete {ledger.name!r} and its {trials}?", err=True):
+    folder = RunFolder(runs, ledger.name, ledger.definition)
+    files = f"its logs and weights in {folder.path}, which any copy of the study shares"
+    if not yes and not confirm(f"Delete {ledger.name!r}, its {trials}, and {files}?", err=True):
         say("Nothing was deleted.")
         sys.exit(1)
     delete_study(ledger.database, ledger.name, ledger.definition.uid)
-    RunFolder(runs, ledger.name, ledger.definition).delete()
+    folder.delete()
     print(f"Deleted {ledger.name}.")
     next_step(f"hpo status --all{options.place_flags(ledger.database, storage, runs, None)}")

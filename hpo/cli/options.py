@@ -98,12 +98,3 @@ def data_flags(source: str, data: Path | None, images: Path | None) -> str:
     if source == "images":
         return _path_flag("--images", images or Path("PATH"))
     return _path_flag("--data", data, "HPO_DATA")
-
-
-def refuse_occupied(folder: Path, flag: str) -> None:
-    """Before the work, not after it: a model is never written over anything."""
-    if folder.exists() and not (folder.is_dir() and folder.name and not any(folder.iterdir())):
-        raise InputError(f"{folder} already exists: give {flag} a new folder, or delete that one.")
-    parent = next(each for each in folder.absolute().parents if each.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"Cannot write in {parent}: give {flag} another folder.")

@@ -37,6 +37,8 @@ def showing() -> Iterator[Callable[[Progress], None]]:
                 say(_outcome(trial))
         seen = set(ended)
         done = len(agenda.finished)
+        if epochs := [str(trial.epochs) for trial in rows if trial.state == "RUNNING"]:
+            summary += f"; at epoch {', '.join(epochs[:4])}"
         bar.update(task, total=agenda.target, completed=done, description=summary, refresh=True)
 
     with bar:

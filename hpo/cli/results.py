@@ -129,7 +129,7 @@ def export(
     """Write the winner's config or weights, or every trial."""
     from hpo import exporting
     from hpo.launching import data_path
-    from oneshot.files import atomic
+    from oneshot.files import atomic, refuse_occupied
 
     ledger = options.find_study(storage, runs, name)
     agenda = ledger.agenda()
@@ -142,7 +142,7 @@ def export(
         if trial is None and agenda.winner:
             say(agenda.winner.sentence())
         if model:
-            options.refuse_occupied(model, "--model")
+            refuse_occupied(model, "--model")
             path = data_path(ledger.study.config, data, images)
             exporting.export_model(ledger, agenda, chosen, runs, path, model)
             say(f"Wrote {model}.")

@@ -11,6 +11,7 @@ from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import count, describe_images, duration, next_step, say
 from hpo.errors import StudyError
+from oneshot.files import refuse_occupied
 
 if TYPE_CHECKING:
     from hpo.retraining import Retraining
@@ -32,7 +33,7 @@ def train(
 
     overrides = parse_overrides(settings or []) | ({} if seed is None else {"training.seed": seed})
     chosen = load_config(config, overrides, images)
-    options.refuse_occupied(output, "-o")
+    refuse_occupied(output, "-o")
 
     import torch
 

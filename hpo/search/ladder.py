@@ -13,7 +13,7 @@ def share_kept(study: Study) -> float:
 
 def advance(study: Study, trial: Trial, result: Result, others: Iterable[Trial]) -> Trial:
     """`trial` after one more validation: still running, pruned or complete."""
-    if result.epoch <= trial.epochs and result.stop != "diverged":
+    if result.epoch <= trial.epochs and result.stop is None:
         return trial  # a retry is going over ground that an earlier attempt reported
     curve = tuple(point for point in trial.curve if point[0] < result.epoch)
     trial = trial.but(curve=(*curve, (result.epoch, result.error)), cost=float(result.cost))

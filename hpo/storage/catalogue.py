@@ -94,12 +94,13 @@ def create_study(database: Database, name: str, definition: Definition) -> Ledge
 def copy_study(ledger: Ledger, target: Database) -> None:
     """Copy a study and its finalists whole, or not at all. Running trials arrive as waiting."""
     names = ledger.name + FINALISTS, ledger.name
-    between = optuna.storages.InMemoryStorage()
 
-    def take(connection: sql.Connection) -> None:
-        for name in set(names) - set(optuna.get_all_study_names(between)):
+    def take(connection: sql.Connection) -> optuna.storages.BaseStorage:
+        between = optuna.storages.InMemoryStorage()
+        for name in names:
             source = ledger.database.optuna_storage(connection)
             optuna.copy_study(from_study_name=name, from_storage=source, to_storage=between)
+        return between
 
     def give(connection: sql.Connection) -> None:
         _refuse_taken(connection, target, ledger.name)
@@ -110,7 +111,7 @@ def copy_study(ledger: Ledger, target: Database) -> None:
     target.create_schema()
     target.prepare_optuna()
     ledger.database.prepare_optuna()
-    ledger.database.write(ledger.name, take)  # the lock makes it one moment's state
+    between = ledger.database.write(ledger.name, take)  # the lock makes it one moment's state
     target.write(ledger.name, give)
     copied = read_ledger(target, ledger.name)
     agenda = copied.agenda()

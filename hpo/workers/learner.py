@@ -34,7 +34,7 @@ class Run(Protocol):
 
 class Learner(Protocol):
     def fingerprint(self, config: Config) -> str:
-        """Load the data and say which data it is."""
+        """Load the data, refuse a config that it cannot serve, and say which data it is."""
 
     def start(self, config: Config, checkpoint: Path) -> Run:
         """Begin a training, or take it up from `checkpoint` if that exists."""

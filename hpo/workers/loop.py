@@ -150,7 +150,7 @@ class Worker:
                 conditions=run.conditions | {"memory_mb": psutil.Process().memory_info().rss >> 20},
             )
             self.folder.log(trial, f"epoch {result.epoch}: validation error {result.error:.2%}")
-            if result.stop in ("budget", "patience"):
+            if result.stop in ("budget", "patience") and self._holds(self.ledger.agenda()):
                 self._save(trial, run)  # these may be the winner's weights
             reported = self.ledger.report(trial, result)
             if reported is None or not reported.open:
@@ -162,9 +162,15 @@ class Worker:
                 self._save(trial, run)
                 next_save = began + (time.monotonic() - began) / CHECKPOINT_SHARE
             since = time.monotonic()
-        self._save(trial, run)
+        if self._holds(self.ledger.agenda()):
+            self._save(trial, run)
         self.folder.log(trial, "handed back")
         self.ledger.hand_back(self.post.id, leaving=False)
+
+    def _holds(self, agenda: Agenda) -> bool:
+        """A worker that was given up must leave alone the checkpoint that its successor shares."""
+        rows = [*agenda.trials, *agenda.reruns]
+        return any(row.state == "RUNNING" and row.worker == self.post.id for row in rows)
 
     def _save(self, trial: Trial, run: Run) -> None:
         try:
@@ -183,8 +189,7 @@ class Worker:
                 self.leave.set()
                 return
             if trial is not None and trial is self.current:
-                rows = agenda.trials if trial.rerun is None else agenda.reruns
-                mine = any(row.state == "RUNNING" and row.worker == self.post.id for row in rows)
-                if not mine or (agenda.closed and trial.rerun is None):
+                cut_off = agenda.closed and trial.rerun is None
+                if cut_off or not self._holds(agenda):
                     self.drop.set()
             self.ended.wait(timing.beat)

@@ -100,7 +100,8 @@ class Supervisor:
                 return "timeout"
             # The finalists get the time that they need, with a margin, but at most half of it.
             reserve = min(1.25 * finals + 2 * self.orders.timing.beat, (timeout or 0) / 2)
-            if finals and left <= reserve and not agenda.search_over:
+            has_yardstick = any(trial.ordinal == 0 for trial in agenda.finished)
+            if finals and left <= reserve and has_yardstick and not agenda.search_over:
                 self.ledger.steer(lambda control, _: control.model_copy(update={"closed": True}))
             self._replace_leavers()
             self.interrupt.wait(POLL_SECONDS)

@@ -8,6 +8,7 @@ import torch
 
 from hpo.workers.learner import Seat, TooLargeError
 from oneshot.allocator import keep_freed_memory, return_freed_memory
+from oneshot.batches import check_batch
 from oneshot.checkpoint import resume, save_checkpoint
 from oneshot.config import Config, Data, Image
 from oneshot.data.problem import Problem, load_problem
@@ -27,7 +28,9 @@ class TorchLearner:
 
     def fingerprint(self, config: Config) -> str:
         self.device.precision(config.training.precision)  # refuses what the device lacks
-        return self._problem(config).fingerprint
+        problem = self._problem(config)
+        check_batch(config, problem.train)
+        return problem.fingerprint
 
     def start(self, config: Config, checkpoint: Path) -> "TorchRun":
         torch.set_num_threads(self.seat.threads)

@@ -45,17 +45,21 @@ def planner(config: Config, pool: Pool) -> Callable[[int], Plan]:
     return plan
 
 
+def check_batch(config: Config, pool: Pool) -> None:
+    if config.batch.kind == "classes" and config.batch.classes > len(pool.count):
+        raise InputError(
+            f"batch.classes reaches {config.batch.classes} and the training data has only "
+            f"{len(pool.count)} classes: lower it, or its range."
+        )
+
+
 class ClassBatches:
     """Batches of several characters of one alphabet, with a few drawings of each."""
 
     def __init__(self, config: Config, pool: Pool) -> None:
         self.config, self.pool = config, pool
         self.poses = torch.stack([pose_matrix(pose) for pose in poses_of(config.batch)])
-        if config.batch.classes > len(pool.count):
-            raise InputError(
-                f"batch.classes is {config.batch.classes} and the training data has only "
-                f"{len(pool.count)} classes: lower it."
-            )
+        check_batch(config, pool)
 
     def plan(self, generator: torch.Generator) -> Plan:
         batch, group = self.config.batch, self.pool.group

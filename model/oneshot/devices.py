@@ -142,6 +142,8 @@ class Replay:
             self.graph.replay()
 
     def _record(self, work: Callable[[], None]) -> None:
+        if self.graph is None:
+            torch.cuda.empty_cache()  # a graph has its own pool, and cannot use the warm-up's
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(pool=self.graph.pool() if self.graph else None)
         try:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from oneshot.errors import InputError
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -18,3 +20,12 @@ def atomic(path: Path) -> Iterator[Path]:
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
         draft.replace(path)
+
+
+def refuse_occupied(folder: Path, flag: str) -> None:
+    """Before the work, not after it: a model is never written over anything."""
+    if folder.exists() and not (folder.is_dir() and folder.name and not any(folder.iterdir())):
+        raise InputError(f"{folder} already exists: give {flag} a new folder, or delete that one.")
+    parent = next(each for each in folder.absolute().parents if each.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write in {parent}: give {flag} another folder.")

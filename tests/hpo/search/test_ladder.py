@@ -48,6 +48,12 @@ def test_a_retry_is_still_pruned_and_does_not_report_twice():
     assert advance(STUDY, retry, at(4, 0.04), climbed).state == "PRUNED"
 
 
+def test_a_retry_that_runs_out_of_patience_sooner_than_the_lost_attempt_ends():
+    retry = trial(8, attempt=2, curve=((1, 0.05), (4, 0.04), (12, 0.03)), rungs=(0.05, 0.04))
+    ended = advance(STUDY, retry, Result(8, 0.06, 0.04, 4, 0, "patience"), RIVALS)
+    assert (ended.state, ended.error, ended.epochs) == ("COMPLETE", 0.04, 8)
+
+
 def test_scores_at_different_rungs_are_never_equals():
     lucky = trial(1, state="PRUNED", stop="pruned", rungs=(0.1,), error=0.1)
     whole = trial(2, state="COMPLETE", stop="budget", rungs=(0.5, 0.4), error=0.3)

@@ -98,6 +98,21 @@ def test_a_lost_workers_trial_goes_on_from_its_checkpoint(launch, start, storage
     assert not list(violations(ledger, 1))
 
 
+def test_a_worker_that_wakes_late_leaves_the_finished_trials_checkpoint_alone(launch, start):
+    first, ledger = start(launch, habits=SLOW), stored(launch.storage)
+    sleeper = part_way(ledger)
+    first.send_signal(signal.SIGSTOP)  # or it would kill the sleeper once the study is done
+    sleeper.suspend()
+    try:
+        assert start(launch).wait(60) == 0
+    finally:
+        sleeper.resume()
+    eventually(lambda: is_gone(sleeper))
+    (trial,) = ledger.agenda().finished
+    checkpoint = RunFolder(launch.runs, "trivial", ledger.definition).checkpoint(trial)
+    assert int(checkpoint.read_text()) == trial.epochs == 16
+
+
 def test_a_trial_that_always_kills_its_worker_is_given_up_with_the_reason(launch, start):
     deadly = Habits(deadly_seed=derive_seed(0, "trial", 1))
     assert start(launch, trials=3, habits=deadly).wait(120) == 0
