@@ -6,14 +6,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hpo.space import Choice, Params, Space, Value
-from oneshot.config import Config
-from oneshot.shapes import UnbuildableError, cost_per_epoch, macs_per_image
+from oneshot.config import MAX_STEPS_PER_EPOCH, Config
+from oneshot.shapes import UnbuildableError, cost_per_epoch, cost_per_step, macs_per_image
 from oneshot.tables import Section, flatten
 
 MAX_TRIALS = 100_000
-# A step has overheads that MACs do not count, so a tiny network does not get all the steps that
-# its MACs would buy.
-MAX_EXTRA_STEPS = 2.0
 
 
 class Search(Section):
@@ -64,10 +61,8 @@ class Study(Section):
         config = self.config.replace(changes)
         if not self.search.equal_cost:
             return config
-        per_step = cost_per_epoch(config) / config.batch.per_epoch
-        most = MAX_EXTRA_STEPS * self.config.batch.per_epoch
-        steps = round(min(cost_per_epoch(self.config) / per_step, most))
-        return config.replace({"batch.per_epoch": max(1, steps)})
+        steps = round(cost_per_epoch(self.config) / cost_per_step(config))
+        return config.replace({"batch.per_epoch": min(max(1, steps), MAX_STEPS_PER_EPOCH)})
 
     def trial_config(self, params: Mapping[str, Value], seed: int) -> Config:
         """The same config cut short: a trial is the start of its own retraining."""

@@ -38,6 +38,9 @@ class Recording:
     curve: dict[int, float]
     """The validation error after each epoch."""
 
+    def cost_at(self, epoch: int) -> float:
+        return self.cost * epoch / max(self.curve)
+
 
 def problem_study(problem: str, **changes: Any) -> Study:
     return load_study("omniglot", PROBLEMS[problem] | changes)

@@ -65,7 +65,7 @@ class Surrogate:
         standard = (raw - self.centre) / self.spread
         self.danger = LogisticRegression().fit(standard, diverged) if any(diverged) else None
         rows = [
-            (run, epoch * cost_per_epoch(configs[run]) / self.unit, each.curve[epoch])
+            (run, each.cost_at(epoch) / self.unit, each.curve[epoch])
             for run, each in enumerate(recordings)
             for epoch in self.budgets
             if epoch in each.curve and not each.diverged
@@ -151,7 +151,7 @@ def held_out_correlations(
         for each in others[fold::FOLDS]:
             config = study.retraining(each.params, 0)
             epochs = [e for e in surrogate.budgets if e in each.curve and not each.diverged]
-            compute = np.array(epochs) * cost_per_epoch(config) / surrogate.unit
+            compute = np.array([each.cost_at(epoch) for epoch in epochs]) / surrogate.unit
             for epoch, predicted in zip(epochs, surrogate.errors(config, compute), strict=True):
                 pairs.setdefault(epoch, []).append((predicted, each.curve[epoch]))
     return {

@@ -12,6 +12,7 @@ from oneshot.tables import Section, checked, flatten, nest
 
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4")
 LAYERS = (*CONVOLUTIONS, "fc", "head")
+MAX_STEPS_PER_EPOCH = 10_000
 
 REVISION = 1
 """Raised whenever a config would train to a different result, so that no study mixes the two."""
@@ -74,7 +75,7 @@ class Batch(Section):
     )
     classes: int = Field(ge=2, le=256, description="classes: characters in a batch")
     drawers: int = Field(ge=2, le=20, description="classes: drawings of each")
-    per_epoch: int = Field(ge=1, le=10_000, description="classes: batches in an epoch")
+    per_epoch: int = Field(ge=1, le=MAX_STEPS_PER_EPOCH, description="classes: batches in an epoch")
     turns: bool = Field(description="classes: quarter turns count as new classes")
     mirrors: bool = Field(description="classes: mirror images count as new classes")
     spliced: float = Field(

@@ -21,6 +21,6 @@ def rivals_loss(head: Head, embeddings: Tensor, drawers: int) -> Tensor:
     position = torch.arange(len(embeddings), device=embeddings.device)
     same = position[:, None] // drawers == position // drawers
     matches = same & (position[:, None] != position)
-    logits = head(embeddings[:, None], embeddings)
+    logits = head.among(embeddings)
     rivals = logits.masked_fill(same, -torch.inf).logsumexp(1, keepdim=True)
     return (functional.softplus(rivals - logits) * matches).sum() / (len(position) * (drawers - 1))

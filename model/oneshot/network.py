@@ -69,6 +69,22 @@ class Head(nn.Module):
         logits: Tensor = self.linear(apart).squeeze(-1)
         return logits
 
+    def among(self, embeddings: Tensor) -> Tensor:
+        """`[N, width]` to the logits `[N, N]` of every pair, for training. Ignore the diagonal.
+
+        On a CPU `pdist` is 4 to 25 times quicker than broadcasting, as it stores no differences.
+        """
+        weights, count = self.linear.weight[0], len(embeddings)
+        if self.squared:
+            inner = (embeddings * weights) @ embeddings.T
+            return inner.diagonal()[:, None] + inner.diagonal() - 2 * inner + self.linear.bias
+        above, below = (torch.pdist(embeddings * (s * weights).relu(), 1) for s in (1, -1))
+        row = torch.arange(count, device=embeddings.device)
+        first, second = torch.minimum(row[:, None], row), torch.maximum(row[:, None], row)
+        place = first * (2 * count - first - 3) // 2 + second - 1  # in pdist's upper triangle
+        logits = (above - below).gather(0, place.flatten().clamp(min=0)).view(count, count)
+        return logits + self.linear.bias
+
     def table(self, queries: Tensor, support: Tensor) -> Tensor:
         """`[Q, poses × width]` and `[S, poses × width]` to `[Q, S]`, averaged over the poses.
 

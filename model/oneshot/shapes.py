@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from oneshot.config import Config
 from oneshot.errors import InputError
 
+# Work that is not multiplication, priced in MACs. Left free, it is what a search would buy: thin
+# networks on huge batches. The prices are fitted to the step times of 182 configs on a CPU.
+ACTIVATION_MACS = 100  # writing, pooling and normalising one output of a convolution
+COMPARISON_MACS = 30  # one unit of one pair in the head
+STEP_MACS = 150_000_000  # dispatching a step's operations
+
 
 class UnbuildableError(InputError):
     """The filters use up the image."""
@@ -74,9 +80,20 @@ def steps_per_epoch(config: Config) -> int:
     return -(-batch.pair_set * (1 + batch.copies) // batch.pairs)
 
 
-def cost_per_epoch(config: Config) -> int:
+def cost_per_step(config: Config) -> int:
     """MACs × training images: the measure of compute that is the same on every machine."""
-    return macs_per_image(config) * images_per_step(config) * steps_per_epoch(config)
+    shapes, images = layer_shapes(config), images_per_step(config)
+    activations = sum(
+        shapes[name].features * (4 if is_pooled(config, name) else 1)
+        for name in config.convolutions
+    )
+    compared = config.fc.width * (images if config.batch.kind == "classes" else 1)
+    each = macs_per_image(config) + ACTIVATION_MACS * activations + COMPARISON_MACS * compared
+    return images * each + STEP_MACS
+
+
+def cost_per_epoch(config: Config) -> int:
+    return cost_per_step(config) * steps_per_epoch(config)
 
 
 def training_bytes(config: Config) -> int:

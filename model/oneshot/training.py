@@ -15,7 +15,7 @@ from oneshot.network import Twin, new_network
 from oneshot.randomness import stream
 from oneshot.schedule import validates_after
 from oneshot.scoring import TwinScorer
-from oneshot.shapes import images_per_step, macs_per_image, steps_per_epoch
+from oneshot.shapes import cost_per_step, steps_per_epoch
 from oneshot.step import Step
 from oneshot.stopping import Result
 from oneshot.validation import validation_error
@@ -53,7 +53,7 @@ class Trainer:
     @property
     def cost(self) -> int:
         """MACs × training images so far."""
-        return self.steps * images_per_step(self.config) * macs_per_image(self.config)
+        return self.steps * cost_per_step(self.config)
 
     def results(self, pause: Callable[[], bool] = lambda: False) -> Iterator[Result]:
         """Train on, giving each validation's result, until the end or until `pause()` is true."""

@@ -75,7 +75,6 @@ def test_a_costlier_network_gets_fewer_steps_and_a_trial_starts_its_own_retraini
         ("network.padding=false", "no network that can be trained"),
         ("search.max_macs=10", "no network that can be trained"),
         ("conv1.size=7", "not a value that the study searches"),
-        ("space.batch.classes.choices=[10,256]", "batch.classes reaches 256"),
         ("search.epochs", "not KEY=VALUE"),
     ],
 )

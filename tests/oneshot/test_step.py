@@ -47,9 +47,10 @@ def test_a_step_reads_nothing_back_and_keeps_every_tensor_on_its_device(changes)
     assert {"convolution_backward.default", "_fused_sgd_.default"} <= watch.operations
 
 
-def test_both_losses_are_what_a_loop_over_pairs_gives():
+@pytest.mark.parametrize("squared", [False, True])
+def test_both_losses_are_what_a_loop_over_pairs_gives(squared):
     torch.manual_seed(0)
-    head, h = Head(5), torch.randn(6, 5)
+    head, h = Head(5, squared), torch.randn(6, 5)
 
     def odds(i, j):
         return math.exp(head(h[i], h[j]).item())

@@ -35,6 +35,17 @@ def test_light_on_dark_drawings_in_four_commands(hpo, data, tmp_path):
     assert hpo("compare", "model", query, query, "--json").json["same"]
 
 
+def test_a_space_that_wants_more_classes_than_there_are_is_refused_at_once(hpo, data, tmp_path):
+    for character, pictures in alphabet(data, "Keble").items():
+        (folder := tmp_path / "signs" / character).mkdir(parents=True)
+        for drawer, picture in enumerate(pictures[:4]):
+            picture.save(folder / f"{drawer}.png")
+    assert (
+        "batch.classes reaches 32" in hpo("launch", "omniglot", "--images", "signs", status=2).err
+    )
+    assert "holds no study" in hpo("status", status=2).err
+
+
 def test_photographs_in_a_zip_train_in_colour(hpo, photographs):
     launched = hpo("launch", "--images", photographs, *SHORT, *sets("search.epochs=12"))
     assert "as photographs" in launched.err

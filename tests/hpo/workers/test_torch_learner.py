@@ -22,8 +22,8 @@ def launch(tmp_path, storage, trials, *settings):
 
 
 def test_a_network_too_large_for_memory_ends_its_trial_and_not_its_worker(tmp_path):
-    # Scoring every pair of 4,000 images takes tens of gigabytes.
-    settings = ["search.epochs=2", "batch.drawers=20", "space.batch.classes.choices=[2,200]"]
+    # Scoring every pair of 5,120 images takes gigabytes.
+    settings = ["search.epochs=2", "batch.drawers=20", "space.batch.classes.choices=[2,256]"]
     launcher, ledger, pid = launch(
         tmp_path, f"sqlite:///{tmp_path}/studies.db", 6, *settings, "batch.per_epoch=30"
     )
@@ -31,7 +31,7 @@ def test_a_network_too_large_for_memory_ends_its_trial_and_not_its_worker(tmp_pa
     resource.prlimit(pid, resource.RLIMIT_AS, (room, room))
     assert launcher.wait(180) == 0
     trials = ledger.agenda().trials
-    large = [trial for trial in trials if trial.params["batch.classes"] == 200]
+    large = [trial for trial in trials if trial.params["batch.classes"] == 256]
     assert {(t.state, t.stop, t.error) for t in large} == {("PRUNED", "too large", 1.0)}
     assert not any(trial.broken for trial in trials if trial not in large)
     assert (len(trials), len({trial.worker for trial in trials})) == (6, 1)
