@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from hpo.workers.learner import Seat, TooLargeError
-from oneshot.allocator import keep_freed_memory, return_freed_memory
+from oneshot.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
 from oneshot.batches import check_batch
 from oneshot.checkpoint import resume, save_checkpoint
 from oneshot.config import Config, Data, Image
@@ -22,6 +22,7 @@ KEPT_PROBLEMS = 6
 
 class TorchLearner:
     def __init__(self, seat: Seat, data: Path | None) -> None:
+        keep_few_kernels()
         self.seat, self.data = seat, data
         self.device = find_device(seat.device)
         self.problems: dict[tuple[Data, Image], Problem] = {}

@@ -1,10 +1,11 @@
-"""Keeping freed memory for the next step, on Linux.
+"""What a training process keeps in memory between steps, and between trainings.
 
 A step frees and allocates the same large tensors again and again. By default glibc returns each to
 the kernel, and faulting the pages back in takes a tenth of a CPU's training time.
 """
 
 import ctypes
+import os
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
@@ -16,6 +17,13 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def keep_few_kernels() -> None:
+    """Before the first convolution. oneDNN compiles kernels for each new shape and keeps 1,024 of
+    them, so a process that trains many networks would grow by about 200 MB."""
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
 
 
 def return_freed_memory() -> None:
