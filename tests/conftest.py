@@ -19,6 +19,12 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 
+if (runner := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    # A core for each runner and its children: torch's threads spin when they share one.
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(runner.removeprefix("gw")) % len(cores)]})
+
+
 def require(found, reason):
     if not found:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
