@@ -57,6 +57,7 @@ def pressed_edges(study: Study, trials: Sequence[Trial]) -> list[Edge]:
         if isinstance(span, Range) and len(order) >= LEAST_TRIALS:
             for end, value in (("low", span.low), ("high", span.high)):
                 gaps = [span.position(t.params[key]) - span.position(value) for t in best]
-                if (pressed := sum(abs(gap) <= NEAR for gap in gaps)) >= PRESSED * len(best):
+                pressed = sum(abs(gap) <= NEAR for gap in gaps)
+                if pressed >= PRESSED * len(best) and value != 0:  # nothing lies below zero
                     edges.append(Edge(key, end, value, pressed, len(best)))
     return edges
