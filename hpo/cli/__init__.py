@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` and `status` never load torch.
 """
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -42,6 +43,8 @@ for panel, commands in PANELS.items():
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be in a script that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     with reporting_errors():
         app(prog_name="hpo")
 

@@ -37,6 +37,8 @@ def read_table(path: Path, newest_format: int) -> dict[str, Any]:
     if not table:
         raise InputError(f"{path} has no settings in it: check that it was saved.")
     version = table.pop("format", newest_format)
+    if type(version) is not int:
+        raise InputError(f"{path} has format {version!r}: write it as format = {newest_format}.")
     if version not in range(1, newest_format + 1):
         raise InputError(
             f"{path} has format {version!r} and this version reads up to {newest_format}: "

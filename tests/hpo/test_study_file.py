@@ -98,9 +98,10 @@ def test_a_file_from_a_windows_editor_is_the_same_study(tmp_path):
         (b"My study\nformat = 1", "not valid TOML.*line 1"),
         (b"", "no settings"),
         (b"format = 2", "upgrade hpo"),
+        (b"format = '1'", "write it as format = 1"),
         (b"#" * 1_000_001, "limit of 1 MB"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, contents, message):
     (tmp_path / "mine.toml").write_bytes(contents)
