@@ -16,7 +16,6 @@ from torchvision import transforms
 from oneshot.data.parts import Part, Pool
 from oneshot.tasks import WAYS
 
-PAIRS = 128
 Pair = tuple[Tensor, Tensor, float]
 
 
@@ -54,10 +53,10 @@ class SampledPairs(IterableDataset[Pair]):
 
 
 class Baseline:
-    def __init__(self, pool: Pool, device: torch.device, loaders: int) -> None:
+    def __init__(self, pool: Pool, device: torch.device, loaders: int, pairs: int) -> None:
         self.device, self.network = device, Siamese().to(device)
         self.optimiser = torch.optim.SGD(self.network.parameters(), 0.01, 0.9, weight_decay=2e-4)
-        loader = DataLoader(SampledPairs(pool), PAIRS, num_workers=loaders, pin_memory=loaders > 0)
+        loader = DataLoader(SampledPairs(pool), pairs, num_workers=loaders, pin_memory=loaders > 0)
         self.batches = iter(loader)
 
     def step(self) -> float:

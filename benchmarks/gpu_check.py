@@ -27,7 +27,7 @@ GPU_STUDY = "--trials 24 --set search.epochs=16"
 def stages(device: str) -> dict[str, tuple[str, int]]:
     """Each one's arguments to Python, and its limit in seconds on a GPU."""
     small = device == "cpu"
-    speed = "--seconds 0.01 --limit 1" if small else "--seconds 3 --limit 40"
+    speed = "--seconds 0.01 --limit 1 --pairs 2" if small else "--seconds 3 --limit 40"
     return {
         "tests": (f"-m pytest -q tests/oneshot/test_devices.py -k {device.partition(':')[0]}", 120),
         "doctor": (f"-m hpo doctor --device {device}", 60),

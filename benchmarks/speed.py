@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 import typer
 
-from benchmarks.baseline import PAIRS, Baseline
+from benchmarks.baseline import Baseline
 from benchmarks.figures import print_table
 from hpo.cli import options
 from hpo.study_file import load_config
@@ -52,12 +52,16 @@ def training_macs(config: Config) -> int:
     return 3 * macs_per_image(config) - layer_shapes(config)["conv1"].macs
 
 
-def against_baseline(device: Device, data: Path | None, seconds: float) -> None:
-    config = load_config("paper", {"batch.pair_set": 30_000, "batch.copies": 1})
+def small_set(pairs: int) -> dict[str, int]:
+    return {"batch.pair_set": 30_000, "batch.copies": 1, "batch.pairs": pairs}
+
+
+def against_baseline(device: Device, data: Path | None, seconds: float, pairs: int) -> None:
+    config = load_config("paper", small_set(pairs))
     problem = load_problem(config, data)
     loaders = min(8, usable_cores() - 1) if device.is_gpu else 0
-    plain = Baseline(problem.train, device.target, loaders)
-    plain_training = 2 * PAIRS * calls_per_second(plain.step, seconds, device)
+    plain = Baseline(problem.train, device.target, loaders, pairs)
+    plain_training = 2 * pairs * calls_per_second(plain.step, seconds, device)
     # Its tasks share no work, so a few of them give the time for all.
     tasks = calls_per_second(lambda: plain.validate(problem.validation, 1), seconds / 2, device)
     keep_freed_memory()
@@ -74,14 +78,15 @@ def against_baseline(device: Device, data: Path | None, seconds: float) -> None:
     )
 
 
-def shares(device: Device, data: Path | None, seconds: float) -> Iterator[tuple[object, ...]]:
+def shares(
+    device: Device, data: Path | None, seconds: float, pairs: int
+) -> Iterator[tuple[object, ...]]:
     """On a CPU the search's networks are timed as the search runs them, on one core."""
-    small_set = {"batch.pair_set": 30_000, "batch.copies": 1}
     for study in ("paper", "omniglot-gpu", "omniglot") if device.is_gpu else ("paper", "omniglot"):
         torch.set_num_threads(usable_cores() if study == "paper" and not device.is_gpu else 1)
         peak = matmul_rate(device, seconds / 5)
         for capture in (False, True) if device.is_gpu else (False,):
-            config = load_config(study, small_set | {"training.capture": capture})
+            config = load_config(study, small_set(pairs) | {"training.capture": capture})
             rate = images_per_second(Trainer(config, load_problem(config, data), device), seconds)
             how = "captured" if capture else "eager"
             how = how if device.is_gpu else f"threads: {torch.get_num_threads()}"
@@ -108,15 +113,16 @@ def main(
     seconds: float = typer.Option(15.0, help="How long each rate is measured for."),
     accuracy: float = typer.Option(0.35, help="The validation accuracy that recipes race to."),
     limit: float = typer.Option(600.0, help="Seconds that a recipe gets for that."),
+    pairs: int = typer.Option(128, help="In a minibatch of the paper's network."),
     device: options.Device = None,
     data: options.Data = None,
 ) -> None:
     found = find_device(device)
     torch.set_num_threads(1 if found.is_gpu else usable_cores())
     print(f"{found.model}, {usable_cores()} cores, torch {torch.__version__}")
-    against_baseline(found, data, seconds)
+    against_baseline(found, data, seconds, pairs)
     header = "Default config of", "Step", "Images/s", "Matmul GFLOP/s", "Share of it reached"
-    print_table(header, shares(found, data, seconds))
+    print_table(header, shares(found, data, seconds, pairs))
     print_table(
         ("Recipe", f"Time to {accuracy:.0%} on validation"),
         (time_to_accuracy(s, accuracy, limit, found, data) for s in ("paper-small", "omniglot")),

@@ -61,11 +61,12 @@ def load_study(
     inside = {key: each.nearest(defaults[key]) for key, each in space.dimensions.items()}
     # A default moves to fit a range. One that was asked for by name must not do so unseen.
     asked = overrides if any(key.startswith("space.") for key in overrides) else values
-    if key := next((k for k in inside if k in asked and inside[k] != defaults[k]), None):
-        raise InputError(
-            f"{key} is {defaults[key]!r}, which is not a value that the study searches: change its "
-            f"range in [space], or fix it with space.{key} in place of {key}."
-        )
+    for key in inside.keys() & asked.keys():
+        if inside[key] != defaults[key]:
+            raise InputError(
+                f"{key} is {defaults[key]!r}, which is not a value that the study searches: change its "
+                f"range in [space], or fix it with space.{key} in place of {key}."
+            )
     config = Config.of(defaults | space.changes(inside, Config.of(defaults)))
     study = Study(config=config, search=search, space=space)
     if search.equal_cost and (config.batch.kind != "classes" or _varies_epochs(study)):
