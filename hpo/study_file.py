@@ -64,8 +64,8 @@ def load_study(
     for key in inside.keys() & asked.keys():
         if inside[key] != defaults[key]:
             raise InputError(
-                f"{key} is {defaults[key]!r}, which is not a value that the study searches: change its "
-                f"range in [space], or fix it with space.{key} in place of {key}."
+                f"{key} is {defaults[key]!r}, which is not a value that the study searches: "
+                f"change its range in [space], or fix it with space.{key} in place of {key}."
             )
     config = Config.of(defaults | space.changes(inside, Config.of(defaults)))
     study = Study(config=config, search=search, space=space)
