@@ -1,6 +1,6 @@
 """A study's state at one moment, and what follows from it for a worker with nothing to do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +42,11 @@ class Agenda:
         """A trial that was handed back or is to be retried."""
         rows = [*([] if self.closed else self.trials), *self._wanted_reruns()]
         return next((trial for trial in rows if trial.state == "WAITING"), None)
+
+    def held(self, by: Callable[[str | None], bool]) -> list[Trial]:
+        """The running trials and re-runs of the workers that `by` accepts."""
+        rows = [*self.trials, *self.reruns]
+        return [trial for trial in rows if trial.state == "RUNNING" and by(trial.worker)]
 
     def new_rerun(self) -> Trial | None:
         return next(iter(missing_reruns(self.study, self._finalists, self.reruns)), None)

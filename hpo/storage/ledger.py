@@ -64,7 +64,7 @@ class Ledger:
 
         def work(connection: sql.Connection, agenda: Agenda) -> Trial | None:
             roster.sign(connection, self.definition.uid, badge)
-            if mine := _held(agenda, lambda worker: worker == badge.id):
+            if mine := agenda.held(lambda worker: worker == badge.id):
                 return mine[0]
             if waiting := agenda.waiting():
                 taken = waiting.but(state="RUNNING", worker=badge.id)
@@ -95,7 +95,7 @@ class Ledger:
         """Let any worker take this one's trial up where it left off. It is no failed attempt."""
 
         def work(connection: sql.Connection, agenda: Agenda) -> None:
-            for trial in _held(agenda, lambda owner: owner == worker):
+            for trial in agenda.held(lambda owner: owner == worker):
                 self._rows(trial).update(connection, trial.but(state="WAITING", worker=None))
             if leaving:
                 roster.strike(connection, [worker])
@@ -106,7 +106,7 @@ class Ledger:
         """Retry the trial of a worker that is known to be dead."""
 
         def work(connection: sql.Connection, agenda: Agenda) -> None:
-            self._lose(connection, agenda, _held(agenda, lambda owner: owner == worker), cause)
+            self._lose(connection, agenda, agenda.held(lambda owner: owner == worker), cause)
             roster.strike(connection, [worker])
 
         self._write(work)
@@ -120,7 +120,7 @@ class Ledger:
             if time.monotonic() - self.database.contact_since > grace / 2:
                 silences = roster.silences(connection, self.definition.uid)
                 alive = {each.id for each, silence in silences.items() if silence <= grace}
-                lost = _held(agenda, lambda worker: worker not in alive)
+                lost = agenda.held(lambda worker: worker not in alive)
                 self._lose(connection, agenda, lost, f"its worker was silent for {grace:g} s")
                 if dead := [each.id for each in silences if each.id not in alive]:
                     roster.strike(connection, dead)
@@ -190,8 +190,3 @@ class Ledger:
         self.control = control = Control.model_validate(stored)
         trials, reruns = self._trials.refresh(connection), self._reruns.refresh(connection)
         return Agenda(self.study, trials, reruns, control.target, control.closed)
-
-
-def _held(agenda: Agenda, by: Callable[[str | None], bool]) -> list[Trial]:
-    rows = [*agenda.trials, *agenda.reruns]
-    return [trial for trial in rows if trial.state == "RUNNING" and by(trial.worker)]

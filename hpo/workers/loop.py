@@ -169,8 +169,7 @@ class Worker:
 
     def _holds(self, agenda: Agenda) -> bool:
         """A worker that was given up must leave alone the checkpoint that its successor shares."""
-        rows = [*agenda.trials, *agenda.reruns]
-        return any(row.state == "RUNNING" and row.worker == self.post.id for row in rows)
+        return bool(agenda.held(lambda worker: worker == self.post.id))
 
     def _save(self, trial: Trial, run: Run) -> None:
         try:
