@@ -4,14 +4,24 @@ python -m benchmarks.workers [--storage URL] [--name NAME]
 """
 
 from collections import Counter
+from collections.abc import Sequence
 
+import numpy as np
 import optuna
 import typer
 
 from benchmarks.figures import print_table
 from hpo.cli import options
+from hpo.search.trial import Trial
 
 BLOCK = 20
+
+
+def memory(trials: Sequence[Trial]) -> tuple[float, float, float]:
+    whole, shared = (
+        np.array([trial.conditions[key] for trial in trials]) for key in ("memory_mb", "shared_mb")
+    )
+    return whole.max(), np.median(whole).round(), np.median(whole - shared).round()
 
 
 def main(
@@ -32,13 +42,12 @@ def main(
     busy = sum(trial.seconds for trial in rows) / (seconds * len(workers))
     print(f"{len(agenda.finished)} trials {dict(Counter(t.stop for t in agenda.finished))}")
     print(f"{len(workers)} workers trained or validated for {busy:.1%} of {seconds / 60:.1f} min.")
-    memory = [int(trial.conditions["memory_mb"]) for trial in agenda.finished]
-    blocks = {
-        start: sorted(memory[start : start + BLOCK]) for start in range(0, len(memory), BLOCK)
-    }
     print_table(
-        ("From trial", "A worker's memory: median, MB", "Most"),
-        [(start, block[len(block) // 2], block[-1]) for start, block in blocks.items()],
+        ("From trial", "A worker's memory: most, MB", "Median", "Median without shared files"),
+        [
+            (start, *memory(agenda.finished[start : start + BLOCK]))
+            for start in range(0, len(agenda.finished), BLOCK)
+        ],
     )
 
 

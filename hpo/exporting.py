@@ -54,7 +54,7 @@ def exported_config(ledger: Ledger, agenda: Agenda, trial: Trial) -> str:
         "validation_error": trial.error,
         "epochs": trial.epochs,
         "stop": trial.stop,
-        **{key: value for key, value in trial.conditions.items() if key != "memory_mb"},
+        **{key: value for key, value in trial.conditions.items() if not key.endswith("_mb")},
         "fingerprint": ledger.definition.fingerprint,
         **ledger.definition.versions,
     }

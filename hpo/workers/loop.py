@@ -56,6 +56,12 @@ def check_same_problem(name: str, definition: Definition, fingerprint: str) -> N
         )
 
 
+def _memory() -> dict[str, int]:
+    """What this process holds, and how much of that is mapped files that all workers share."""
+    memory = psutil.Process().memory_info()
+    return {"memory_mb": memory.rss >> 20, "shared_mb": getattr(memory, "shared", 0) >> 20}
+
+
 class Worker:
     def __init__(
         self, orders: Orders, post: Post, database: Database, leave: threading.Event
@@ -147,7 +153,7 @@ class Worker:
         for result in run.results(lambda: self.drop.is_set() or self._leaving()):
             trial = trial.but(
                 seconds=trial.seconds + time.monotonic() - since,
-                conditions=run.conditions | {"memory_mb": psutil.Process().memory_info().rss >> 20},
+                conditions=run.conditions | _memory(),
             )
             self.folder.log(trial, f"epoch {result.epoch}: validation error {result.error:.2%}")
             if result.stop in ("budget", "patience") and self._holds(self.ledger.agenda()):
