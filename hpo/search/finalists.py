@@ -54,7 +54,13 @@ def finalists(study: Study, trials: Sequence[Trial]) -> list[Trial]:
     """The default config, if it trained, and the best few others."""
     order = ranked(study, trials) if study.search.finalists else []
     others = [trial for trial in order if trial.ordinal != 0]
-    return [trial for trial in order if trial.ordinal == 0] + others[: study.search.finalists]
+    best = others[: study.search.finalists]
+    # The ladder's quota may have turned away the best that the last rung ever saw.
+    climbers = [trial for trial in others if trial.rungs and len(trial.rungs) == len(study.rungs)]
+    record = min(climbers, key=lambda trial: trial.rungs[-1], default=None)
+    if len(best) > 1 and record and record.stop == "pruned" and record not in best:
+        best[-1] = record
+    return [trial for trial in order if trial.ordinal == 0] + best
 
 
 def missing_reruns(study: Study, chosen: Sequence[Trial], reruns: Sequence[Trial]) -> list[Trial]:

@@ -37,9 +37,11 @@ def climbs(study: Study, rung: int, error: float, rivals: Sequence[Trial]) -> bo
     due = keep * (len(met) + 1)
     if study.search.pruner == "ladder":
         # A sampler that is learning beats its own past more often than `keep`, which would make a
-        # study's cost unpredictable. Each promotion over the quota halves the places on offer.
-        promoted = sum(len(rival.rungs) > rung + 1 or rival.stop != "pruned" for rival in met)
-        due *= 0.5 ** max(0.0, promoted - due)
+        # study's cost unpredictable. So places grow scarce over the quota, and end at one over.
+        over = sum(len(rival.rungs) > rung + 1 or rival.stop != "pruned" for rival in met) - due
+        if over >= 1:
+            return False
+        due *= 0.5 ** max(0.0, over)
     return sum(rival.rungs[rung] <= error for rival in met) < max(1.0, due)
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from hpo.search.agenda import Agenda
+from hpo.search.finalists import finalists
 from hpo.search.trial import Trial
 from hpo.study_file import load_study
 
@@ -34,6 +35,13 @@ def test_fresh_seeds_overturn_a_lucky_trial():
 )
 def test_it_says_when_the_search_bought_nothing(second, words):
     assert words in after_reruns({0: (0.29, 0.31), 1: (0.4, 0.42), 2: second}).winner.sentence()
+
+
+@pytest.mark.parametrize(("error", "chosen"), [(0.35, [0, 1, 4]), (0.45, [0, 1, 2])])
+def test_a_pruned_trial_is_a_finalist_if_it_holds_the_last_rungs_record(error, chosen):
+    climbed = [trial.but(rungs=(0.5, 0.4)) for trial in TRIALS]
+    late = TRIALS[0].but(ordinal=4, state="PRUNED", stop="pruned", rungs=(0.5, error), error=error)
+    assert [trial.ordinal for trial in finalists(STUDY, [*climbed, late])] == chosen
 
 
 def test_an_interrupted_or_extended_study_has_an_unconfirmed_winner():

@@ -68,3 +68,10 @@ def test_a_sampler_that_keeps_improving_does_not_fill_the_upper_rungs():
         error = 0.5 - ordinal / 2000 + generator.gauss(0, 0.03)
         done.append(advance(STUDY, trial(ordinal), at(1, error), done))
     assert 45 <= sum(each.open for each in done) <= 56
+
+
+def test_a_run_of_records_goes_no_more_than_two_over_the_quota():
+    done = []
+    for ordinal in range(40):
+        done.append(advance(STUDY, trial(ordinal), at(1, 0.5 - ordinal / 100), done))
+        assert len(done) / 4 <= sum(each.open for each in done) < len(done) / 4 + 2
