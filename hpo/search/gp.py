@@ -15,15 +15,22 @@ from hpo.search.trial import Trial
 from hpo.study import Study
 
 MAX_TRIALS = 300  # the best and the newest; this bounds a proposal's time
-CANDIDATES = 600
-CARRY_OVER = 0.92  # the correlation between a config's effects at budgets a factor of e apart
-NOISE = 0.15  # as a share of the variance between configs
-MOVED = 0.05, 0.7  # the least and greatest share of a parent's dimensions that a candidate changes
-BELIEF = 3.0  # the prior's depth, in standard deviations between configs; trials can outweigh it
-EXPLORATION = 1.0  # standard deviations of optimism
+CARRY_OVER = 0.96  # the correlation between a config's effects at budgets a factor of e apart
+NOISE = 0.1  # of a good config's error, as a share of the variance between configs
+IRREGULAR = 1.5  # the variance of what slopes and bowls do not explain
+BELIEF = 4.0  # the prior's depth, in standard deviations between configs; trials can outweigh it
+EXPLORATION = 0.85  # standard deviations of optimism
+
+CANDIDATES = 300
+LEAPS = 0.05, 0.7  # the least and greatest share of a trial's dimensions that a candidate changes
+NUDGES = 0.03, 0.25  # the same, when the best candidates are refined
+REFINEMENTS = 3
+PER_LAYER = 0.3  # how much less often a rate, momentum or L2 weight moves: they are half the space
 
 
 class GaussianProcess:
+    startup_trials = 16
+
     def __init__(self, study: Study, prior: Prior) -> None:
         self.study, self.prior = study, prior
         self.budgets = np.log([*study.rungs, study.trial_epochs])
@@ -45,7 +52,8 @@ class GaussianProcess:
         apart = np.abs(self.budgets[:, None] - self.budgets)
         carried = CARRY_OVER**apart
         gram = self._kernel(points, points)[np.ix_(owner, owner)] * carried[np.ix_(rung, rung)]
-        gram += 10.0 * (rung[:, None] == rung) + NOISE * np.eye(len(rung))
+        # How bad a bad config is says little about the good ones, so it counts as noisier.
+        gram += 10.0 * (rung[:, None] == rung) + np.diag(NOISE * (1 + 1.5 * error.clip(0) ** 2))
         inverse = np.linalg.inv(gram)
 
         surprise = inverse @ (error - self._believed(points)[owner])
@@ -54,17 +62,30 @@ class GaussianProcess:
             cross = self._kernel(options, points)[:, owner] * carried[-1, rung]
             bound = self._believed(options) + cross @ surprise
             if optimism:
-                variance = (self._features(options) ** 2).sum(1) + 0.5
+                variance = (self._features(options) ** 2).sum(1) + IRREGULAR
                 bound -= optimism * np.sqrt((variance - (cross @ inverse * cross).sum(1)).clip(0))
             ordered: Points = options[np.argsort(bound)]
             return ordered
 
         leaders = ranking(points, optimism=0)  # by prediction, which discounts a lucky trial
-        parents = leaders[np.minimum(generator.geometric(0.2, CANDIDATES), len(points)) - 1]
-        moved = generator.random(parents.shape) < generator.uniform(*MOVED, (CANDIDATES, 1))
-        nearby = (parents + moved * self.prior.steps(CANDIDATES, generator)).clip(0, 1)
-        fresh = self.prior.draw(CANDIDATES // 3, generator)
-        return ranking(np.concatenate([nearby, fresh]), EXPLORATION)
+        nearby = self._near(leaders, CANDIDATES, LEAPS, generator)
+        fresh = self.prior.rounded(self.prior.draw(CANDIDATES // 3, generator))
+        options = ranking(np.concatenate([nearby, fresh]), EXPLORATION)
+        for _ in range(REFINEMENTS):
+            nearby = self._near(options, CANDIDATES // 2, NUDGES, generator)
+            options = ranking(np.concatenate([options[:30], nearby]), EXPLORATION)
+        return options
+
+    def _near(
+        self, ranked: Points, count: int, moves: tuple[float, float], generator: np.random.Generator
+    ) -> Points:
+        """Variations on the first few of `ranked`."""
+        parents = ranked[np.minimum(generator.geometric(0.2, count), len(ranked)) - 1]
+        chance = generator.uniform(*moves, (count, 1)) * np.where(
+            self.prior.per_layer, PER_LAYER, 1
+        )
+        moved = generator.random(parents.shape) < chance
+        return self.prior.rounded((parents + moved * self.prior.steps(count, generator)).clip(0, 1))
 
     def _believed(self, points: Points) -> Points:
         """The error before any trial: a bowl around the prior's centre."""
@@ -95,7 +116,7 @@ class GaussianProcess:
         z = self.prior.standardise(points)
         families = self.prior.families
         trends = z @ families.T / families.sum(1)
-        singles = z[:, families.sum(1) @ families > 1] * 0.4
+        singles = z[:, self.prior.per_layer] * 0.2
         axes = np.concatenate([trends, singles], 1)
         bowls = np.sqrt(1 + axes**2) - 1
         features: Points = np.concatenate([axes, 1.5 * bowls], 1) / np.sqrt(len(families))
@@ -105,5 +126,5 @@ class GaussianProcess:
         left, right = self._features(a), self._features(b)
         inner = left @ right.T
         distance = (left**2).sum(1)[:, None] + (right**2).sum(1) - 2 * inner
-        kernel: Points = inner + 0.5 * np.exp(-distance / 2)
+        kernel: Points = inner + IRREGULAR * np.exp(-distance / 2)
         return kernel

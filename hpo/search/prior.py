@@ -1,9 +1,11 @@
 """What the study file believes before any trial, over positions from 0 to 1 in each dimension."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.space import Params, Value
+from hpo.space import Choice, Dimension, Params, Value
 from hpo.study import Study
 from oneshot.config import LAYERS
 
@@ -11,6 +13,7 @@ Points = NDArray[np.float64]
 
 UNIFORM_SPREAD = 12**-0.5
 TREND = 0.5  # the share of a per-layer value's variance that all the layers have in common
+FEW_VALUES = 32  # with more, the gaps between a dimension's values are too small to matter
 
 
 class Prior:
@@ -24,10 +27,10 @@ class Prior:
         default = study.default_params
         self.informed = np.array([d.spread is not None for d in self.dimensions.values()])
         self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
-        believed = {
+        self.favourite = {
             k: default[k] if d.prior is None else d.prior for k, d in self.dimensions.items()
         }
-        self.centre = np.where(self.informed, self.point(believed), 0.5)
+        self.centre = np.where(self.informed, self.point(self.favourite), 0.5)
         kinds = [
             field if (layer in LAYERS and field in ("learning_rate", "momentum", "l2")) else key
             for key in self.dimensions
@@ -35,6 +38,8 @@ class Prior:
         ]
         self.families = np.array([[a == b for a in kinds] for b in dict.fromkeys(kinds)], float)
         """`[family, dimension]`: the six learning rates are one family, and so on."""
+        self.per_layer = self.families.sum(1) @ self.families > 1
+        self.grids = [_grid(each) for each in self.dimensions.values()]
 
     def point(self, params: dict[str, Value]) -> Points:
         return np.array([each.position(params[key]) for key, each in self.dimensions.items()])
@@ -54,6 +59,24 @@ class Prior:
         believed = self.centre + self.steps(count, generator)
         return np.where(self.informed, believed, generator.random(believed.shape)).clip(0, 1)
 
+    def rounded(self, points: Points) -> Points:
+        """Where `points` fall once their choices and whole numbers are decided."""
+        points = points.copy()
+        for column, grid in zip(points.T, self.grids, strict=True):
+            if len(grid):
+                column[:] = grid[np.abs(column[:, None] - grid).argmin(1)]
+        return points
+
     def standardise(self, points: Points) -> Points:
         standard: Points = (points - self.centre) / self.spread
         return standard
+
+
+def _grid(dimension: Dimension) -> Points:
+    """The positions of a dimension's values, or none where it has many."""
+    values: Sequence[Value] = ()
+    if isinstance(dimension, Choice):
+        values = dimension.choices
+    elif dimension.whole:
+        values = range(int(dimension.low), int(dimension.high) + 1, dimension.step)
+    return np.array([] if values[FEW_VALUES:] else [dimension.position(each) for each in values])

@@ -12,12 +12,14 @@ from hpo.search.trial import Trial
 from hpo.space import Params
 from hpo.study import Study
 
-STARTUP_TRIALS = 10  # drawn from the prior before a model is fitted
 MAX_DRAWS = 5000
 SHAPE_KEYS = ("size", "filters", "width", "convolutions", "padding", "final_pool")
 
 
 class Model(Protocol):
+    startup_trials: int
+    """How many are drawn from the prior before it is fitted."""
+
     def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
         """Points to try, best first."""
 
@@ -27,9 +29,11 @@ MODELS: dict[str, Callable[[Study, Prior], Model]] = {"gp": GaussianProcess, "tp
 
 class Sampler:
     def __init__(self, study: Study, starts: Sequence[Params] = ()) -> None:
-        """`starts` are tried first, after the default config."""
+        """`starts` are tried between the default config and the priors' favourite."""
         self.study, self.prior = study, Prior(study)
         self.starts = [study.default_params, *starts]
+        if self.prior.favourite not in self.starts and study.admits(self.prior.favourite):
+            self.starts.append(self.prior.favourite)
         kind = MODELS.get(study.search.sampler)
         self.model = kind(study, self.prior) if kind else None
         self.shape = np.array([key.endswith(SHAPE_KEYS) for key in study.space.dimensions])
@@ -48,7 +52,7 @@ class Sampler:
         return repeat or self.study.default_params
 
     def _points(self, trials: Sequence[Trial], generator: np.random.Generator) -> Iterator[Points]:
-        if self.model and sum(trial.finished for trial in trials) >= STARTUP_TRIALS:
+        if self.model and sum(trial.finished for trial in trials) >= self.model.startup_trials:
             candidates = self.model.candidates(trials, generator)
             yield from candidates
             # Keep the best candidate's training settings, and look for a network that fits.

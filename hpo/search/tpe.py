@@ -24,6 +24,8 @@ class TreeParzen:
     family's layers share has an axis of its own, or TPE would have to move them one by one.
     """
 
+    startup_trials = 10
+
     def __init__(self, study: Study, prior: Prior) -> None:
         self.study, self.prior = study, prior
         self.families = prior.families[prior.families @ prior.informed > 1] * prior.informed

@@ -1,9 +1,11 @@
 import math
 import statistics
 
+import numpy as np
 import pytest
 
 from hpo.search import ladder
+from hpo.search.prior import Prior
 from hpo.search.sampler import Sampler, starts_from
 from hpo.search.trial import Trial
 from hpo.study_file import load_study
@@ -77,3 +79,16 @@ def test_earlier_configs_are_moved_inside_the_space_and_tried_first():
     study = load_study("demo")
     starts = starts_from(study, [study.config.replace({"fc.width": 4096}).flat()])
     assert Sampler(study, starts).propose([], 1, 0) == study.default_params | {"fc.width": 128}
+
+
+def test_the_priors_own_values_are_the_second_trial():
+    study = load_study("demo", {"space.fc.width.prior": 96, "space.fc.width.spread": 0.2})
+    assert Sampler(study).propose([], 1, 0) == study.default_params | {"fc.width": 96}
+
+
+def test_a_rounded_point_is_where_its_trial_will_lie():
+    prior = Prior(load_study("omniglot", {"space.fc.width.high": 256}))
+    points = np.random.default_rng(0).random((50, len(prior.centre)))
+    for point, rounded in zip(points, prior.rounded(points), strict=True):
+        assert prior.point(prior.params(rounded)) == pytest.approx(rounded)
+        assert prior.params(rounded)["batch.classes"] == prior.params(point)["batch.classes"]
