@@ -1,5 +1,6 @@
 """Study files and the built-in studies: finding them, applying `--set`, and checking the result."""
 
+import fnmatch
 import random
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -51,6 +52,10 @@ def load_study(
     """A built-in study by name, or a study file by path, to run on `images` if they are given."""
     values, overrides = flatten(_table(source)), flatten(overrides or {})
     for key, value in overrides.items():
+        pattern, _, field = key.rpartition(".")
+        if field in ("low", "high", "step"):  # the file's prior may lie outside the new range
+            outdated = set(fnmatch.filter(values, f"{pattern}.prior")) - set(overrides)
+            values = {name: each for name, each in values.items() if name not in outdated}
         values.pop(key, None)  # to the end, where it also outranks a pattern in [space]
         values[key] = value
     search = checked(Search, nest(_take(values, "search.")), "search.")

@@ -107,3 +107,10 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, contents, message):
     (tmp_path / "mine.toml").write_bytes(contents)
     with pytest.raises(InputError, match=message):
         load_study(tmp_path / "mine.toml")
+
+
+def test_changing_a_range_drops_the_files_prior_but_not_one_given_with_it():
+    changes = {"space.conv2.filters.prior": 128, "space.conv*.filters.low": 64}
+    dimensions = load_study("omniglot", changes).space.dimensions
+    priors = [dimensions[key].prior for key in ("conv1.filters", "conv2.filters", "batch.classes")]
+    assert priors == [None, 128, 24]
