@@ -17,11 +17,16 @@ from benchmarks.figures import percent, print_table
 from benchmarks.search.ours import Outcome, our_search
 from benchmarks.search.peers import PEERS, peer_search
 from benchmarks.search.plot import draw
-from benchmarks.search.problems import PROBLEMS, curves_file, problem_study, read_recordings
+from benchmarks.search.problems import (
+    PROBLEMS,
+    curves_file,
+    problem_study,
+    read_recordings,
+    without,
+)
 from benchmarks.search.replay import SurrogateLearner
 from benchmarks.search.surrogate import Surrogate, held_out_correlations
 from benchmarks.search.verdict import Record, compute_ratio
-from hpo.study import Study
 
 ENDS = (12, 25, 50, 100, 200)
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -33,11 +38,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "TPE sampler": {"search.sampler": "tpe"},
     "random sampler": {"search.sampler": "random"},
 }
-
-
-def without_priors(study: Study) -> Study:
-    flat = {k: d.model_copy(update={"spread": None}) for k, d in study.space.dimensions.items()}
-    return study.model_copy(update={"space": study.space.model_copy(update={"dimensions": flat})})
 
 
 def run_method(
@@ -56,7 +56,7 @@ def run_method(
         if method in PEERS:
             outcomes = itertools.islice(peer_search(method, study, learner), ends[-1])
         else:
-            study = without_priors(study) if method == "no priors" else study
+            study = without(study, "prior", "spread") if method == "no priors" else study
             outcomes = our_search(study, learner, ends)
         rows.append(
             [

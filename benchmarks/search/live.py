@@ -44,7 +44,7 @@ def retrained_error(study: Study, learner: Learner, params: Params, retrainings:
 
 def main(
     seeds: int = 3,
-    retrainings: int = 2,
+    retrainings: int = 4,
     settings: options.Settings = None,
     device: options.Device = None,
     data: options.Data = None,

@@ -24,7 +24,7 @@ PROBLEMS: dict[str, dict[str, Any]] = {
     "omniglot": _SMALL | {"training.epochs": 192, "search.epochs": 64},
     # and then left alone for this one, where a sixth of the data makes overfitting the danger.
     "five-alphabets": _SMALL
-    | {"data.alphabets": "small1", "training.epochs": 96, "search.epochs": 32},
+    | {"data.alphabets": "small2", "training.epochs": 96, "search.epochs": 32},
 }
 SHORT_BUDGETS = 1, 4, 16  # in epochs; most recordings end at the last
 
@@ -44,6 +44,14 @@ class Recording:
 
 def problem_study(problem: str, **changes: Any) -> Study:
     return load_study("omniglot", PROBLEMS[problem] | changes)
+
+
+def without(study: Study, *fields: str) -> Study:
+    """`study` with `fields` cleared in every dimension of its space."""
+    cleared = dict.fromkeys(fields)
+    dimensions = {k: d.model_copy(update=cleared) for k, d in study.space.dimensions.items()}
+    space = study.space.model_copy(update={"dimensions": dimensions})
+    return study.model_copy(update={"space": space})
 
 
 def curves_file(problem: str) -> Path:

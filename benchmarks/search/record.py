@@ -20,6 +20,7 @@ from benchmarks.search.problems import (
     curves_file,
     problem_study,
     read_recordings,
+    without,
 )
 from hpo.cli import options
 from hpo.search.prior import Points, Prior
@@ -45,7 +46,8 @@ def planned(study: Study, seed: int) -> tuple[Params, int]:
     if seed % (4 * CYCLE) == 1:  # repeats of one config measure the noise between seeds
         return study.default_params, study.trial_epochs
     lengths = {0: full, 4: study.trial_epochs}
-    prior, generator = Prior(study), np.random.default_rng(seed)
+    # Around the default config, where every method starts, and not where our priors point.
+    prior, generator = Prior(without(study, "prior")), np.random.default_rng(seed)
     while True:
         point = drawn(prior, seed % 3, generator)
         params = {
