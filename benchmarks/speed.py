@@ -42,7 +42,7 @@ def calls_per_second(work: Callable[[], object], seconds: float, device: Device)
 def matmul_rate(device: Device, seconds: float) -> float:
     """MACs a second on large square matrices, in the precision that training uses."""
     side = 8192 if device.is_gpu else 2048
-    kind = torch.bfloat16 if device.has_bfloat16 else torch.float32
+    kind = torch.bfloat16 if device.gains_by_bfloat16 else torch.float32
     matrix = torch.randn(side, side, dtype=kind, device=device.target)
     return side**3 * calls_per_second(lambda: matrix @ matrix, seconds, device)
 

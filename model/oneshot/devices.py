@@ -56,11 +56,22 @@ class Device:
         """Whether the hardware computes in bfloat16. Emulated, it is about ten times slower."""
         if self.is_gpu:
             return torch.cuda.get_device_capability(self.target)[0] >= 8
-        return torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+    @property
+    def gains_by_bfloat16(self) -> bool:
+        """Intel's CPUs gain only with AMX, which some virtual machines hide.
+
+        Without it they multiply bfloat16 at about half the rate of float32.
+        """
+        if self.is_gpu or not self.has_bfloat16:
+            return self.has_bfloat16
+        cpu = torch.cpu.get_capabilities()
+        return bool(cpu["amx_bf16"] or cpu["sse4a"])  # only AMD has SSE4a
 
     def precision(self, asked: str) -> str:
         if asked == "auto":
-            return "bfloat16" if self.has_bfloat16 else "float32"
+            return "bfloat16" if self.gains_by_bfloat16 else "float32"
         if asked == "tf32" and not self.is_gpu:
             return "float32"  # TF32 is leave to round float32 products, which a CPU never does.
         if asked == "bfloat16" and not self.has_bfloat16:

@@ -10,6 +10,7 @@ from oneshot.checkpoint import resume, save_checkpoint
 from oneshot.checkup import agreement
 from oneshot.data.problem import load_problem
 from oneshot.devices import find_device
+from oneshot.errors import InputError
 from oneshot.model import best_model, load_model
 from oneshot.training import Trainer
 
@@ -38,6 +39,28 @@ def trainer_on(device, changes=None):
 def same_weights(a, b):
     pairs = zip(a.state_dict().values(), b.state_dict().values(), strict=True)
     return all(torch.equal(x, y) for x, y in pairs)
+
+
+@pytest.mark.parametrize(
+    ("features", "chosen"),
+    [
+        ({"avx512_bf16", "sse4a"}, "bfloat16"),
+        ({"avx512_bf16", "amx_bf16"}, "bfloat16"),
+        ({"avx512_bf16"}, "float32"),
+        ({"sse4a"}, "float32"),
+    ],
+    ids=["AMD", "Intel", "Intel without AMX", "older AMD"],
+)
+def test_a_cpu_trains_in_bfloat16_only_where_that_is_faster(monkeypatch, features, chosen):
+    known = {name: name in features for name in ("avx512_bf16", "amx_bf16", "sse4a")}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: known)
+    cpu = find_device("cpu")
+    assert cpu.precision("auto") == chosen
+    if "avx512_bf16" in features:
+        assert cpu.precision("bfloat16") == "bfloat16"
+    else:
+        with pytest.raises(InputError, match="no native bfloat16"):
+            cpu.precision("bfloat16")
 
 
 @pytest.mark.parametrize("precision", ["float32", "tf32", "auto"])
