@@ -19,19 +19,27 @@ MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
 
 
 def test_light_on_dark_drawings_in_four_commands(hpo, data, tmp_path):
-    for name in ("Angelic", "Keble", "Oriya"):
+    def save(picture, path):
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        PIL.ImageOps.invert(picture).resize((150, 150)).save(tmp_path / path)
+
+    # The intervals are over test classes: with 18 they span 20 points and may overlap by chance.
+    names = "Angelic", "Keble", "Oriya", "Tibetan", "Malayalam", "Glagolitic", "Kannada", "Manipuri"
+    for name in names:
         for character, pictures in alphabet(data, name).items():
-            (folder := tmp_path / "signs" / f"{name} {character[-2:]} ✓").mkdir(parents=True)
+            label = f"{name} {character[-2:]} ✓"
             for drawer, picture in enumerate(pictures[:8]):
-                PIL.ImageOps.invert(picture).resize((150, 150)).save(folder / f"{drawer}.JPG")
+                save(picture, f"signs/{label}/{drawer}.JPG")
+            if name == "Manipuri":
+                save(pictures[8], query := f"queries/{label}.jpg")
     launched = hpo("launch", "--images", "signs", *SHORT, *sets("search.epochs=12"))
-    assert "Found 736 images of 92 classes" in launched.err and "as drawings" in launched.err
+    assert "Found 2,456 images of 307 classes" in launched.err and "as drawings" in launched.err
     hpo("export", "--images", "signs", "--model", "model")
     scores = hpo("evaluate", "model", "--images", "signs", "--json").json
     assert scores["one_shot"]["ci95"][0] > scores["nearest_neighbour"]["ci95"][1]
-    query = (folder / "0.JPG").rename(tmp_path / "query.jpg")
-    (answer,) = hpo("classify", "model", "--support", "signs", query, "--top", 2, "--json").json
-    assert folder.name in [each["label"] for each in answer["candidates"]]
+    answers = hpo("classify", "model", "--support", "signs", "queries", "--top", 2, "--json").json
+    assert [len(each["candidates"]) for each in answers] == [2] * 40
+    assert sum(each["label"] == Path(each["image"]).stem for each in answers) >= 32
     assert hpo("compare", "model", query, query, "--json").json["same"]
 
 
@@ -47,7 +55,7 @@ def test_a_space_that_wants_more_classes_than_there_are_is_refused_at_once(hpo, 
 
 
 def test_photographs_in_a_zip_train_in_colour(hpo, photographs):
-    launched = hpo("launch", "--images", photographs, *SHORT, *sets("search.epochs=12"))
+    launched = hpo("launch", "--images", photographs, *SHORT, *sets("search.epochs=32"))
     assert "as photographs" in launched.err
     hpo("export", "--images", photographs, "--model", "model")
     scores = hpo("evaluate", "model", "--images", photographs, "--json").json
