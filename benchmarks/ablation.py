@@ -12,11 +12,11 @@ import typer
 from benchmarks.figures import percent, print_table
 from benchmarks.fleet import train_all
 from hpo.cli import options
-from hpo.study_file import load_config
-from oneshot.config import LAYERS
-from oneshot.devices import find_device
-from oneshot.model import best_model
-from oneshot.validation import validation_error
+from hpo.learners.siamese.study_file import load_config
+from hpo.learners.siamese.training import best_model
+from oneshot.config.schema import LAYERS
+from oneshot.metrics.validation import validation_error
+from oneshot.nn.devices import find_device
 
 CHANGES: dict[str, dict[str, Any]] = {
     "default": {},
@@ -48,7 +48,7 @@ def main(
             model = best_model(trainer)
             every = trainer.config.validation.model_copy(update={"drawers": 20})
             posed = validation_error(model.scorer, trainer.validation, every)
-            yield name, percent([model.record.validation_error]), percent([posed])
+            yield name, percent([model.summary.validation_error]), percent([posed])
 
     print_table(("Change", "Validation error, %", "Over poses and all 20 drawers"), rows())
 

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset
 from torchvision import transforms
 
-from oneshot.data.parts import Part, Pool
-from oneshot.tasks import WAYS
+from oneshot.config.schema import WAYS
+from oneshot.data.splits import EvalSplit, TrainSet
 
 Pair = tuple[Tensor, Tensor, float]
 
@@ -37,7 +37,7 @@ class Siamese(nn.Module):
 
 
 class SampledPairs(IterableDataset[Pair]):
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: TrainSet) -> None:
         self.classes = [
             [PIL.Image.fromarray(image[0].numpy()) for image in pool.images[members]]
             for members in pool.members.split(pool.count.tolist())
@@ -53,7 +53,7 @@ class SampledPairs(IterableDataset[Pair]):
 
 
 class Baseline:
-    def __init__(self, pool: Pool, device: torch.device, loaders: int, pairs: int) -> None:
+    def __init__(self, pool: TrainSet, device: torch.device, loaders: int, pairs: int) -> None:
         self.device, self.network = device, Siamese().to(device)
         self.optimiser = torch.optim.SGD(self.network.parameters(), 0.01, 0.9, weight_decay=2e-4)
         loader = DataLoader(SampledPairs(pool), pairs, num_workers=loaders, pin_memory=loaders > 0)
@@ -68,7 +68,7 @@ class Baseline:
         return loss.item()
 
     @torch.no_grad()
-    def validate(self, part: Part, tasks: int) -> float:
+    def validate(self, part: EvalSplit, tasks: int) -> float:
         right = 0
         for _ in range(tasks):
             table = random.choice(list(part.groups.values()))

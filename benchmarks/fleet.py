@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import torch
 
-from oneshot.allocator import keep_freed_memory
-from oneshot.config import Config
-from oneshot.data.problem import Problem, load_problem
-from oneshot.devices import Device
-from oneshot.training import Trainer
+from oneshot.config.schema import Config
+from oneshot.data.data_module import DataModule, load_data
+from oneshot.nn.devices import Device
+from oneshot.training.allocator import keep_freed_memory
+from oneshot.training.trainer import Trainer
 
 STREAMS = 8
 BURST = 10  # steps that one training queues before the next has its turn
@@ -24,7 +24,7 @@ def train_all(
 ) -> Iterator[tuple[Label, Trainer]]:
     """Each job's finished trainer, in the order in which they end."""
     keep_freed_memory()
-    waiting, problems = iter(jobs), dict[object, Problem]()
+    waiting, datasets = iter(jobs), dict[object, DataModule]()
     streams = (
         [torch.cuda.Stream(device.target) for _ in range(STREAMS)] if device.is_gpu else [None]
     )
@@ -35,8 +35,8 @@ def train_all(
                 if slot not in running and (job := next(waiting, None)):
                     label, config = job
                     key = config.data, config.image
-                    problems[key] = problems.get(key) or load_problem(config, data)
-                    running[slot] = label, Trainer(config, problems[key], device)
+                    datasets[key] = datasets.get(key) or load_data(config, data)
+                    running[slot] = label, Trainer(config, datasets[key], device)
                 if slot in running and _burst(running[slot][1]):
                     yield running.pop(slot)
                     break

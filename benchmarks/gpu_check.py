@@ -17,6 +17,7 @@ import typer
 from hpo.cli import options
 
 ROOT = Path(__file__).parents[1]
+DEVICE_TESTS = "tests/oneshot/training/test_devices.py"
 CPU_STUDY = (
     "--trials 2 --set search.epochs=1 --set search.finalists=0 --set search.max_macs=1e9 "
     "--set batch.per_epoch=1 --set batch.classes=4 --set validation.drawers=2"
@@ -29,7 +30,7 @@ def stages(device: str) -> dict[str, tuple[str, int]]:
     small = device == "cpu"
     speed = "--seconds 0.01 --limit 1 --pairs 2" if small else "--seconds 3 --limit 40"
     return {
-        "tests": (f"-m pytest -q tests/oneshot/test_devices.py -k {device.partition(':')[0]}", 120),
+        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {device.partition(':')[0]}", 120),
         "doctor": (f"-m hpo doctor --device {device}", 60),
         "speed": (f"-m benchmarks.speed --device {device} {speed}", 180),
         "study": (
@@ -40,7 +41,7 @@ def stages(device: str) -> dict[str, tuple[str, int]]:
 
 
 def main(device: str = "cuda", output: Path = Path("gpu-check"), data: options.Data = None) -> None:
-    from oneshot.devices import find_device
+    from oneshot.nn.devices import find_device
 
     found = find_device(device)
     output.mkdir(parents=True, exist_ok=True)

@@ -22,13 +22,13 @@ from hpo.cli import options
 PER_CLASS = 20
 LOAD = """
 import pathlib, sys
-from hpo.study_file import load_config
-from oneshot.data.problem import load_problem
-from oneshot.images.survey import summary
+from hpo.learners.siamese.study_file import load_config
+from oneshot.data.data_module import load_data
+from oneshot.data.images.summary import summary
 path = pathlib.Path(sys.argv[1])
 config = load_config("images", images=path)
 summary(path, config)
-load_problem(config, path)
+load_data(config, path)
 """
 
 

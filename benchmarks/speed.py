@@ -14,15 +14,15 @@ import typer
 from benchmarks.baseline import Baseline
 from benchmarks.figures import print_table
 from hpo.cli import options
-from hpo.study_file import load_config
-from hpo.workers.placement import usable_cores
-from oneshot.allocator import keep_freed_memory
-from oneshot.checkup import images_per_second
-from oneshot.config import Config
-from oneshot.data.problem import load_problem
-from oneshot.devices import Device, find_device
-from oneshot.shapes import layer_shapes, macs_per_image
-from oneshot.training import Trainer
+from hpo.learners.siamese.study_file import load_config
+from hpo.runtime.placement import usable_cores
+from oneshot.config.schema import Config
+from oneshot.config.shapes import layer_shapes, macs_per_image
+from oneshot.data.data_module import load_data
+from oneshot.nn.devices import Device, find_device
+from oneshot.training.allocator import keep_freed_memory
+from oneshot.training.diagnostics import images_per_second
+from oneshot.training.trainer import Trainer
 
 TASKS = 320
 
@@ -58,14 +58,14 @@ def small_set(pairs: int) -> dict[str, int]:
 
 def against_baseline(device: Device, data: Path | None, seconds: float, pairs: int) -> None:
     config = load_config("paper", small_set(pairs))
-    problem = load_problem(config, data)
+    dataset = load_data(config, data)
     loaders = min(8, usable_cores() - 1) if device.is_gpu else 0
-    plain = Baseline(problem.train, device.target, loaders, pairs)
+    plain = Baseline(dataset.train, device.target, loaders, pairs)
     plain_training = 2 * pairs * calls_per_second(plain.step, seconds, device)
     # Its tasks share no work, so a few of them give the time for all.
-    tasks = calls_per_second(lambda: plain.validate(problem.validation, 1), seconds / 2, device)
+    tasks = calls_per_second(lambda: plain.validate(dataset.validation, 1), seconds / 2, device)
     keep_freed_memory()
-    trainer = Trainer(config, problem, device)
+    trainer = Trainer(config, dataset, device)
     training = images_per_second(trainer, seconds)
     validation = 1 / calls_per_second(trainer.validate, seconds / 2, device)
     rows = [
@@ -87,7 +87,7 @@ def shares(
         peak = matmul_rate(device, seconds / 5)
         for capture in (False, True) if device.is_gpu else (False,):
             config = load_config(study, small_set(pairs) | {"training.capture": capture})
-            rate = images_per_second(Trainer(config, load_problem(config, data), device), seconds)
+            rate = images_per_second(Trainer(config, load_data(config, data), device), seconds)
             how = "captured" if capture else "eager"
             how = how if device.is_gpu else f"threads: {torch.get_num_threads()}"
             share = rate * training_macs(config) / peak
@@ -101,7 +101,7 @@ def time_to_accuracy(
     """Both recipes meet the paper's drawers and its 320 validation tasks, after every epoch."""
     protocol = {"data.drawers": "paper", "validation.tasks": TASKS, "validation.every": 1}
     config = load_config(study, protocol)
-    trainer, began = Trainer(config, load_problem(config, data), device), time.perf_counter()
+    trainer, began = Trainer(config, load_data(config, data), device), time.perf_counter()
     for result in trainer.results(lambda: time.perf_counter() - began > limit):
         if 1 - result.error >= accuracy:
             took = time.perf_counter() - began

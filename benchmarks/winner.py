@@ -16,13 +16,13 @@ import typer
 
 from benchmarks.figures import percent, print_table
 from hpo.cli import options
-from hpo.study_file import load_config, parse_overrides
-from hpo.workers.placement import usable_cores
-from oneshot import evaluation
-from oneshot.config import Config
-from oneshot.config_file import config_text
-from oneshot.data import held_out
-from oneshot.model import load_model
+from hpo.learners.siamese.evaluation import evaluate
+from hpo.learners.siamese.study_file import load_config
+from hpo.runtime.placement import usable_cores
+from hpo.study.overrides import parse_overrides
+from oneshot.config.formats import config_text, digest
+from oneshot.config.schema import Config
+from oneshot.inference.formats import load_model
 
 FIRST_SEED = 1001  # a search's own seeds are hashes
 COLUMNS = ("Validation error", "lake_400", "wide", "verification", "mnist")
@@ -30,7 +30,7 @@ COLUMNS = ("Validation error", "lake_400", "wide", "verification", "mnist")
 
 def trained(config: Config, output: Path, data: Path | None) -> Path:
     """The folder of the model that `hpo train` makes of `config`, on one core."""
-    folder = output / config.digest("")
+    folder = output / digest(config, "")
     if not folder.exists():
         file = folder.with_suffix(".toml")
         file.write_text(config_text(config), encoding="utf-8")
@@ -42,11 +42,9 @@ def trained(config: Config, output: Path, data: Path | None) -> Path:
 
 def scores(folder: Path, data: Path | None) -> tuple[float, ...]:
     model = load_model(folder)
-    exam = evaluation.Exam(model.scorer, held_out.alphabets(model.config, data))
-    tests = evaluation.alphabet_tests(model, exam)
-    tests |= {"lake_400": evaluation.lake_400(model, data), "mnist": evaluation.mnist(model, data)}
-    row = model.record.validation_error, *(tests[name].accuracy for name in COLUMNS[1:])
-    print(f"{folder}: {np.round(row, 4)}, {model.record.cost:.3g} MACs × images", flush=True)
+    tests = evaluate(folder, None, data, None, print).scores
+    row = model.summary.validation_error, *(tests[name].accuracy for name in COLUMNS[1:])
+    print(f"{folder}: {np.round(row, 4)}, {model.summary.cost:.3g} MACs × images", flush=True)
     return row
 
 

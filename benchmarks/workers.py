@@ -12,14 +12,14 @@ import typer
 
 from benchmarks.figures import print_table
 from hpo.cli import options
-from hpo.search.trial import Trial
+from hpo.study.trial import Trial
 
 BLOCK = 20
 
 
 def memory(trials: Sequence[Trial]) -> tuple[float, float, float]:
     whole, shared = (
-        np.array([trial.conditions[key] for trial in trials]) for key in ("memory_mb", "shared_mb")
+        np.array([trial.environment[key] for trial in trials]) for key in ("memory_mb", "shared_mb")
     )
     return whole.max(), np.median(whole).round(), np.median(whole - shared).round()
 
@@ -27,26 +27,26 @@ def memory(trials: Sequence[Trial]) -> tuple[float, float, float]:
 def main(
     name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
 ) -> None:
-    ledger = options.find_study(storage, runs, name)
-    agenda, stored = ledger.agenda(), ledger.database.optuna_storage(ledger.database.engine)
-    rows = [*agenda.trials, *agenda.reruns]
+    study = options.find_study(storage, runs, name)
+    state, stored = study.state(), study.database.optuna_storage(study.database.engine)
+    rows = state.rows
     moments = [
         moment
-        for study in optuna.get_all_study_names(stored)
-        if study in (ledger.name, f"{ledger.name}.finalists")
-        for trial in optuna.load_study(study_name=study, storage=stored).trials
+        for each in optuna.get_all_study_names(stored)
+        if each in (study.name, f"{study.name}.finalists")
+        for trial in optuna.load_study(study_name=each, storage=stored).trials
         for moment in (trial.datetime_start, trial.datetime_complete)
         if moment
     ]
     seconds, workers = (max(moments) - min(moments)).total_seconds(), {t.worker for t in rows}
     busy = sum(trial.seconds for trial in rows) / (seconds * len(workers))
-    print(f"{len(agenda.finished)} trials {dict(Counter(t.stop for t in agenda.finished))}")
+    print(f"{len(state.finished)} trials {dict(Counter(t.stop for t in state.finished))}")
     print(f"{len(workers)} workers trained or validated for {busy:.1%} of {seconds / 60:.1f} min.")
     print_table(
         ("From trial", "A worker's memory: most, MB", "Median", "Median without shared files"),
         [
-            (start, *memory(agenda.finished[start : start + BLOCK]))
-            for start in range(0, len(agenda.finished), BLOCK)
+            (start, *memory(state.finished[start : start + BLOCK]))
+            for start in range(0, len(state.finished), BLOCK)
         ],
     )
 

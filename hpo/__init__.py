@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from hpo.errors import StudyError
-from oneshot.errors import InputError
+from hpo.errors import InputError, StudyError
 
 if TYPE_CHECKING:
-    from hpo.api import Winner, launch, winner
+    from hpo.api import Winner, evaluate, launch, train, winner
 
-__all__ = ["InputError", "StudyError", "Winner", "launch", "winner"]
+__all__ = ["InputError", "StudyError", "Winner", "evaluate", "launch", "train", "winner"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,12 @@
-"""What can go wrong with a study through no fault of the input."""
+"""Errors that a user can put right. Each message is one sentence with the cause and the fix."""
+
+
+class InputError(Exception):
+    """A file, option or device that the user named cannot be used."""
 
 
 class StudyError(Exception):
-    """The study cannot go on. The message is one sentence with the cause and the fix."""
+    """The study cannot go on, through no fault of the input."""
 
 
 class OutageError(StudyError):

@@ -132,15 +132,16 @@ def hpo(capfd, monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def omniglot_model(data, tmp_path_factory):
     """The default config after a few seconds of training."""
-    from hpo.study_file import load_config
-    from oneshot.data.problem import load_problem
-    from oneshot.devices import find_device
-    from oneshot.model import best_model
-    from oneshot.training import Trainer
+    from hpo.learners.siamese.study_file import load_config
+    from hpo.learners.siamese.training import best_model
+    from oneshot.data.data_module import load_data
+    from oneshot.inference.formats import save_model
+    from oneshot.nn.devices import find_device
+    from oneshot.training.trainer import Trainer
 
     config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False})
-    trainer = Trainer(config, load_problem(config, data), find_device("cpu"))
+    trainer = Trainer(config, load_data(config, data), find_device("cpu"))
     list(trainer.results())
     folder = tmp_path_factory.mktemp("omniglot") / "model"
-    best_model(trainer).save(folder)
+    save_model(best_model(trainer), folder)
     return folder

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import PIL.Image
 
-from oneshot.data.archives import Archive
+from oneshot.data.datasets.archives import Archive
 
 
 def alphabet(data, name):

@@ -1,62 +1,68 @@
-"""Stored studies for the tests, driven by hand or by the trivial learner."""
+"""Stored studies for the tests, driven by hand with the fake learner's results."""
 
 import time
 from pathlib import Path
 
-from benchmarks.service.trivial import Habits, true_error
-from hpo.launching import Crew, open_for_launch
-from hpo.search.sampler import Sampler
-from hpo.search.trial import Trial
-from hpo.storage.address import parse_address
-from hpo.storage.catalogue import read_ledger, study_names
+from benchmarks.service.fake_learner import FakeLearner, fake_spec, reported_steps, true_value
+from hpo.learners.base import Resources
+from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.launching import open_for_launch
+from hpo.runtime.pool import WorkerPool
+from hpo.samplers.proposer import Proposer
+from hpo.storage.dashboard_note import update_note
 from hpo.storage.database import Database
-from hpo.storage.roster import Badge
-from hpo.study_file import load_study
-from hpo.workers.learner import Seat
-from oneshot.schedule import validates_after
-from oneshot.stopping import judge
+from hpo.storage.heartbeats import WorkerInfo
+from hpo.storage.registry import read_study, study_names
+from hpo.storage.url import parse_url
+from hpo.study.trial import Report, Trial
 
 
-def new_study(storage, trials=5, name="trivial", settings=None):
-    crew = Crew([Seat("cpu", 1)], None, Path(), Habits())
-    study = load_study("demo", settings)
-    return open_for_launch(Database(parse_address(storage), 30), name, study, crew, trials)
+def new_study(storage, trials=5, name="fake", spec=None):
+    pool = WorkerPool(FakeLearner(spec or fake_spec()), [Resources()], Path())
+    return open_for_launch(Database(parse_url(storage), 30), name, pool, trials)
 
 
-def stored(storage, name="trivial"):
-    """The study's ledger, once some process has made it."""
-    database = Database(parse_address(storage), 30)
+def stored(storage, name="fake"):
+    """The study, once some process has made it."""
+    database = Database(parse_url(storage), 30)
     eventually(lambda: name in study_names(database))
-    return read_ledger(database, name)
+    return read_study(database, name)
 
 
-def badge(worker):
-    return Badge(worker, "host", 1, "cpu")
+def plain(storage):
+    """The URL as Optuna itself takes it."""
+    return storage.replace("postgresql:", "postgresql+psycopg:")
 
 
-def claim(ledger, worker="a"):
-    def propose(agenda):
-        params = Sampler(ledger.study).propose(agenda.trials, agenda.begun, agenda.begun)
-        return Trial(ordinal=agenda.begun, params=params, seed=agenda.begun)
-
-    return ledger.claim(badge(worker), propose)
+def worker(name):
+    return WorkerInfo(name, "host", 1, "cpu")
 
 
-def train(ledger, trial, until=10**6):
-    """Report the trivial learner's results until the trial ends, or up to an epoch."""
-    config, last = ledger.study.trial_config(trial.params, trial.seed), None
-    for epoch in range(1, min(until, config.training.epochs) + 1):
-        if trial and trial.open and validates_after(config, epoch):
-            last = judge(config.training, last, epoch, true_error(config, epoch), epoch * 10**12)
-            trial = ledger.report(trial, last)
+def claim(study, name="a"):
+    def propose(state):
+        proposer = Proposer(study.spec, lambda _: True)
+        params = proposer.propose(state.trials, state.begun, state.begun)
+        return Trial(config_id=state.begun, params=params, seed=state.begun)
+
+    return Coordinator(study).claim(worker(name), propose)
+
+
+def train(study, trial, until=10**6):
+    """Report until the trial ends, or up to a step."""
+    coordinator, last = Coordinator(study), study.spec.steps
+    for step in reported_steps(last):
+        if trial and trial.open and step <= until:
+            value, stop = true_value(trial.params, trial.seed, step), "budget" * (step == last)
+            trial = coordinator.report(trial, Report(step, value, stop=stop or None))
     return trial
 
 
-def finish(ledger):
-    while trial := claim(ledger):
-        train(ledger, trial)
-    ledger.hand_back("a")
-    return ledger
+def finish(study):
+    while trial := claim(study):
+        train(study, trial)
+    Coordinator(study).release("a")
+    update_note(study)
+    return study
 
 
 def eventually(condition, seconds=90):

@@ -66,4 +66,4 @@ def test_the_services_commands_run_a_study(config, postgres, tmp_path):
     finally:
         for process in processes:
             process.kill()
-    assert len(stored(storage, "search").agenda().finished) == 3
+    assert len(stored(storage, "search").state().finished) == 3

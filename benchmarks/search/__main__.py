@@ -1,6 +1,6 @@
 """Our search beside stock Optuna's, on surrogates of recorded trainings.
 
-python -m benchmarks.search --plot docs/search-benchmark.png
+python -m benchmarks.search --plot benchmarks/search/results.png
 """
 
 import itertools
@@ -24,7 +24,7 @@ from benchmarks.search.problems import (
     read_recordings,
     without,
 )
-from benchmarks.search.replay import SurrogateLearner
+from benchmarks.search.replay import SurrogateLearner, expected_error
 from benchmarks.search.surrogate import Surrogate, held_out_correlations
 from benchmarks.search.verdict import Record, compute_ratio
 
@@ -43,24 +43,28 @@ VARIANTS: dict[str, dict[str, Any]] = {
 def run_method(
     method: str,
     problem: str,
-    learner: SurrogateLearner,
+    surrogate: Surrogate,
     seeds: Iterable[int],
     ends: tuple[int, ...],
 ) -> Record:
     """Whatever a method does while it searches, its winner is retrained for the same compute."""
-    judged, rows = learner.surrogate.study, []
-    retraining = learner.surrogate.unit * judged.config.training.epochs
+    judged, rows = surrogate.study, []
+    retraining = surrogate.unit * judged.default.training.epochs
     for seed in seeds:
         study = problem_study(problem, **VARIANTS.get(method, {}), **{"search.seed": seed})
+        study = without(study, "prior", "spread") if method == "no priors" else study
+        learner = SurrogateLearner(study.spec, surrogate)
         outcomes: Iterable[Outcome]
         if method in PEERS:
-            outcomes = itertools.islice(peer_search(method, study, learner), ends[-1])
+            outcomes = itertools.islice(peer_search(method, learner), ends[-1])
         else:
-            study = without(study, "prior", "spread") if method == "no priors" else study
-            outcomes = our_search(study, learner, ends)
+            outcomes = our_search(learner, ends)
         rows.append(
             [
-                (each.cost / retraining, learner.expected_error(judged.retraining(each.winner, 0)))
+                (
+                    each.cost / retraining,
+                    expected_error(surrogate, judged.retraining(each.winner, 0)),
+                )
                 for each in outcomes
                 if each.trials in ends
             ]
@@ -77,10 +81,10 @@ def run_problem(problem: str, seeds: range, ends: tuple[int, ...]) -> dict[str, 
         ("Epochs", *map(str, found)),
         [("Rank correlation (held-out trainings)", *(f"{r:.2f} ({n})" for r, n in found.values()))],
     )
-    learner = SurrogateLearner(Surrogate(study, recordings))
-    print(f"The default config's expected error is {learner.expected_error(study.config):.2%}.")
+    surrogate = Surrogate(study, recordings)
+    print(f"The default's expected error is {expected_error(surrogate, study.default):.2%}.")
     records = {
-        name: run_method(name, problem, learner, seeds, ends) for name in (*VARIANTS, *PEERS)
+        name: run_method(name, problem, surrogate, seeds, ends) for name in (*VARIANTS, *PEERS)
     }
     best = min(PEERS, key=lambda peer: records[peer].error[:, -1].mean())
 

@@ -12,16 +12,14 @@ import numpy as np
 import typer
 
 from benchmarks.figures import percent, print_table
-from benchmarks.search.ours import NO_CHECKPOINT, our_search
+from benchmarks.search.ours import our_search, reports
 from benchmarks.search.peers import peer_search
 from hpo.cli import options
-from hpo.search.trial import derive_seed
-from hpo.space import Params
-from hpo.study import Study
-from hpo.study_file import load_study, parse_overrides
-from hpo.workers.learner import Learner, Seat
-from hpo.workers.torch_learner import TorchLearner
-from oneshot.devices import find_device
+from hpo.learners.siamese.learner import SiameseLearner
+from hpo.learners.siamese.study_file import load_study
+from hpo.study.overrides import parse_overrides
+from hpo.study.space import Params
+from hpo.study.trial import derive_seed
 
 PEER = "TPE + halving"
 SHORTENED = {
@@ -33,12 +31,13 @@ SHORTENED = {
 }
 
 
-def retrained_error(study: Study, learner: Learner, params: Params, retrainings: int) -> float:
-    errors = []
+def retrained_error(learner: SiameseLearner, params: Params, retrainings: int) -> float:
+    spec, errors = learner.spec, []
+    full = spec.model_copy(update={"steps": learner.configs.default.training.epochs})
     for index in range(retrainings):
-        config = study.retraining(params, derive_seed(study.search.seed, "unseen", index))
-        *_, last = learner.start(config, NO_CHECKPOINT).results(lambda: False)
-        errors.append(last.best_error)
+        seed = derive_seed(spec.search.seed, "unseen", index)
+        *_, last = reports(SiameseLearner(full, learner.data), params, seed)
+        errors.append(last.best or last.value)
     return float(np.mean(errors))
 
 
@@ -46,18 +45,17 @@ def main(
     seeds: int = 3,
     retrainings: int = 4,
     settings: options.Settings = None,
-    device: options.Device = None,
     data: options.Data = None,
 ) -> None:
-    learner, errors = TorchLearner(Seat(str(find_device(device)), 1), data), []
+    errors = []
 
     def rows() -> Iterator[tuple[object, ...]]:
         for seed in range(seeds):
             changes = SHORTENED | parse_overrides(settings or []) | {"search.seed": seed}
-            study = load_study("omniglot", changes)
-            (ours,) = our_search(study, learner, [study.search.trials])
-            theirs = next(o for o in peer_search(PEER, study, learner) if o.cost >= ours.cost)
-            pair = [retrained_error(study, learner, o.winner, retrainings) for o in (ours, theirs)]
+            learner = SiameseLearner(load_study("omniglot", changes), data)
+            (ours,) = our_search(learner, [learner.spec.search.trials])
+            theirs = next(o for o in peer_search(PEER, learner) if o.cost >= ours.cost)
+            pair = [retrained_error(learner, o.winner, retrainings) for o in (ours, theirs)]
             errors.append(pair)
             spent = f"{theirs.trials} trials, {theirs.cost / ours.cost:.2f} of our compute"
             yield seed, *(percent([each]) for each in (*pair, pair[1] - pair[0])), spent

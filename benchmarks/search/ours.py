@@ -1,18 +1,15 @@
-"""The product's own sampler, pruner and choice of winner, run on any learner with no database."""
+"""The product's own sampler and scheduler, run on any learner with no database."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hpo.search import ladder
-from hpo.search.agenda import Agenda
-from hpo.search.sampler import Sampler
-from hpo.search.trial import Trial, derive_seed
-from hpo.space import Params
-from hpo.study import Study
-from hpo.workers.learner import Learner
-
-NO_CHECKPOINT = Path("/nonexistent")
+from hpo.learners.base import Job, Learner
+from hpo.samplers.proposer import Proposer
+from hpo.schedulers.choice import scheduler_for
+from hpo.study.space import Params
+from hpo.study.state import StudyState
+from hpo.study.trial import Report, Trial, derive_seed
 
 
 @dataclass(frozen=True)
@@ -25,25 +22,28 @@ class Outcome:
     winner: Params
 
 
-def our_search(study: Study, learner: Learner, ends: Collection[int]) -> Iterator[Outcome]:
+def reports(learner: Learner, params: Params, seed: int) -> Iterator[Report]:
+    return learner.start(Job(params, seed, Path("/nonexistent"))).reports(lambda: False)
+
+
+def our_search(learner: Learner, ends: Collection[int]) -> Iterator[Outcome]:
     """The outcome at each number of trials in `ends`. Each pays for its own finalists alone."""
-    sampler, seed, trials = Sampler(study), study.search.seed, list[Trial]()
-    for ordinal in range(max(ends)):
-        params = sampler.propose(trials, ordinal, derive_seed(seed, "proposal", ordinal, 0))
-        trial = Trial(ordinal=ordinal, params=params, seed=derive_seed(seed, "trial", ordinal))
-        trials.append(_train(study, learner, trial.but(number=ordinal), trials))
-        if len(trials) in ends:
-            reruns: list[Trial] = []
-            while rerun := Agenda(study, trials, reruns, len(trials)).new_rerun():
-                reruns.append(_train(study, learner, rerun, trials))
-            winner = Agenda(study, trials, reruns, len(trials)).winner
-            cost = sum(each.cost for each in (*trials, *reruns))
-            yield Outcome(len(trials), cost, winner.params if winner else study.default_params)
+    spec, trials = learner.spec, list[Trial]()
+    proposer, scheduler = Proposer(spec, learner.is_feasible), scheduler_for(spec)
 
+    def propose() -> Trial:
+        n, seed = len(trials), spec.search.seed
+        params = proposer.propose(trials, n, derive_seed(seed, "proposal", n, 0))
+        return Trial(number=n, config_id=n, params=params, seed=derive_seed(seed, "trial", n))
 
-def _train(study: Study, learner: Learner, trial: Trial, others: list[Trial]) -> Trial:
-    run = learner.start(study.trial_config(trial.params, trial.seed), NO_CHECKPOINT)
-    for result in run.results(lambda: False):
-        if not (trial := ladder.advance(study, trial, result, others)).open:
-            break
-    return trial
+    for end in sorted(ends):
+        state = StudyState(trials, [], end)
+        while job := scheduler.next_job(state, propose):
+            for report in reports(learner, job.params, job.seed):
+                if not (job := scheduler.on_report(state, job, report)).open:
+                    break
+            trials += [job] if job.rerun is None else []
+            state = replace(state, reruns=[*state.reruns, *([] if job.rerun is None else [job])])
+        winner = scheduler.winner(state)
+        cost = sum(each.cost for each in state.rows)
+        yield Outcome(end, cost, winner.params if winner else spec.baseline or {})

@@ -7,24 +7,24 @@ from optuna.pruners import BasePruner, HyperbandPruner, NopPruner, SuccessiveHal
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
-from benchmarks.search.ours import NO_CHECKPOINT, Outcome
-from hpo.search.trial import derive_seed
-from hpo.space import Choice, Params
-from hpo.study import Study
-from hpo.workers.learner import Learner
+from benchmarks.search.ours import Outcome, reports
+from hpo.learners.base import Learner
+from hpo.study.space import Choice, Params
+from hpo.study.spec import StudySpec
+from hpo.study.trial import derive_seed
 
 REDUCTION = 4  # as in the ladder, and Optuna's default for successive halving
 
 
-def _halving(study: Study) -> BasePruner:
-    return SuccessiveHalvingPruner(min_resource=study.rungs[0], reduction_factor=REDUCTION)
+def _halving(spec: StudySpec) -> BasePruner:
+    return SuccessiveHalvingPruner(min_resource=spec.rungs[0], reduction_factor=REDUCTION)
 
 
-def _hyperband(study: Study) -> BasePruner:
-    return HyperbandPruner(study.rungs[0], study.trial_epochs, REDUCTION)
+def _hyperband(spec: StudySpec) -> BasePruner:
+    return HyperbandPruner(spec.rungs[0], spec.steps, REDUCTION)
 
 
-PEERS: dict[str, tuple[Callable[..., BaseSampler], Callable[[Study], BasePruner]]] = {
+PEERS: dict[str, tuple[Callable[..., BaseSampler], Callable[[StudySpec], BasePruner]]] = {
     "random": (RandomSampler, lambda _: NopPruner()),
     "random + halving": (RandomSampler, _halving),
     "TPE": (TPESampler, lambda _: NopPruner()),
@@ -33,31 +33,31 @@ PEERS: dict[str, tuple[Callable[..., BaseSampler], Callable[[Study], BasePruner]
 }
 
 
-def peer_search(peer: str, study: Study, learner: Learner) -> Iterator[Outcome]:
+def peer_search(peer: str, learner: Learner) -> Iterator[Outcome]:
     """The outcome after each trial, for ever. A network over the cost cap is refused for free."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    (sampler, pruner), seed = PEERS[peer], study.search.seed
+    spec = learner.spec
+    (sampler, pruner), seed = PEERS[peer], spec.search.seed
     search = optuna.create_study(
         study_name=f"peer {seed}",  # Hyperband hashes it to choose brackets
         sampler=sampler(seed=seed),
-        pruner=pruner(study),
+        pruner=pruner(spec),
     )
-    winner, lowest, cost, trials = study.default_params, float("inf"), 0.0, 0
+    winner, lowest, cost, trials = spec.baseline or {}, float("inf"), 0.0, 0
     search.enqueue_trial(
         {
             key: winner[key] if isinstance(each, Choice) else each.position(winner[key])
-            for key, each in study.space.dimensions.items()
+            for key, each in spec.space.dimensions.items()
         }
     )
     while True:
         trial = search.ask()
-        if not study.admits(params := _suggest(trial, study)):
+        if not learner.is_feasible(params := _suggest(trial, spec)):
             search.tell(trial, state=TrialState.PRUNED)
             continue
-        config = study.trial_config(params, derive_seed(seed, "trial", trials))
-        for result in learner.start(config, NO_CHECKPOINT).results(lambda: False):
-            error = result.error if result.stop == "diverged" else result.best_error
-            trial.report(error, result.epoch)
+        for result in reports(learner, params, derive_seed(seed, "trial", trials)):
+            error = result.value if result.stop == "diverged" else result.best or result.value
+            trial.report(error, result.step)
             if result.stop:
                 search.tell(trial, error)
                 winner, lowest = (params, error) if error < lowest else (winner, lowest)
@@ -68,12 +68,12 @@ def peer_search(peer: str, study: Study, learner: Learner) -> Iterator[Outcome]:
         yield Outcome(trials, cost, winner)
 
 
-def _suggest(trial: optuna.Trial, study: Study) -> Params:
+def _suggest(trial: optuna.Trial, spec: StudySpec) -> Params:
     return {
         key: (
             trial.suggest_categorical(key, each.choices)  # type: ignore[misc]
             if isinstance(each, Choice)
             else each.value(trial.suggest_float(key, 0, 1))
         )
-        for key, each in study.space.dimensions.items()
+        for key, each in spec.space.dimensions.items()
     }

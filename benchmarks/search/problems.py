@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpo.space import Params
-from hpo.study import Study
-from hpo.study_file import load_study
+from hpo.learners.siamese.configs import TrialConfigs
+from hpo.learners.siamese.study_file import load_study
+from hpo.study.space import Params
 
 # The `omniglot` study, made small enough that many configs can be recorded at full length.
 _SMALL = {
@@ -42,16 +42,16 @@ class Recording:
         return self.cost * epoch / max(self.curve)
 
 
-def problem_study(problem: str, **changes: Any) -> Study:
-    return load_study("omniglot", PROBLEMS[problem] | changes)
+def problem_study(problem: str, **changes: Any) -> TrialConfigs:
+    return TrialConfigs(load_study("omniglot", PROBLEMS[problem] | changes))
 
 
-def without(study: Study, *fields: str) -> Study:
+def without(study: TrialConfigs, *fields: str) -> TrialConfigs:
     """`study` with `fields` cleared in every dimension of its space."""
     cleared = dict.fromkeys(fields)
-    dimensions = {k: d.model_copy(update=cleared) for k, d in study.space.dimensions.items()}
-    space = study.space.model_copy(update={"dimensions": dimensions})
-    return study.model_copy(update={"space": space})
+    dimensions = {k: d.model_copy(update=cleared) for k, d in study.spec.space.dimensions.items()}
+    space = study.spec.space.model_copy(update={"dimensions": dimensions})
+    return TrialConfigs(study.spec.model_copy(update={"space": space}))
 
 
 def curves_file(problem: str) -> Path:

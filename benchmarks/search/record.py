@@ -23,11 +23,11 @@ from benchmarks.search.problems import (
     without,
 )
 from hpo.cli import options
-from hpo.search.prior import Points, Prior
-from hpo.space import Params
-from hpo.study import Study
-from oneshot.config import Config
-from oneshot.devices import find_device
+from hpo.learners.siamese.configs import TrialConfigs
+from hpo.samplers.prior import Points, Prior
+from hpo.study.space import Params
+from oneshot.config.schema import Config
+from oneshot.nn.devices import find_device
 
 CYCLE = 7  # prime, so that every kind of draw gets every length
 MOVED = 0.3  # the share of dimensions in which a neighbour of the default config differs from it
@@ -40,21 +40,21 @@ def drawn(prior: Prior, kind: int, generator: np.random.Generator) -> Points:
     return (anywhere, believed, near)[kind]
 
 
-def planned(study: Study, seed: int) -> tuple[Params, int]:
+def planned(study: TrialConfigs, seed: int) -> tuple[Params, int]:
     """A recording's config and length. How long it trains never depends on how well it does."""
-    full = study.config.training.epochs
+    full = study.default.training.epochs
     if seed % (4 * CYCLE) == 1:  # repeats of one config measure the noise between seeds
-        return study.default_params, study.trial_epochs
-    lengths = {0: full, 4: study.trial_epochs}
+        return study.spec.baseline or {}, study.spec.steps
+    lengths = {0: full, 4: study.spec.steps}
     # Around the default config, where every method starts, and not where our priors point.
-    prior, generator = Prior(without(study, "prior")), np.random.default_rng(seed)
+    prior, generator = Prior(without(study, "prior").spec), np.random.default_rng(seed)
     while True:
         point = drawn(prior, seed % 3, generator)
         params = {
             key: float(f"{value:.4g}") if isinstance(value, float) else value
             for key, value in prior.params(point).items()
         }
-        if study.admits(params):
+        if study.is_feasible(params):
             return params, lengths.get(seed % CYCLE, SHORT_BUDGETS[-1])
 
 

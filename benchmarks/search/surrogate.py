@@ -15,9 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from benchmarks.search.problems import SHORT_BUDGETS, Recording
-from hpo.study import Study
-from oneshot.config import LAYERS, Config
-from oneshot.shapes import cost_per_epoch, images_per_step, macs_per_image
+from hpo.learners.siamese.configs import TrialConfigs
+from oneshot.config.schema import LAYERS, Config
+from oneshot.config.shapes import cost_per_epoch, images_per_step, macs_per_image
 
 Array = NDArray[np.float64]
 
@@ -55,9 +55,9 @@ def merit(error: Array) -> Array:
 class Surrogate:
     """Compute is counted in epochs of the study's default config."""
 
-    def __init__(self, study: Study, recordings: Sequence[Recording]) -> None:
-        self.study, self.unit = study, cost_per_epoch(study.config)
-        self.budgets = [*SHORT_BUDGETS, study.trial_epochs, study.config.training.epochs]
+    def __init__(self, study: TrialConfigs, recordings: Sequence[Recording]) -> None:
+        self.study, self.unit = study, cost_per_epoch(study.default)
+        self.budgets = [*SHORT_BUDGETS, study.spec.steps, study.default.training.epochs]
         configs = [study.retraining(each.params, 0) for each in recordings]
         raw = np.array([features(config) for config in configs])
         self.centre, self.spread = raw.mean(0), raw.std(0) + 1e-9
@@ -73,7 +73,7 @@ class Surrogate:
         runs, compute, errors = map(np.array, zip(*rows, strict=True))
         self.x = torch.tensor(np.column_stack([standard[runs], np.log(compute)]))
         self._fit(torch.tensor(runs), torch.tensor(merit(errors)))
-        repeats = [each.curve for each in recordings if each.params == study.default_params]
+        repeats = [each.curve for each in recordings if each.params == study.spec.baseline]
         shared = sorted(set.intersection(*map(set, repeats)))
         self.noise = (
             np.log(shared),
@@ -138,11 +138,11 @@ class Surrogate:
 
 
 def held_out_correlations(
-    study: Study, recordings: Sequence[Recording]
+    study: TrialConfigs, recordings: Sequence[Recording]
 ) -> dict[int, tuple[float, int]]:
     """For each budget: Spearman's correlation on trainings left out of the fit, and how many."""
-    repeats = [each for each in recordings if each.params == study.default_params]
-    others = [each for each in recordings if each.params != study.default_params]
+    repeats = [each for each in recordings if each.params == study.spec.baseline]
+    others = [each for each in recordings if each.params != study.spec.baseline]
     others.sort(key=lambda each: (len(each.curve), each.seed))  # spreads the long ones over folds
     pairs: dict[int, list[tuple[float, float]]] = {}
     for fold in range(FOLDS):

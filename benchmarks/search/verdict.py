@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.search.surrogate import Array
-from hpo.search.trial import derive_seed
+from hpo.study.trial import derive_seed
 
 RESAMPLES = 2000
 

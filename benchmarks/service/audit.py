@@ -5,30 +5,34 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
-from benchmarks.service.trivial import true_error
-from hpo.storage.ledger import Ledger
+from benchmarks.service.fake_learner import true_value
+from hpo.storage.study_storage import StudyStorage
 
-FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
-REPORTED = re.compile(r"^trial (\d+) \w+ after (\d+) epochs?, error ([\d.]+%)", re.MULTILINE)
+REPORTED = re.compile(r"^trial (\d+) \w+ after (\d+) steps?, value (\S+)", re.MULTILINE)
 
 
-def stored_trials(ledger: Ledger, suffix: str = "") -> list[FrozenTrial]:
-    ledger.database.prepare_optuna()
-    return ledger.database.read(
+def counts(trial: FrozenTrial) -> bool:
+    """Towards the study's target."""
+    return trial.state.is_finished() and trial.user_attrs["stop"] != "lost"
+
+
+def stored_trials(study: StudyStorage, suffix: str = "") -> list[FrozenTrial]:
+    study.database.prepare_optuna()
+    return study.database.read(
         lambda connection: optuna.load_study(
-            study_name=ledger.name + suffix, storage=ledger.database.optuna_storage(connection)
+            study_name=study.name + suffix, storage=study.database.optuna_storage(connection)
         ).get_trials(deepcopy=False)
     )
 
 
 def violations(
-    ledger: Ledger, target: int, seen: Iterable[FrozenTrial] = (), log: str = ""
+    study: StudyStorage, target: int, seen: Iterable[FrozenTrial] = (), log: str = ""
 ) -> Iterator[str]:
     """`seen` are trials that were once read as finished, and `log` is what launchers printed."""
-    trials, reruns = stored_trials(ledger), stored_trials(ledger, ".finalists")
-    finished = {trial.number: trial for trial in trials if trial.state in FINISHED}
+    trials, reruns = stored_trials(study), stored_trials(study, ".finalists")
+    finished = {trial.number: trial for trial in trials if counts(trial)}
     if len(finished) != target:
         yield f"{len(finished)} trials finished, not {target}"
     for trial in (*trials, *reruns):
@@ -37,18 +41,17 @@ def violations(
     for params, times in Counter(str(sorted(t.params.items())) for t in finished.values()).items():
         if times > 1:
             yield f"counted {times} times: {params}"
-    runs = [(t.user_attrs["config"], t.user_attrs["seed"]) for t in reruns if t.state in FINISHED]
+    runs = [(t.user_attrs["config"], t.user_attrs["seed"]) for t in reruns if counts(t)]
     if len(runs) != len(set(runs)):
         yield "a finalist's run was counted twice"
     for trial in finished.values():
-        config = ledger.study.trial_config(trial.params, trial.user_attrs["seed"])
-        broken = trial.user_attrs["stop"] == "given up"
-        if trial.value != (1.0 if broken else true_error(config, trial.user_attrs["epochs"])):
+        stop, seed, steps = (trial.user_attrs[key] for key in ("stop", "seed", "steps"))
+        if trial.value != (None if stop == "given up" else true_value(trial.params, seed, steps)):
             yield f"trial {trial.number} has a value that its config does not give"
     for trial in seen:
         if finished.get(trial.number) != trial:
             yield f"trial {trial.number} changed after it had finished"
-    for number, epochs, error in REPORTED.findall(log):
+    for number, steps, value in REPORTED.findall(log):
         now = finished.get(int(number))
-        if now is None or (now.last_step, f"{now.value:.2%}") != (int(epochs), error):
+        if now is None or (now.last_step, f"{now.value:.6g}") != (int(steps), value):
             yield f"trial {number} is not as a launcher reported it"

@@ -17,13 +17,13 @@ import psutil
 import typer
 from optuna.trial import FrozenTrial
 
-from benchmarks.service.audit import FINISHED, stored_trials, violations
+from benchmarks.service.audit import counts, stored_trials, violations
+from benchmarks.service.fake_learner import Behaviour
 from benchmarks.service.launcher import QUICK, Launch
 from benchmarks.service.postgres import Postgres, running_postgres
-from benchmarks.service.trivial import Habits
-from hpo.storage.address import parse_address
-from hpo.storage.catalogue import read_ledger, study_names
 from hpo.storage.database import Database
+from hpo.storage.registry import read_study, study_names
+from hpo.storage.url import parse_url
 
 LAUNCHERS, WORKERS = 2, 2
 PROCESS_FAULTS = (
@@ -39,7 +39,7 @@ class Storm:
 
     def __init__(self, launch: Launch, server: Postgres | None) -> None:
         self.launch, self.server, self.log = launch, server, launch.runs / "launchers.log"
-        self.database = Database(parse_address(launch.storage), patience=QUICK.outage)
+        self.database = Database(parse_url(launch.storage), patience=QUICK.outage)
         self.launchers = [launch.start(self.log) for _ in range(LAUNCHERS)]
         self.workers: set[psutil.Process] = set()
         self.seen: dict[int, FrozenTrial] = {}
@@ -54,8 +54,8 @@ class Storm:
             with suppress(psutil.NoSuchProcess):
                 self.workers.update(psutil.Process(launcher.pid).children())
         if self.launch.name in study_names(self.database):
-            for trial in stored_trials(read_ledger(self.database, self.launch.name)):
-                if trial.state in FINISHED:
+            for trial in stored_trials(read_study(self.database, self.launch.name)):
+                if counts(trial):
                     self.seen.setdefault(trial.number, trial)
         return True
 
@@ -72,7 +72,7 @@ class Storm:
             return True
         victims = [psutil.Process(each.pid) for each in self.launchers if each.poll() is None]
         if target == "worker":
-            signed = {b.pid for b in read_ledger(self.database, self.launch.name).workers()}
+            signed = {b.pid for b in read_study(self.database, self.launch.name).workers()}
             victims = [each for each in self._alive() if each.pid in signed]
         with suppress(psutil.NoSuchProcess, IndexError):
             victim = victims[int(pick * len(victims))]
@@ -84,8 +84,8 @@ class Storm:
         return False
 
     def audit(self) -> list[str]:
-        ledger, log = read_ledger(self.database, self.launch.name), self.log.read_text()
-        found = list(violations(ledger, self.launch.trials, self.seen.values(), log))
+        study, log = read_study(self.database, self.launch.name), self.log.read_text()
+        found = list(violations(study, self.launch.trials, self.seen.values(), log))
         found += [f"worker {each.pid} outlived the study" for each in self._alive()]
         return found + ([f"a process crashed:\n{log}"] if "Traceback" in log else [])
 
@@ -113,7 +113,7 @@ def chaos(server: Postgres | None, faults: int, seed: int, trials: int) -> list[
         with ExitStack() as stack:
             runs = Path(stack.enter_context(TemporaryDirectory()))
             storage = server.new_database() if server else f"sqlite:///{runs}/studies.db"
-            launch = Launch(storage, runs, trials, WORKERS, habits=Habits(epoch_seconds=0.2))
+            launch = Launch(storage, runs, trials, WORKERS, behaviour=Behaviour(step_seconds=0.2))
             storm = stack.enter_context(closing(Storm(launch, server)))
             last_fault = time.monotonic()
             while storm.goes_on(generator.uniform(0.3, 1.5)):
@@ -126,8 +126,7 @@ def chaos(server: Postgres | None, faults: int, seed: int, trials: int) -> list[
                         last_fault = time.monotonic()
             found = storm.audit()
             states = Counter(
-                trial.state.name
-                for trial in stored_trials(read_ledger(storm.database, launch.name))
+                trial.state.name for trial in stored_trials(read_study(storm.database, launch.name))
             )
             print(f"{dict(states)}; faults so far: {landed.total()}; wrong: {found}", flush=True)
             wrong += found

@@ -1,4 +1,4 @@
-"""`hpo launch` as a process of its own, with the trivial learner behind the seam."""
+"""`hpo launch` as a process of its own, with the fake learner behind the seam."""
 
 import os
 import pickle
@@ -10,13 +10,13 @@ from typing import Any
 
 import typer
 
-from benchmarks.service.trivial import Habits
+from benchmarks.service.fake_learner import Behaviour, FakeLearner, fake_spec
 from hpo.cli import options, reporting_errors
 from hpo.cli.launch import supervise
-from hpo.launching import Crew, open_for_launch
-from hpo.study_file import load_study
-from hpo.workers.learner import Seat
-from hpo.workers.orders import Timing
+from hpo.learners.base import Resources
+from hpo.runtime.launching import open_for_launch
+from hpo.runtime.pool import WorkerPool
+from hpo.runtime.worker_config import Timing
 
 QUICK = Timing(beat=0.3, grace=3.0, outage=60.0)
 
@@ -27,10 +27,10 @@ class Launch:
     runs: Path
     trials: int
     workers: int = 1
-    name: str = "trivial"
-    study: str = "demo"
+    name: str = "fake"
     settings: dict[str, Any] = field(default_factory=dict)
-    habits: Habits = field(default_factory=Habits)
+    """For `fake_spec`."""
+    behaviour: Behaviour = field(default_factory=Behaviour)
     timing: Timing = QUICK
 
     def start(self, log: Path) -> "subprocess.Popen[bytes]":
@@ -50,13 +50,11 @@ class Launch:
         return process
 
     def run(self) -> None:
-        seats = [Seat("cpu", 1)] * self.workers
-        crew = Crew(seats, None, self.runs, self.habits, timing=self.timing)
+        learner = FakeLearner(fake_spec(**self.settings), self.behaviour)
+        pool = WorkerPool(learner, [Resources()] * self.workers, self.runs, timing=self.timing)
         with reporting_errors():
             database = options.connect(self.storage, self.runs)
-            study = load_study(self.study, self.settings)
-            ledger = open_for_launch(database, self.name, study, crew, self.trials)
             try:
-                supervise(ledger, crew, None, "")
+                supervise(open_for_launch(database, self.name, pool, self.trials), pool)
             except typer.Exit as interrupted:
                 sys.exit(interrupted.exit_code)

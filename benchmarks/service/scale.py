@@ -17,21 +17,21 @@ import typer
 from threadpoolctl import threadpool_limits
 
 from benchmarks.service.audit import stored_trials, violations
+from benchmarks.service.fake_learner import Behaviour
 from benchmarks.service.launcher import Launch
 from benchmarks.service.postgres import Postgres, running_postgres
-from benchmarks.service.trivial import Habits
-from hpo.search.sampler import Sampler
-from hpo.storage.address import parse_address
-from hpo.storage.catalogue import read_ledger
+from hpo.runtime.worker_config import Timing
+from hpo.samplers.proposer import Proposer
 from hpo.storage.database import Database
-from hpo.storage.ledger import Ledger
-from hpo.workers.orders import Timing
+from hpo.storage.registry import read_study
+from hpo.storage.study_storage import StudyStorage
+from hpo.storage.url import parse_url
 
 LAUNCHERS = 4
 TRIAL_SECONDS = 10.0
 
 
-def run_together(launch: Launch, server: Postgres) -> Ledger:
+def run_together(launch: Launch, server: Postgres) -> StudyStorage:
     """Start every launcher at once on an empty database, and audit the study that they leave."""
     log, connections = launch.runs / "launchers.log", []
     launchers = [launch.start(log) for _ in range(LAUNCHERS)]
@@ -40,10 +40,10 @@ def run_together(launch: Launch, server: Postgres) -> Ledger:
         time.sleep(1)
     if any(launcher.returncode for launcher in launchers):
         raise SystemExit(log.read_text()[-3000:])
-    ledger = read_ledger(Database(parse_address(launch.storage)), launch.name)
-    if wrong := list(violations(ledger, launch.trials, log=log.read_text())):
+    study = read_study(Database(parse_url(launch.storage)), launch.name)
+    if wrong := list(violations(study, launch.trials, log=log.read_text())):
         raise SystemExit("\n".join(wrong))
-    trials = stored_trials(ledger)
+    trials = stored_trials(study)
     moments = [m for t in trials for m in (t.datetime_start, t.datetime_complete) if m]
     seconds = (max(moments) - min(moments)).total_seconds()
     print(
@@ -53,11 +53,11 @@ def run_together(launch: Launch, server: Postgres) -> Ledger:
         f"as a rule, and at most {max(connections)}.",
         flush=True,
     )
-    return ledger
+    return study
 
 
-def large_study(ledger: Ledger, storage: str) -> None:
-    trials, sampler, seconds = ledger.agenda().trials, Sampler(ledger.study), []
+def large_study(study: StudyStorage, storage: str) -> None:
+    trials, sampler, seconds = study.state().trials, Proposer(study.spec, lambda _: True), []
     for seed in range(10):
         began = time.perf_counter()
         with threadpool_limits(1):  # as in a worker
@@ -74,10 +74,10 @@ def large_study(ledger: Ledger, storage: str) -> None:
     )
 
 
-def coordination(ledger: Ledger) -> None:
+def coordination(study: StudyStorage) -> None:
     """From the start of a worker's trial to the start of its next, less the training itself."""
     starts: dict[str | None, list[float]] = {}
-    for row, trial in zip(ledger.agenda().trials, stored_trials(ledger), strict=True):
+    for row, trial in zip(study.state().trials, stored_trials(study), strict=True):
         assert trial.datetime_start
         starts.setdefault(row.worker, []).append(trial.datetime_start.timestamp())
     # A worker's first trial shares the machine with the others' start-up.
@@ -95,7 +95,7 @@ def main(workers: int = 32, trials: int = 2000) -> None:
             Path(runs),
             trials,
             workers // LAUNCHERS,
-            study="omniglot",
+            settings={"steps": 144, "dimensions": 36, "rungs": [2, 8, 32]},
             timing=Timing(),
         )
         large_study(run_together(launch, server), launch.storage)
@@ -105,8 +105,8 @@ def main(workers: int = 32, trials: int = 2000) -> None:
             storage=server.new_database(),
             runs=Path(runs),
             trials=5 * workers,
-            settings={"search.epochs": 8, "search.pruner": "none", "search.finalists": 0},
-            habits=Habits(TRIAL_SECONDS / 8),
+            settings={"steps": 8, "pruner": "none", "finalists": 0},
+            behaviour=Behaviour(TRIAL_SECONDS / 8),
         )
         coordination(run_together(slow, server))
 

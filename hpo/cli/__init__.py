@@ -13,8 +13,7 @@ import typer
 
 from hpo.cli import doctor, evaluate, launch, manage, paper, results, train, use
 from hpo.cli.output import say
-from hpo.errors import StudyError
-from oneshot.errors import InputError
+from hpo.errors import InputError, StudyError
 
 app = typer.Typer(
     help="Search, train and use Siamese networks for one-shot image recognition.\n\n"

@@ -19,16 +19,20 @@ def doctor(
     data: options.Data = None,
 ) -> None:
     """Check this machine's devices, data and database, and say how long a study will take."""
-    from hpo.doctor import data_findings, device_findings, storage_findings
-    from hpo.storage.record import versions
+    from hpo.learners.siamese.diagnostics import data_findings, device_findings
+    from hpo.runtime.diagnostics import storage_findings
+    from hpo.runtime.launching import versions
+    from hpo.runtime.placement import place_here
 
-    installed = {"Python": platform.python_version(), **versions()}
+    installed = {"Python": platform.python_version(), **versions(["torch"])}
     print(", ".join(f"{name} {version}" for name, version in installed.items()))
     wrong = 0
     for finding in itertools.chain(
         data_findings(data),
         storage_findings(options.connect(storage, runs), runs),
-        device_findings(devices or []),
+        device_findings(
+            devices or [], lambda learner, name: len(place_here(learner, [name], None))
+        ),
     ):
         print(f"{finding.state:5}  {finding.subject:8}  {finding.text}", flush=True)
         wrong += finding.state == "wrong"

@@ -1,8 +1,6 @@
 """`hpo launch` and `hpo worker`."""
 
 from collections import Counter
-from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -10,12 +8,11 @@ from typer import Argument, Exit, Option
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import count, describe_images, next_step, say
-from hpo.errors import StudyError
-from oneshot.errors import InputError, MissingDataError
+from hpo.errors import InputError, StudyError
 
 if TYPE_CHECKING:
-    from hpo.launching import Crew
-    from hpo.storage.ledger import Ledger
+    from hpo.runtime.pool import WorkerPool
+    from hpo.storage.study_storage import StudyStorage
 
 
 def launch(
@@ -54,43 +51,26 @@ def launch(
     data: options.Data = None,
 ) -> None:
     """Search for the best config. The same command again resumes."""
-    from hpo import launching
-    from hpo.storage.catalogue import open_study
-    from hpo.study_file import load_study, parse_overrides
+    from hpo import api
+    from hpo.study.overrides import parse_overrides
 
-    seconds = options.parse_duration(timeout, "--timeout")
+    seconds, devices = options.parse_duration(timeout, "--timeout"), devices or []
     if seconds == 0:
         raise InputError("--timeout 0 leaves no time: give a longer one, or leave it out.")
-    if (ray and devices) or (not ray and gpus_per_worker is not None):
-        raise InputError("--device is for this machine and --gpus-per-worker for --ray: drop one.")
-    if study is None:
-        own = "images", "--images was given"
-        study, reason = own if images else launching.default_study(devices or [])
-        say(f"Using the built-in study {study}, because {reason}.")
     flags = {"search.trials": trials, "search.seed": seed}
-    overrides = parse_overrides(settings or []) | {k: v for k, v in flags.items() if v is not None}
-    definition = load_study(study, overrides, images)
+    overrides = api.with_flags(parse_overrides(settings or []), flags)
     database = options.connect(storage, runs)
-    starts = launching.earlier_configs(open_study(database, earlier)) if earlier else []
-    path = launching.data_path(definition.config, data, images)
-    crew = launching.local_crew(definition, path, runs, workers, devices or [])
-    describe_images(images, definition.config)
-    with ExitStack() as stack:
-        if ray:
-            crew = stack.enter_context(
-                launching.ray_crew(ray, database, crew, workers, gpus_per_worker)
-            )
-        try:
-            ledger = launching.open_for_launch(
-                database, name or Path(study).stem, definition, crew, trials, starts
-            )
-        except MissingDataError as error:
-            raise MissingDataError(
-                f"{error} Or try `hpo launch demo`, which needs no data."
-            ) from None
+    name, learner = api.requested(database, study, name, overrides, devices, data, images, say)
+    describe_images(images, learner.spec.settings)
+    with api.launching(
+        database, name, learner, overrides, runs, workers, devices, earlier, ray, gpus_per_worker
+    ) as (opened, pool):
         where = options.place_flags(database, storage, runs, None)
         say(f"To watch, in another terminal: hpo dashboard{where}")
-        supervise(ledger, crew, seconds, options.place_flags(database, storage, runs, ledger.name))
+        where = options.place_flags(database, storage, runs, name)
+        supervise(
+            opened, pool, seconds, where, options.data_flags(opened.spec.settings, data, images)
+        )
 
 
 def worker(
@@ -106,49 +86,52 @@ def worker(
     """Join a study from this machine, until it is done."""
     import time
 
-    from hpo import launching
-    from hpo.storage.catalogue import study_names
-    from hpo.workers.loop import check_same_problem
+    from hpo.api import learner_of
+    from hpo.runtime.launching import worker_pool
+    from hpo.runtime.worker import check_same_problem
+    from hpo.storage.registry import open_study, study_names
 
     database = options.connect(storage, runs)
     while wait and not any(name in (None, each) for each in study_names(database)):
         time.sleep(1)
-    database.close()
-    ledger = options.find_study(storage, runs, name)
-    path = launching.data_path(ledger.study.config, data, images)
-    crew = launching.local_crew(ledger.study, path, runs, workers, devices or [])
-    check_same_problem(ledger.name, ledger.definition, crew.fingerprint(ledger.study))
-    supervise(ledger, crew, None, options.place_flags(database, storage, runs, ledger.name))
+    study = open_study(database, name, newest=not storage)
+    learner = learner_of(study.spec, data, images)
+    with worker_pool(learner, database.url, runs, workers, devices or []) as pool:
+        check_same_problem(study, learner, pool.fingerprint())
+        where = options.place_flags(database, storage, runs, study.name)
+        supervise(study, pool, None, where, options.data_flags(study.spec.settings, data, images))
 
 
-def supervise(ledger: "Ledger", crew: "Crew", timeout: float | None, where: str) -> None:
+def supervise(
+    study: "StudyStorage",
+    pool: "WorkerPool",
+    timeout: float | None = None,
+    where: str = "",
+    data_flags: str = "",
+) -> None:
     from hpo.cli.progress import showing
-    from hpo.launching import run_crew
+    from hpo.runtime.supervisor import Supervisor
 
-    agenda = ledger.agenda()
-    seats = Counter(seat.device for seat in crew.seats)
+    state, metric = study.state(), study.spec.metric
+    devices = Counter(each.device for each in pool.resources)
     say(
-        f"Study {ledger.name} in {ledger.database.address}: {len(agenda.finished)} of "
-        f"{count(agenda.target, 'trial')} done; "
-        + ", ".join(f"{count(number, 'worker')} on {device}" for device, number in seats.items())
+        f"Study {study.name} in {study.database.url}: {len(state.finished)} of "
+        f"{count(state.target, 'trial')} done; "
+        + ", ".join(f"{count(number, 'worker')} on {device}" for device, number in devices.items())
     )
-    with interruptible() as interrupt, showing() as watch:
-        ending = run_crew(ledger, crew, timeout, watch, interrupt)
+    with interruptible() as interrupt, showing(metric) as watch:
+        ending = Supervisor(study, pool, interrupt).run(timeout, watch)
     if ending == "interrupted":
         say("Interrupted. Running trials were handed back; the same command resumes.")
         raise Exit(interrupt.status)
-    agenda = ledger.agenda()
-    print(f"{ledger.name}: {len(agenda.finished)} of {count(agenda.target, 'trial')} done.")
+    state = study.state()
+    print(f"{study.name}: {len(state.finished)} of {count(state.target, 'trial')} done.")
     if ending != "done":
         cause = "The time is up" if ending == "timeout" else "Stopped by `hpo stop`"
         say(f"{cause}; `hpo launch` resumes the study.")
-    if agenda.winner:
-        print(agenda.winner.sentence())
-        flags = options.data_flags(ledger.study.config.data.source, crew.data, crew.data)
-        next_step(
-            f"hpo export{where} -o best.toml",
-            f"hpo export{where}{flags} --model model",
-            f"hpo report{where}",
-        )
+    if state.winner:
+        print(state.winner.sentence(metric))
+        model = [f"hpo export{where}{data_flags} --model model"] * (study.spec.learner == "siamese")
+        next_step(f"hpo export{where} -o best.toml", *model, f"hpo report{where}")
     elif ending == "done":
         raise StudyError("Every trial diverged or failed: lower the learning rates in the space.")

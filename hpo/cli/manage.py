@@ -1,23 +1,20 @@
 """Looking after studies: `hpo studies`, `hpo stop`, `hpo copy` and `hpo delete`."""
 
 import sys
-import time
 from typing import Annotated
 
 from typer import Argument, Option, confirm
 
 from hpo.cli import options
 from hpo.cli.output import count, next_step, print_table, say
-from oneshot.errors import InputError
-
-STOP_SECONDS = 20.0
+from hpo.errors import InputError
 
 
 def studies(
     name: Annotated[str | None, Argument(help="Print this one, to save and edit.")] = None,
 ) -> None:
     """List the built-in studies, or print one."""
-    from hpo.study_file import built_in_studies
+    from hpo.learners.siamese.study_file import built_in_studies
 
     texts = built_in_studies()
     if name is None:
@@ -35,18 +32,13 @@ def stop(
     name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
 ) -> None:
     """Make a study's workers, on every machine, hand back their trials and leave."""
-    from hpo.workers.orders import Timing
+    from hpo.runtime.launching import stop_study
 
-    ledger = options.find_study(storage, runs, name)
-    ledger.steer(lambda control, _: control.model_copy(update={"stops": control.stops + 1}))
-    deadline = time.monotonic() + STOP_SECONDS
-    while live := sum(silence < Timing().grace for silence in ledger.workers().values()):
-        if time.monotonic() > deadline:
-            break
-        time.sleep(0.2)
+    study = options.find_study(storage, runs, name)
+    live = stop_study(study)
     waiting = f"{count(live, 'worker')} yet to answer" if live else "no worker is left"
-    print(f"Stopped {ledger.name}; {waiting}.")
-    where = options.place_flags(ledger.database, storage, runs, ledger.name)
+    print(f"Stopped {study.name}; {waiting}.")
+    where = options.place_flags(study.database, storage, runs, study.name)
     next_step("the same `hpo launch` again, to resume", f"hpo worker{where}")
 
 
@@ -57,13 +49,13 @@ def copy(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Copy a study, whole, to another database, where it can be resumed."""
-    from hpo.storage.catalogue import copy_study
+    from hpo.storage.registry import copy_study
 
-    ledger = options.find_study(storage, runs, name)
+    study = options.find_study(storage, runs, name)
     target = options.connect(to_storage, runs)
-    copy_study(ledger, target)
-    print(f"Copied {ledger.name} to {target.address}.")
-    next_step(f"hpo worker{options.place_flags(target, to_storage, runs, ledger.name)}")
+    copy_study(study, target)
+    print(f"Copied {study.name} to {target.url}.")
+    next_step(f"hpo worker{options.place_flags(target, to_storage, runs, study.name)}")
 
 
 def delete(
@@ -73,20 +65,19 @@ def delete(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Delete a study, its finalists, and its checkpoints and logs, after asking."""
-    from hpo.storage.catalogue import delete_study
-    from hpo.workers.orders import Timing
-    from hpo.workers.runs import RunFolder
+    from hpo.runtime.run_folder import RunFolder
+    from hpo.storage.registry import delete_study
 
-    ledger = options.find_study(storage, runs, name)
-    if any(silence < Timing().grace for silence in ledger.workers().values()):
-        raise InputError(f"Study {ledger.name!r} still has workers: run `hpo stop` first.")
-    trials = count(len(ledger.agenda().finished), "finished trial")
-    folder = RunFolder(runs, ledger.name, ledger.definition)
+    study = options.find_study(storage, runs, name)
+    if study.live_workers():
+        raise InputError(f"Study {study.name!r} still has workers: run `hpo stop` first.")
+    trials = count(len(study.state().finished), "finished trial")
+    folder = RunFolder(runs, study)
     files = f"its logs and weights in {folder.path}, which any copy of the study shares"
-    if not yes and not confirm(f"Delete {ledger.name!r}, its {trials}, and {files}?", err=True):
+    if not yes and not confirm(f"Delete {study.name!r}, its {trials}, and {files}?", err=True):
         say("Nothing was deleted.")
         sys.exit(1)
-    delete_study(ledger.database, ledger.name, ledger.definition.uid)
+    delete_study(study.database, study.name, study.definition.uid)
     folder.delete()
-    print(f"Deleted {ledger.name}.")
-    next_step(f"hpo status --all{options.place_flags(ledger.database, storage, runs, None)}")
+    print(f"Deleted {study.name}.")
+    next_step(f"hpo status --all{options.place_flags(study.database, storage, runs, None)}")

@@ -3,16 +3,17 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from oneshot.errors import InputError
+from hpo.errors import InputError
 
 if TYPE_CHECKING:
     from hpo.storage.database import Database
-    from hpo.storage.ledger import Ledger
+    from hpo.storage.study_storage import StudyStorage
 
 RUNS = Path("hpo-runs")
 
@@ -66,15 +67,13 @@ def parse_duration(text: str | None, flag: str) -> float | None:
 
 
 def connect(storage: str | None, runs: Path) -> "Database":
-    from hpo.storage.address import default_address, parse_address
-    from hpo.storage.database import Database
+    from hpo.storage.database import connect
 
-    address = parse_address(storage) if storage else default_address(runs)
-    return Database(address, patience=10.0)
+    return connect(storage, runs)
 
 
-def find_study(storage: str | None, runs: Path, name: str | None) -> "Ledger":
-    from hpo.storage.catalogue import open_study
+def find_study(storage: str | None, runs: Path, name: str | None) -> "StudyStorage":
+    from hpo.storage.registry import open_study
 
     return open_study(connect(storage, runs), name, newest=not storage)
 
@@ -83,7 +82,7 @@ def place_flags(database: "Database", storage: str | None, runs: Path, name: str
     """The flags that take a suggested command to the same study. They never hold the password."""
     flags = ["--name", name] if name else []
     if storage and storage != os.environ.get("HPO_STORAGE"):
-        flags += ["--storage", str(database.address)]
+        flags += ["--storage", str(database.url)]
     if runs != Path(os.environ.get("HPO_RUNS") or RUNS):
         flags += ["--runs", str(runs)]
     return f" {shlex.join(flags)}" if flags else ""
@@ -94,7 +93,7 @@ def _path_flag(flag: str, path: Path | None, variable: str = "") -> str:
     return "" if implied else f" {flag} {shlex.quote(str(path))}"
 
 
-def data_flags(source: str, data: Path | None, images: Path | None) -> str:
-    if source == "images":
+def data_flags(settings: Mapping[str, Any], data: Path | None, images: Path | None) -> str:
+    if settings.get("data.source") == "images":
         return _path_flag("--images", images or Path("PATH"))
     return _path_flag("--data", data, "HPO_DATA")

@@ -2,16 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-if TYPE_CHECKING:
-    from oneshot.config import Config
 
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -24,10 +21,13 @@ def next_step(*commands: str) -> None:
     say("Next: " + "\n  or: ".join(commands))
 
 
-def describe_images(images: Path | None, config: "Config") -> None:
+def describe_images(images: Path | None, settings: Mapping[str, Any]) -> None:
+    """`settings` are a config's values, or a study's."""
     if images:
-        from oneshot.images.survey import summary
+        from oneshot.config.formats import stored_config
+        from oneshot.data.images.summary import summary
 
+        config = stored_config({k: v for k, v in settings.items() if not k.startswith("search.")})
         say(f"Reading {images} ...")
         say("\n".join(summary(images, config)))
 

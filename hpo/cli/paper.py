@@ -1,18 +1,14 @@
 """`hpo reproduce`."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import next_step, print_json, print_table, say
-from hpo.paper.tables import NEIGHBOUR, TABLES, TRAININGS, Row
-from oneshot.errors import InputError
-
-if TYPE_CHECKING:
-    from hpo.paper.reproduction import Outcome
+from hpo.errors import InputError
+from hpo.learners.siamese.paper.tables import TABLES, TRAININGS
 
 
 def reproduce(
@@ -34,23 +30,24 @@ def reproduce(
     if unknown := [name for name in only or [] if name not in TRAININGS]:
         raise InputError(f"There is no training {unknown[0]!r}: use one of {', '.join(TRAININGS)}.")
 
-    from hpo.paper.reproduction import Reproduction
-    from hpo.study_file import parse_overrides
-    from oneshot.devices import find_device
-    from oneshot.stopping import Result
+    from hpo.learners.siamese.paper.reproduction import Reproduction
+    from hpo.study.overrides import parse_overrides
+    from oneshot.nn.devices import find_device
+    from oneshot.training.allocator import keep_freed_memory
+    from oneshot.training.stopping import Result
 
     def watch(name: str, result: Result) -> None:
         say(f"{name}, epoch {result.epoch}: validation error {result.error:.2%}")
 
     reproduction = Reproduction(parse_overrides(settings or []), data, find_device(device), runs)
-    reproduction.outcomes()  # so that missing test data is met before the training, not after
+    keep_freed_memory()
+    reproduction.tables()  # so that missing test data is met before the training, not after
     with interruptible() as interrupt:
         reproduction.run(list(dict.fromkeys(only or TRAININGS)), seconds, watch, interrupt.is_set)
     if interrupt.status:
         say("Interrupted. The same command goes on from here.")
         raise Exit(interrupt.status)
-    outcomes = reproduction.outcomes()
-    cells = {t.test: [_cell(row, t.test, outcomes) for row in t.rows] for t in TABLES}
+    cells = reproduction.tables()
     if as_json:
         print_json(cells)
         return
@@ -61,17 +58,6 @@ def reproduce(
     states = {cell["state"] for each in cells.values() for cell in each}
     unfinished = states & {"not run", "cut short"}
     next_step("the same command again, to go further" if unfinished else "hpo launch paper")
-
-
-def _cell(row: Row, test: str, outcomes: dict[str, "Outcome"]) -> dict[str, Any]:
-    cell = {"title": row.title, "published": row.published or None}
-    if (outcome := outcomes.get(row.source or "")) is None:
-        return cell | {"state": "not run" if row.source else "quoted only"}
-    score = asdict(outcome.scores[test]) if test in outcome.scores else {}
-    if row.source == NEIGHBOUR:
-        return cell | {"state": "none needed", **score}
-    state = "finished" if outcome.stop in ("budget", "patience") else outcome.stop
-    return cell | {"state": state, **score, "epochs": outcome.epochs, "cost": outcome.cost}
 
 
 def _line(cell: dict[str, Any]) -> list[str]:

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from rich import progress as bars
 
 from hpo.cli.output import count, duration, errors, say
-from hpo.search.trial import Trial
-from hpo.workers.supervisor import Progress
+from hpo.runtime.supervisor import Progress
+from hpo.study.metric import Metric
+from hpo.study.trial import Trial
 
 
 @contextmanager
-def showing() -> Iterator[Callable[[Progress], None]]:
+def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
     bar = bars.Progress(
         bars.BarColumn(bar_width=16),
         bars.TextColumn("{task.description}", markup=False),
@@ -25,43 +26,44 @@ def showing() -> Iterator[Callable[[Progress], None]]:
 
     def watch(progress: Progress) -> None:
         nonlocal seen
-        agenda = progress.agenda
-        rows = [*agenda.trials, *agenda.reruns]
+        state = progress.state
+        rows = state.rows
         ended = {(t.rerun is None, t.number): t for t in rows if not t.open}
-        summary = _summary(progress)
+        summary = _summary(progress, metric)
         for key in sorted(ended.keys() - seen if seen is not None else []):
             trial = ended[key]
             if not errors.is_terminal:
-                say(f"{_outcome(trial)} | {summary}")
+                say(f"{_outcome(trial, metric)} | {summary}")
             elif trial.stop != "pruned":
-                say(_outcome(trial))
+                say(_outcome(trial, metric))
         seen = set(ended)
-        done = len(agenda.finished)
-        if epochs := [str(trial.epochs) for trial in rows if trial.state == "RUNNING"]:
-            summary += f"; at epoch {', '.join(epochs[:4])}"
-        bar.update(task, total=agenda.target, completed=done, description=summary, refresh=True)
+        done = len(state.finished)
+        if steps := [str(trial.step) for trial in state.running()]:
+            summary += f"; at {metric.step} {', '.join(steps[:4])}"
+        bar.update(task, total=state.target, completed=done, description=summary, refresh=True)
 
     with bar:
         yield watch
 
 
-def _summary(progress: Progress) -> str:
-    agenda = progress.agenda
-    parts = [f"{len(agenda.finished)}/{agenda.target} trials"]
-    if agenda.search_over and not agenda.done:
+def _summary(progress: Progress, metric: Metric) -> str:
+    state = progress.state
+    parts = [f"{len(state.finished)}/{state.target} trials"]
+    if state.search_over and not progress.done:
         parts.append("re-running finalists")
-    if winner := agenda.winner:
-        parts.append(f"best {winner.error.mean:.2%} (trial {winner.number})")
-    if progress.seconds_left and not agenda.done:
+    if winner := state.winner:
+        parts.append(f"best {metric.show(winner.value.mean)} (trial {winner.number})")
+    if progress.seconds_left and not progress.done:
         parts.append(f"about {duration(progress.seconds_left)} left")
     return ", ".join(parts)
 
 
-def _outcome(trial: Trial) -> str:
+def _outcome(trial: Trial, metric: Metric) -> str:
     name = f"trial {trial.number}" if trial.rerun is None else f"finalist run {trial.number}"
-    if trial.state == "FAIL":
+    if trial.state == "LOST":
         return f"{name} was lost and will be tried again: {trial.detail}"
-    if trial.broken:
+    if trial.value is None:
         return f"{name} {trial.stop}" + (f": {trial.detail}" if trial.detail else "")
     verb = {"budget": "complete", "patience": "stopped by patience"}.get(trial.stop or "", "pruned")
-    return f"{name} {verb} after {count(trial.epochs, 'epoch')}, error {trial.error:.2%}"
+    value = f"{metric.key} {metric.show(trial.value)}"
+    return f"{name} {verb} after {count(trial.step, metric.step)}, {value}"

@@ -9,7 +9,6 @@ from typer import Exit, Option
 
 from hpo.cli import options
 from hpo.cli.output import count, duration, next_step, print_json, print_table, say
-from oneshot.errors import InputError
 
 
 def status(
@@ -20,37 +19,33 @@ def status(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Show a study's trials, winner and workers."""
-    from hpo.status import status_document
+    from hpo.reporting.status import status_document
 
     if every:
         _list_studies(storage, runs, as_json)
         return
-    ledger = options.find_study(storage, runs, name)
-    agenda = ledger.agenda()
-    document = status_document(ledger, agenda)
+    study = options.find_study(storage, runs, name)
+    state = study.state()
+    document = status_document(study, state)
     if as_json:
         print_json(document)
         return
-    states = ", ".join(
-        f"{n} {state}" for state, n in document["trials"].items() if state != "target"
-    )
-    print(
-        f"{ledger.name}: {len(agenda.finished)} of {count(agenda.target, 'trial')} done ({states})"
-    )
-    print(agenda.winner.sentence() if agenda.winner else "No trial has finished with a score yet.")
+    states = ", ".join(f"{n} {kind}" for kind, n in document["trials"].items() if kind != "target")
+    print(f"{study.name}: {len(state.finished)} of {count(state.target, 'trial')} done ({states})")
+    metric, winner = study.spec.metric, state.winner
+    print(winner.sentence(metric) if winner else "No trial has finished with a score yet.")
     compute = document["compute"]
-    print(
-        f"Compute: {duration(compute['seconds'])} of training, {compute['cost']:.3g} MACs × images"
-    )
+    cost = f", {compute['cost']:.3g} {metric.cost}" if metric.cost else ""
+    print(f"Compute: {duration(compute['seconds'])} of training{cost}")
     if document["workers"]:
         print_table(
             ("Host", "Process", "Device", "Trial", "Last seen"), map(_row, document["workers"])
         )
-    where = options.place_flags(ledger.database, storage, runs, ledger.name)
+    where = options.place_flags(study.database, storage, runs, study.name)
     if document["done"]:
         next_step(f"hpo export{where} -o best.toml")
     elif document["workers"]:
-        next_step(f"hpo dashboard{options.place_flags(ledger.database, storage, runs, None)}")
+        next_step(f"hpo dashboard{options.place_flags(study.database, storage, runs, None)}")
     else:
         next_step("the same `hpo launch` again, to resume", f"hpo worker{where}")
 
@@ -63,23 +58,23 @@ def _row(worker: dict[str, Any]) -> list[object]:
 
 
 def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
-    from hpo.status import status_document
-    from hpo.storage.catalogue import read_ledger, study_names
+    from hpo.reporting.status import status_document
+    from hpo.storage.registry import read_study, study_names
 
     database = options.connect(storage, runs)
-    ledgers = [read_ledger(database, name) for name in study_names(database)]
-    documents = [status_document(ledger, ledger.agenda()) for ledger in ledgers]
+    studies = [read_study(database, name) for name in study_names(database)]
+    documents = [status_document(study, study.state()) for study in studies]
     if as_json:
         print_json(documents)
         return
     rows = []
-    for each in documents:
+    for study, each in zip(studies, documents, strict=True):
         trials, best = each["trials"], each["best"]
-        done = f"{trials['complete'] + trials['pruned']} of {trials['target']}"
-        error = f"{best['validation_error']:.2%}" if best else "-"
+        done = f"{len(study.state().finished)} of {trials['target']}"
+        value = f"{each['metric']} {study.spec.metric.show(best['value'])}" if best else "-"
         unconfirmed = " (unconfirmed)" if best and not best["confirmed"] else ""
-        rows.append([each["name"], done, error + unconfirmed, len(each["workers"])])
-    print_table(("Study", "Trials", "Winner's error", "Workers"), rows)
+        rows.append([each["name"], done, value + unconfirmed, len(each["workers"])])
+    print_table(("Study", "Trials", "Winner", "Workers"), rows)
     where = options.place_flags(database, storage, runs, "NAME")
     next_step(f"hpo status{where}" if rows else "hpo launch demo")
 
@@ -98,14 +93,14 @@ def dashboard(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Serve the Optuna dashboard for the database's studies."""
-    from hpo.dashboard import Dashboard
+    from hpo.reporting.dashboard import Dashboard
 
     database = options.connect(storage, runs)
     page = f"dashboard/studies/{options.find_study(storage, runs, name).study_id}" if name else ""
     password = os.environ.get("HPO_DASHBOARD_PASSWORD")
-    server = Dashboard(database.address, host, port, allow_edits, password)
+    server = Dashboard(database.url, host, port, allow_edits, password)
     print(server.url + page, flush=True)
-    say(f"Serving {database.address}{'' if allow_edits else ', read-only'}. Ctrl-C stops it.")
+    say(f"Serving {database.url}{'' if allow_edits else ', read-only'}. Ctrl-C stops it.")
     next_step(f"hpo export{options.place_flags(database, storage, runs, name)} -o best.toml")
     server.serve()  # returns on Ctrl-C
     raise Exit(130)
@@ -127,38 +122,34 @@ def export(
     data: options.Data = None,
 ) -> None:
     """Write the winner's config or weights, or every trial."""
-    from hpo import exporting
-    from hpo.launching import data_path
-    from oneshot.files import atomic, refuse_occupied
+    from hpo.api import learner_of
+    from hpo.files import atomic, refuse_occupied
+    from hpo.reporting.export import Export
 
-    ledger = options.find_study(storage, runs, name)
-    agenda = ledger.agenda()
-    if csv and not agenda.trials:
-        raise InputError(f"Study {ledger.name!r} has no trials yet: run `hpo launch` first.")
-    where = options.data_flags(ledger.study.config.data.source, data, images)
-    steps = []
+    study = options.find_study(storage, runs, name)
+    export = Export(study, learner_of(study.spec, data, images if model else None))
+    where, steps = options.data_flags(study.spec.settings, data, images), []
     if output or model or not csv:
-        chosen = exporting.chosen_trial(ledger, agenda, trial)
-        if trial is None and agenda.winner:
-            say(agenda.winner.sentence())
+        chosen = export.trial(trial)
+        if trial is None and export.state.winner:
+            say(export.state.winner.sentence(study.spec.metric))
         if model:
             refuse_occupied(model, "--model")
-            path = data_path(ledger.study.config, data, images)
-            exporting.export_model(ledger, agenda, chosen, runs, path, model)
+            export.model(chosen, runs, model)
             say(f"Wrote {model}.")
             steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
-        text = exporting.exported_config(ledger, agenda, chosen)
         if output:
             with atomic(output) as draft:
-                draft.write_text(text, encoding="utf-8")
+                draft.write_text(export.config(chosen), encoding="utf-8")
             say(f"Wrote {output}.")
-            steps.append(f"hpo train {shlex.quote(str(output))} -o model{where}")
+            if study.spec.learner == "siamese":
+                steps.append(f"hpo train {shlex.quote(str(output))} -o model{where}")
         elif not model:
-            print(text, end="")
+            print(export.config(chosen), end="")
     if csv:
-        exporting.export_csv(ledger, agenda, csv)
+        export.csv(csv)
         say(f"Wrote {csv}.")
-    place = options.place_flags(ledger.database, storage, runs, ledger.name)
+    place = options.place_flags(study.database, storage, runs, study.name)
     next_step(*steps or [f"hpo export{place} -o best.toml"])
 
 
@@ -169,10 +160,11 @@ def report(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Write the study's result and charts as one HTML file that opens offline."""
-    from hpo.reports.study import write_study_report
+    from hpo.api import learner_of
+    from hpo.reporting.study_report import write_study_report
 
-    ledger = options.find_study(storage, runs, name)
-    write_study_report(output, ledger)
+    study = options.find_study(storage, runs, name)
+    write_study_report(output, study, learner_of(study.spec))
     print(f"Wrote {output}.")
-    place = options.place_flags(ledger.database, storage, runs, ledger.name)
+    place = options.place_flags(study.database, storage, runs, study.name)
     next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{place} -o best.toml")

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,11 +11,11 @@ from typer import Argument, Exit, Option
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import count, describe_images, duration, next_step, say
-from hpo.errors import StudyError
-from oneshot.files import refuse_occupied
+from hpo.files import refuse_occupied
 
 if TYPE_CHECKING:
-    from hpo.retraining import Retraining
+    from oneshot.training.stopping import Result
+    from oneshot.training.trainer import Trainer
 
 
 def train(
@@ -29,53 +30,39 @@ def train(
     data: options.Data = None,
 ) -> None:
     """Train one config at full length. After a kill, the same command goes on."""
-    from hpo.study_file import load_config, parse_overrides
+    from hpo import api
+    from hpo.learners.siamese.study_file import load_config
+    from hpo.study.overrides import parse_overrides
+    from oneshot.training.allocator import keep_freed_memory
 
-    overrides = parse_overrides(settings or []) | ({} if seed is None else {"training.seed": seed})
+    overrides = api.with_flags(parse_overrides(settings or []), {"training.seed": seed})
     chosen = load_config(config, overrides, images)
     refuse_occupied(output, "-o")
-
-    import torch
-
-    from hpo.launching import data_path
-    from hpo.retraining import Retraining
-    from hpo.workers.placement import usable_cores
-    from oneshot.devices import find_device, is_out_of_memory
-    from oneshot.model import best_model
-
-    torch.set_num_threads(threads or usable_cores())
-    describe_images(images, chosen)
-    try:
-        retraining = Retraining(chosen, data_path(chosen, data, images), find_device(device), runs)
-        _run(retraining)
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise StudyError(
-            "The network does not fit in memory: make it or the batch smaller."
-        ) from None
-    model = best_model(retraining.trainer)
-    model.save(output)
-    retraining.checkpoint.unlink(missing_ok=True)
-    record = model.record
+    describe_images(images, chosen.flat())
+    keep_freed_memory()
+    with interruptible() as interrupt:
+        summary = api.training(
+            chosen, output, device, threads, runs, data, images, _progress, interrupt.is_set
+        )
+    if summary is None:
+        say("Interrupted. The same command goes on from here.")
+        raise Exit(interrupt.status)
     print(
-        f"Wrote {output}: validation error {record.validation_error:.2%} at epoch "
-        f"{record.best_epoch} of {record.epochs:.0f} (stop: {record.stop})."
+        f"Wrote {output}: validation error {summary['validation_error']:.2%} at epoch "
+        f"{summary['best_epoch']} of {summary['epochs']:.0f} (stop: {summary['stop']})."
     )
-    where = options.data_flags(chosen.data.source, data, images)
+    where = options.data_flags(chosen.flat(), data, images)
     next_step(f"hpo evaluate {shlex.quote(str(output))}{where}")
 
 
-def _run(retraining: "Retraining") -> None:
-    from oneshot.stopping import Result
-
-    trainer, began = retraining.trainer, time.monotonic()
+def _progress(trainer: "Trainer") -> Callable[["Result"], None]:
+    began = time.monotonic()
     first, epochs = trainer.steps, trainer.config.training.epochs
     start = f"Resuming at epoch {first / trainer.steps_per_epoch:.1f}" if first else "Training"
     budget = count(epochs, "epoch")
     say(f"{start} on {trainer.device} in {trainer.step.precision}, for up to {budget}.")
 
-    def watch(result: Result) -> None:
+    def watch(result: "Result") -> None:
         pace = (time.monotonic() - began) / (trainer.steps - first)
         left = duration(pace * (epochs * trainer.steps_per_epoch - trainer.steps))
         if result.stop == "diverged":
@@ -87,8 +74,4 @@ def _run(retraining: "Retraining") -> None:
                 + ("" if result.stop else f", {left} left")
             )
 
-    with interruptible() as interrupt:
-        retraining.run(watch, interrupt.is_set)
-    if not trainer.finished:
-        say("Interrupted. The same command goes on from here.")
-        raise Exit(interrupt.status)
+    return watch

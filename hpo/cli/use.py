@@ -23,11 +23,11 @@ def classify(
     device: options.Device = None,
 ) -> None:
     """Name each image's class, from one or a few examples of each."""
-    from oneshot.images.support import query_files, support_files
+    from oneshot.data.images.support import query_files, support_files
 
     queries, classes = query_files(images), support_files(support)
 
-    from oneshot.prediction import load
+    from oneshot.inference.prediction import load
 
     answers = load(model, device).classify(queries, classes, top, reject)
     pairs = list(zip(queries, answers, strict=True))
@@ -52,7 +52,7 @@ def compare(
     device: options.Device = None,
 ) -> None:
     """Say whether two images show the same class."""
-    from oneshot.prediction import load
+    from oneshot.inference.prediction import load
 
     comparison = load(model, device).compare(a, b)
     if as_json:
@@ -68,9 +68,9 @@ def onnx(
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")],
 ) -> None:
     """Export a model for onnxruntime."""
-    from oneshot.devices import HOST, find_device
-    from oneshot.model import load_model
-    from oneshot.onnx_export import export_onnx
+    from oneshot.inference.formats import load_model
+    from oneshot.inference.onnx_export import export_onnx
+    from oneshot.nn.devices import HOST, find_device
 
     export_onnx(load_model(model, find_device(HOST)), output)
     print(f"Wrote {output}.")

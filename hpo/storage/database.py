@@ -4,14 +4,13 @@ Optuna makes and owns the schema. Its own calls each commit alone, so a crash be
 leaves half a trial. Here a whole change is one transaction, and Optuna's calls can join it.
 """
 
-import importlib
 import threading
 import time
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import optuna
@@ -21,10 +20,10 @@ from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import scoped_session, sessionmaker
 
-from hpo.errors import OutageError, StudyError
-from hpo.storage.address import Address
-from hpo.storage.tables import WORKERS
-from oneshot.errors import InputError
+from hpo.errors import InputError, OutageError, StudyError
+from hpo.storage.heartbeats import WORKERS
+from hpo.storage.optuna_tables import REVISION, schema_revision
+from hpo.storage.url import StorageURL, default_url, parse_url
 
 OUTAGE_SECONDS = 600.0
 _SCHEMA_LOCK = 0x68706F  # "hpo"; a study's lock is this and a hash of its name
@@ -35,15 +34,15 @@ T = TypeVar("T")
 class Database:
     """One connection, which threads take turns at."""
 
-    def __init__(self, address: Address, patience: float = 0.0, connections: int = 1) -> None:
+    def __init__(self, url: StorageURL, patience: float = 0.0, connections: int = 1) -> None:
         """A transaction is retried for `patience` seconds while the database is out of reach."""
-        self.address, self.patience = address, patience
+        self.url, self.patience = url, patience
         self.give_up: Callable[[], bool] = lambda: False
         """Ends the retrying early."""
         self.contact_since = time.monotonic()
         """When the last failure to reach the database ended."""
         self.engine = sql.create_engine(
-            address.url,
+            url.engine_url,
             connect_args=self._connect_args(),
             pool_size=connections,
             max_overflow=0,
@@ -58,14 +57,17 @@ class Database:
 
     def has_schema(self) -> bool:
         """Also the first contact: a database that cannot be reached now is the user's to fix."""
-        if self.address.file and not self.address.file.exists():
+        if self.url.file and not self.url.file.exists():
             return False
         try:
             with self.engine.connect() as connection:
-                return sql.inspect(connection).has_table(WORKERS.name)
+                found = sql.inspect(connection).has_table(WORKERS.name)
+                if found:
+                    self._check_revision(connection)
+                return found
         except DBAPIError as error:
             raise InputError(
-                f"Cannot use the database {self.address} ({_cause(error)}): "
+                f"Cannot use the database {self.url} ({_cause(error)}): "
                 "check that it is running, and the URL and password."
             ) from None
 
@@ -76,9 +78,10 @@ class Database:
 
         def create(connection: sql.Connection) -> None:
             self._new_optuna_storage(create=True)
+            self._check_revision(connection)
             WORKERS.create(connection, checkfirst=True)
 
-        if file := self.address.file:
+        if file := self.url.file:
             file.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{file}.lock"):
                 self._run(None, create, begin=False)
@@ -100,9 +103,14 @@ class Database:
 
     def prepare_optuna(self) -> None:
         """Do the slow first contact now, so that it does not happen while holding a lock."""
-        with warnings.catch_warnings(action="ignore"):
-            importlib.import_module("optuna_dashboard")  # which writes the study's note
         self._run(None, lambda _: self._optuna, begin=False)
+
+    def _check_revision(self, connection: sql.Connection) -> None:
+        if (found := schema_revision(connection)) != REVISION:
+            raise InputError(
+                f"{self.url} has revision {found} of Optuna's tables, and this version writes "
+                f"{REVISION}: upgrade hpo or the database, whichever is older."
+            )
 
     @cached_property
     def _optuna(self) -> optuna.storages.RDBStorage:
@@ -110,13 +118,13 @@ class Database:
 
     def _new_optuna_storage(self, create: bool) -> optuna.storages.RDBStorage:
         # Optuna passes the URL through str.format.
-        url = self.address.url.render_as_string().replace("{", "{{").replace("}", "}}")
+        url = self.url.engine_url.render_as_string().replace("{", "{{").replace("}", "}}")
         options = {"connect_args": self._connect_args(), "poolclass": sql.NullPool}
         try:
             return optuna.storages.RDBStorage(url, options, skip_table_creation=not create)
         except RuntimeError:
             raise InputError(
-                f"{self.address} was set up by another version of Optuna: "
+                f"{self.url} was set up by another version of Optuna: "
                 "run `optuna storage upgrade` on it, or use another database."
             ) from None
 
@@ -139,13 +147,13 @@ class Database:
             if _is_outage(error):
                 waited = f" for {self.patience:g} s" if self.patience and not self.give_up() else ""
                 raise OutageError(
-                    f"The database {self.address} has been out of reach{waited} ({_cause(error)}): "
+                    f"The database {self.url} has been out of reach{waited} ({_cause(error)}): "
                     "bring it back and run the same command again."
                 ) from None
             if isinstance(_driver_error(error), sql.exc.IntegrityError):
                 raise
             raise StudyError(
-                f"The database {self.address} refused the work ({_cause(error)}): "
+                f"The database {self.url} refused the work ({_cause(error)}): "
                 "put that right and run the same command again."
             ) from None
         self.contact_since = min(self.contact_since, time.monotonic())
@@ -154,7 +162,7 @@ class Database:
     @contextmanager
     def _transaction(self, lock: str | None, begin: bool) -> Iterator[sql.Connection]:
         with self._turn, self.engine.begin() as connection:
-            if self.address.file and begin:
+            if self.url.file and begin:
                 connection.exec_driver_sql("BEGIN" if lock is None else "BEGIN IMMEDIATE")
             elif lock is not None:
                 # A process that freezes while it holds the lock loses its session, and the lock.
@@ -164,7 +172,7 @@ class Database:
             yield connection
 
     def _connect_args(self) -> dict[str, Any]:
-        if self.address.file:
+        if self.url.file:
             return {"timeout": 5, "check_same_thread": False}
         # Keep-alives notice a server that vanished without closing the connection.
         defaults = {
@@ -174,11 +182,16 @@ class Database:
             "keepalives_count": 3,
             "tcp_user_timeout": 30_000,
             "application_name": "hpo",
-            "password": self.address.password,
+            "password": self.url.password,
         }
-        query = self.address.url.query
+        query = self.url.engine_url.query
         chosen = {key: value for key, value in defaults.items() if value and key not in query}
         return chosen | {"prepare_threshold": None}  # which connection poolers need
+
+
+def connect(storage: str | None, runs: Path) -> Database:
+    """The database at that URL, or else the SQLite file under `runs`."""
+    return Database(parse_url(storage) if storage else default_url(runs), patience=10.0)
 
 
 def _driver_error(error: BaseException) -> BaseException:

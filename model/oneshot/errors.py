@@ -1,8 +1,8 @@
-"""Errors that a user can cause. Each message is one sentence with the cause and the fix."""
+"""Errors that a user can cause. `InputError` is the service's own, so one `except` serves both."""
 
+from hpo.errors import InputError
 
-class InputError(Exception):
-    """A file, option or device that the user named cannot be used."""
+__all__ = ["InputError", "MissingDataError"]
 
 
 class MissingDataError(InputError):

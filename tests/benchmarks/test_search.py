@@ -3,23 +3,22 @@ import pytest
 
 from benchmarks.search.__main__ import run_method
 from benchmarks.search.problems import curves_file, problem_study, read_recordings
-from benchmarks.search.replay import SurrogateLearner
 from benchmarks.search.surrogate import Surrogate
 from benchmarks.search.verdict import Record, compute_ratio
 
 
 def test_searches_run_on_the_recorded_curves_and_pay_for_every_epoch():
     recordings = read_recordings(curves_file("omniglot"))[:60]
-    learner = SurrogateLearner(Surrogate(problem_study("omniglot"), recordings))
+    surrogate = Surrogate(problem_study("omniglot"), recordings)
     unpruned, ours, alone = (
-        run_method(method, "omniglot", learner, [0], (12,))
+        run_method(method, "omniglot", surrogate, [0], (12,))
         for method in ("no ladder", "hpo", "no finalists")
     )
     # A trial is a third of a retraining, and the finalists are three configs on two seeds.
     assert unpruned.compute.item() == pytest.approx((12 + 6) / 3, rel=0.15)
     assert (ours.compute - alone.compute).item() == pytest.approx(6 / 3, rel=0.15)
     halving, whole = (
-        run_method(m, "omniglot", learner, [0], (12,)) for m in ("TPE + halving", "TPE")
+        run_method(m, "omniglot", surrogate, [0], (12,)) for m in ("TPE + halving", "TPE")
     )
     assert halving.compute.item() < whole.compute.item()
 

@@ -13,12 +13,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
-from oneshot.config import Image
-from oneshot.data.parts import Part
+from oneshot.config.schema import Image
 from oneshot.data.preprocess import prepare
-from oneshot.tensor_file import write_tensors
+from oneshot.data.splits import EvalSplit
+from oneshot.data.tensor_file import write_tensors
 
-VERSION = 1  # raise it when decoding or preprocessing changes
+VERSION = 2  # raise it when decoding or preprocessing changes
 
 Alphabets = Iterable[tuple[str, Tensor]]
 """Each alphabet's name and its uint8 drawings `[character, drawer, side, side]`."""
@@ -42,7 +42,7 @@ def cached(source: object, options: Image, make: Callable[[], Contents]) -> Cont
     return _read(path)
 
 
-def cached_part(source: object, options: Image, decode: Callable[[], Alphabets]) -> Part:
+def cached_part(source: object, options: Image, decode: Callable[[], Alphabets]) -> EvalSplit:
     def make() -> Contents:
         digest, images, shapes = hashlib.sha256(), [], []
         for name, drawings in decode():
@@ -57,7 +57,7 @@ def cached_part(source: object, options: Image, decode: Callable[[], Alphabets])
     for name, characters, drawers in metadata["groups"]:
         groups[name] = start + torch.arange(characters * drawers).view(characters, drawers)
         start += characters * drawers
-    return Part(tensors["images"], groups, metadata["digest"])
+    return EvalSplit(tensors["images"], groups, metadata["digest"])
 
 
 def _read(path: Path) -> Contents:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from oneshot.config import Image
+from oneshot.config.schema import Image
 
 REACH = 2.0  # a centred image reaches this many root-mean-square radii of ink from its middle
 

@@ -23,13 +23,13 @@ import numpy as np
 import optuna
 import PIL.Image
 import typer
+from hpo.storage.address import parse_address
+from hpo.storage.catalogue import read_ledger, study_names
+from hpo.study_file import built_in_studies, load_config, load_study
 
 from benchmarks.service.postgres import running_postgres
 from hpo.cli import app
-from hpo.storage.address import parse_address
-from hpo.storage.catalogue import read_ledger, study_names
 from hpo.storage.database import Database
-from hpo.study_file import built_in_studies, load_config, load_study
 
 HERE = Path(__file__).parent.resolve()
 STUDY_FILE = """format = 1

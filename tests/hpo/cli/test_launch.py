@@ -1,6 +1,7 @@
 """The main job, from the command line, with real trainings."""
 
 import io
+import json
 import subprocess
 import sys
 import tomllib
@@ -12,9 +13,10 @@ import pytest
 
 import hpo as api
 import oneshot
-from oneshot.data.held_out import TEST
-from oneshot.model import load_model
-from tests.studies import finish, new_study, sets, stored
+from hpo.learners.siamese.study_file import load_study
+from oneshot.evaluation.held_out import TEST
+from oneshot.inference.formats import load_model
+from tests.studies import new_study, sets, stored
 
 SHORT = sets("search.epochs=4", "search.finalists=1", "batch.per_epoch=10")
 BLINK = sets("search.epochs=1", "search.finalists=0", "batch.per_epoch=2", "validation.drawers=2")
@@ -22,8 +24,8 @@ LOCAL = "sqlite:///hpo-runs/studies.db"
 
 
 def results(name, storage=LOCAL):
-    agenda = stored(storage, name).agenda()
-    return [(t.params, t.seed, t.curve, t.stop) for t in (*agenda.trials, *agenda.reruns)]
+    study = stored(storage, name)
+    return [(t.params, t.seed, t.value, t.stop) for t in study.state().rows] + [study.curves()]
 
 
 def test_launch_export_train_and_evaluate(hpo, tmp_path):
@@ -37,18 +39,22 @@ def test_launch_export_train_and_evaluate(hpo, tmp_path):
     assert sentence in hpo("export", "-o", "best.toml", "--model", "as-searched").err
     assert "hpo export" in launched.err.partition("Next:")[2]
 
-    hpo("train", "best.toml", "-o", "model", "--threads", 1, *sets("training.epochs=8"))
+    summary = api.train("best.toml", "model", threads=1, settings={"training.epochs": 8})
+    assert summary == tomllib.loads((tmp_path / "model" / "model.toml").read_text())["training"]
+    assert json.loads(json.dumps(api.evaluate("model"))) == hpo("evaluate", "model", "--json").json
     for model in ("as-searched", "model"):
         low, high = (wide := hpo("evaluate", model, "--json").json["wide"])["ci95"]
         assert 0.15 < low < wide["accuracy"] < high  # chance is 0.05
 
-    for trial in stored(LOCAL, "demo").agenda().trials[1:4]:
+    for trial in stored(LOCAL, "demo").state().trials[1:4]:
         text = hpo("export", "--trial", trial.number).out
         (tmp_path / "trial.toml").write_text(text)
         assert tomllib.loads(text)["origin"]["seed"] == trial.seed
         flags = next(line for line in text.splitlines() if "--threads" in line).split()[1:]
         hpo("train", "trial.toml", "-o", f"again-{trial.number}", *flags)
-        assert load_model(tmp_path / f"again-{trial.number}").record.validation_error == trial.error
+        assert (
+            load_model(tmp_path / f"again-{trial.number}").summary.validation_error == trial.value
+        )
 
 
 def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hpo):
@@ -60,10 +66,10 @@ def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hp
     assert winner == api.winner("again") and winner.confirmed
     assert oneshot.load("model").embed(np.eye(30)).shape[0] == 1
 
-    best = stored(LOCAL, "demo").agenda().winner
+    best = stored(LOCAL, "demo").state().winner
     other = "--name", "other", "--from", "demo", "--seed", 6, "--trials", 3, "--workers", 1
     hpo("launch", "demo", *other, *BLINK)
-    assert best.params in [params for params, *_ in results("other")]
+    assert best.params in [params for params, *_ in results("other")[:-1]]
     assert results("other")[0][1] != results("demo")[0][1]
 
 
@@ -102,18 +108,18 @@ def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
     )
     flags = "--device", "cpu", "--storage", url, "--data", data
     hpo("launch", "omniglot-gpu", "--trials", 3, *flags, *short)
-    ledger = stored(url, "omniglot-gpu")
-    assert ledger.study.config.image.size == 105
-    assert [trial.state for trial in ledger.agenda().trials] == ["COMPLETE"] * 3
-    assert "patience" in [trial.stop for trial in ledger.agenda().trials]
+    study = stored(url, "omniglot-gpu")
+    assert study.spec.settings["image.size"] == 105
+    assert [trial.state for trial in study.state().trials] == ["COMPLETE"] * 3
+    assert "patience" in [trial.stop for trial in study.state().trials]
 
 
 def test_the_papers_study_completes_trials_with_only_its_training_shortened(hpo, data):
     short = sets("training.epochs=1", "batch.pair_set=8", "batch.pairs=8", "batch.copies=0")
     hpo("launch", "paper", "--trials", 2, "--device", "cpu", "--data", data, *short)
-    ledger = stored(LOCAL, "paper")
-    assert (ledger.study.config.image.size, ledger.study.config.fc.width) == (105, 4096)
-    assert [trial.state for trial in ledger.agenda().trials] == ["COMPLETE"] * 2
+    study = stored(LOCAL, "paper")
+    assert [study.spec.settings[key] for key in ("image.size", "fc.width")] == [105, 4096]
+    assert [trial.state for trial in study.state().trials] == ["COMPLETE"] * 2
 
 
 def test_a_timeout_closes_the_search_and_confirms_the_winner(hpo):
@@ -124,9 +130,9 @@ def test_a_timeout_closes_the_search_and_confirms_the_winner(hpo):
 
 
 def test_a_worker_with_other_data_or_another_learner_is_refused(hpo, storage, monkeypatch):
-    new_study(storage)
+    new_study(storage, spec=load_study("demo"))
     assert "other data" in hpo("worker", "--storage", storage, status=2).err
-    monkeypatch.setattr("hpo.workers.loop.REVISION", 99)
+    monkeypatch.setattr("hpo.learners.siamese.learner.SiameseLearner.revision", 99)
     assert "revision 99" in hpo("worker", "--storage", storage, status=2).err
 
 
@@ -148,7 +154,7 @@ def test_bad_usage_gets_one_sentence_and_writes_nothing(hpo, tmp_path, arguments
 
 
 def test_help_and_status_do_not_import_torch(tmp_path):
-    finish(new_study(url := f"sqlite:///{tmp_path}/studies.db"))
+    new_study(url := f"sqlite:///{tmp_path}/studies.db", spec=load_study("demo"))
     for arguments in (["--help"], ["launch", "--help"], ["status", "--storage", url]):
         command = [sys.executable, "-X", "importtime", "-m", "hpo", *arguments]
         log = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -13,13 +13,11 @@ def test_an_empty_study_exports_nothing(hpo, storage, tmp_path):
 
 
 def test_the_csv_has_every_trial_and_no_formula(hpo, storage, tmp_path):
-    agenda = finish(new_study(storage, name="=cmd()")).agenda()
+    state = finish(new_study(storage, name="=cmd()")).state()
     hpo("export", "--storage", storage, "--csv", "trials.csv")
     with (tmp_path / "trials.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [float(row["error"]) for row in rows] == [
-        trial.error for trial in (*agenda.trials, *agenda.reruns)
-    ]
+    assert [float(row["value"]) for row in rows] == [trial.value for trial in state.rows]
     assert {row["study"] for row in rows} == {"'=cmd()"}
 
 
@@ -33,4 +31,4 @@ def test_several_studies_are_listed_and_one_is_deleted_only_after_a_yes(hpo, sto
         monkeypatch.setattr("sys.stdin", io.StringIO(answer + "\n"))
         hpo("delete", "--name", "one", *place, status=status)
         assert [each["name"] for each in hpo("status", "--all", *place, "--json").json] == left
-    assert stored(storage, "two").agenda().winner.confirmed
+    assert stored(storage, "two").state().winner.confirmed

@@ -1,0 +1,93 @@
+"""A learner that only sleeps, and knows nothing of any network.
+
+It maximises a negative value that follows from the parameters, so any result can be checked.
+"""
+
+import os
+import random
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpo.files import atomic
+from hpo.learners.base import Job, Learner
+from hpo.study.metric import Metric
+from hpo.study.space import Choice, Dimension, Params, Range, Space
+from hpo.study.spec import Search, StudySpec
+from hpo.study.trial import Report
+
+
+def fake_spec(steps: int = 16, dimensions: int = 27, **search: Any) -> StudySpec:
+    space: dict[str, Dimension] = {
+        "kind": Choice(choices=["a", "b", "c"]),
+        "width": Range(low=32, high=128, step=16),
+        **{f"x{n}": Range(low=0.0, high=1.0, spread=0.2) for n in range(dimensions - 2)},
+    }
+    return StudySpec(
+        learner="fake",
+        metric=Metric(name="log likelihood", direction="maximize"),
+        search=Search.model_validate({"rungs": [1, 4]} | search),
+        steps=steps,
+        space=Space(dimensions=space),
+        baseline={key: each.value(0.5) for key, each in space.items()},
+    )
+
+
+def true_value(params: Params, seed: int, step: int) -> float:
+    """About −10 to −90, and highest where `x0` is 0.8."""
+    luck = random.Random(seed).random()
+    return -10 - 30 * abs(float(params["x0"]) - 0.8) - 3 * luck - 50 / step
+
+
+def reported_steps(last: int) -> list[int]:
+    return [step for step in range(1, last + 1) if step < 3 or step % 4 == 0 or step == last]
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    step_seconds: float = 0.0
+    deadly_seed: int | None = None
+    """The trial with this seed kills its worker."""
+    raises: bool = False
+    """Every trial raises."""
+
+
+@dataclass
+class FakeRun:
+    behaviour: Behaviour
+    job: Job
+    steps: int
+    done: int
+    environment: dict[str, str | int] = field(default_factory=dict)
+
+    def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
+        self.environment["resumed_at"] = self.done
+        if self.job.seed == self.behaviour.deadly_seed:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.behaviour.raises:
+            raise ValueError("the learner is broken")
+        for step in range(1, self.steps + 1):
+            if step > self.done:
+                if pause():
+                    return
+                time.sleep(self.behaviour.step_seconds)
+                self.done = step
+            if step in reported_steps(self.steps):
+                value = true_value(self.job.params, self.job.seed, step)
+                yield Report(step, value, stop="budget" if step == self.steps else None)
+
+    def save(self) -> None:
+        with atomic(self.job.checkpoint) as draft:
+            draft.write_text(str(self.done))
+
+
+class FakeLearner(Learner):
+    def __init__(self, spec: StudySpec, behaviour: Behaviour | None = None) -> None:
+        super().__init__(spec)
+        self.behaviour = behaviour or Behaviour()
+
+    def start(self, job: Job) -> FakeRun:
+        done = int(job.checkpoint.read_text()) if job.checkpoint.exists() else 0
+        return FakeRun(self.behaviour, job, self.spec.steps, done)

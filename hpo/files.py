@@ -1,0 +1,33 @@
+"""Writing a file or a folder so that a crash leaves either all of it or none."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hpo.errors import InputError
+
+DRAFT = ".writing-"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `path` if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        for file in draft.iterdir() if draft.is_dir() else [draft]:
+            with file.open("r+b") as written:
+                os.fsync(written.fileno())
+        draft.replace(path)
+
+
+def refuse_occupied(folder: Path, flag: str) -> None:
+    """Before the work, not after it: a model is never written over anything."""
+    if folder.exists() and not (folder.is_dir() and folder.name and not any(folder.iterdir())):
+        raise InputError(f"{folder} already exists: give {flag} a new folder, or delete that one.")
+    parent = next(each for each in folder.absolute().parents if each.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write in {parent}: give {flag} another folder.")

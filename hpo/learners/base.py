@@ -1,0 +1,112 @@
+"""The seam between the search and what it tunes: parameters go in, and reports come out."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import tomlkit
+
+from hpo.errors import InputError
+from hpo.study.space import Params
+from hpo.study.spec import StudySpec
+from hpo.study.trial import Report, Stop, Trial
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one worker trains with."""
+
+    device: str = "cpu"
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    params: Params
+    seed: int
+    checkpoint: Path
+    """Where to save. If something is there already, the trial goes on from it."""
+    resources: Resources = Resources()
+    log: Callable[[str], None] = lambda _: None
+
+
+class TrialError(Exception):
+    """The config has failed, and would fail again. After any other error it is tried again."""
+
+    def __init__(self, stop: Stop, detail: str) -> None:
+        super().__init__(detail)
+        self.stop: Stop = stop
+
+
+class Run(Protocol):
+    environment: dict[str, str | int]
+    """What else its result depends on, such as the device."""
+
+    def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
+        """Train, until a report with a `stop`, or until `pause()` is true.
+
+        A run that was resumed gives its checkpoint's last report again, in case that was lost.
+        """
+
+    def save(self) -> None:
+        """Write the checkpoint, atomically."""
+
+
+class Learner:
+    """Only `start` must be overridden. A learner is pickled for each worker before it has run.
+
+    As it stands it trains nothing, and serves to look at a study whose learner is not at hand.
+    """
+
+    revision = 1
+    """Raised whenever a config would train differently, so that no study mixes the two ways."""
+    checkpoint_suffix = ""
+    size_label = "Size"
+    packages: Sequence[str] = ()
+    """Those whose versions are stored with a study."""
+
+    def __init__(self, spec: StudySpec) -> None:
+        self.spec = spec
+
+    def start(self, job: Job) -> Run:
+        raise InputError(
+            f"The study's learner is {self.spec.learner!r}, which this command cannot run: "
+            "start its workers as it was launched."
+        )
+
+    def cleanup(self) -> None:
+        """Give back what the last run held."""
+
+    def fingerprint(self, resources: Resources) -> str:
+        """Load the data, refuse what cannot be trained with `resources`, and identify the data."""
+        return ""
+
+    def is_feasible(self, params: Params) -> bool:
+        return True
+
+    def size(self, params: Params) -> float | None:
+        """What it costs to use the trained model."""
+        return None
+
+    def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
+        """The devices to train on, with each GPU's free bytes."""
+        if unknown := set(wanted) - {"cpu"}:
+            raise InputError(f"There is no device {unknown.pop()!r} for this learner: use cpu.")
+        return {"cpu": None}
+
+    def gpu_bytes(self, params: Params) -> int | None:
+        """The memory that a worker needs. With no figure, it gets a GPU to itself."""
+        return None
+
+    def values(self, params: Params) -> Params:
+        """The whole config that `params` stand for."""
+        return params
+
+    def config_text(self, trial: Trial, header: Sequence[str], origin: Mapping[str, Any]) -> str:
+        """The TOML that `hpo export` writes, under the comment lines of `header`."""
+        return "".join(f"# {line}\n" for line in header) + tomlkit.dumps(self.values(trial.params))
+
+    def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
+        """Save what the trial trained, or say that the checkpoint is not of its end."""
+        raise InputError("This study's learner saves no model: leave out --model.")

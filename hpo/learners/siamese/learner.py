@@ -1,0 +1,96 @@
+"""The Siamese network behind the seam. Torch is imported only by the methods that need it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpo.errors import InputError
+from hpo.learners.base import Job, Learner, Resources, Run
+from hpo.learners.siamese.configs import TrialConfigs
+from hpo.study.space import Params
+from hpo.study.spec import StudySpec
+from hpo.study.trial import Trial
+from oneshot.config.formats import config_text
+from oneshot.config.schema import REVISION, Config
+from oneshot.config.shapes import macs_per_image, training_bytes
+
+if TYPE_CHECKING:
+    from hpo.learners.siamese.run import Runner
+
+PROCESS_BYTES = 1_500_000_000  # a CUDA context, cuDNN's workspace and the data
+
+
+def data_path(config: Config, data: Path | None, images: Path | None) -> Path | None:
+    """Which of `--data` and `--images` holds the config's data."""
+    if images and config.data.source != "images":
+        raise InputError(f"This study is on {config.data.source}: leave out --images.")
+    return images if config.data.source == "images" else data
+
+
+class SiameseLearner(Learner):
+    revision = REVISION
+    checkpoint_suffix = ".safetensors"
+    size_label = "Million multiply-accumulates to embed an image"
+    packages = ("torch",)
+
+    def __init__(
+        self, spec: StudySpec, data: Path | None = None, images: Path | None = None
+    ) -> None:
+        super().__init__(spec)
+        self.configs = TrialConfigs(spec)
+        path = data_path(self.configs.default, data, images)
+        self.data = path and path.absolute()  # a worker on a cluster starts in another folder
+
+    def start(self, job: Job) -> Run:
+        return self._runner.start(self.configs.trial(job.params, job.seed), job)
+
+    def cleanup(self) -> None:
+        self._runner.cleanup()
+
+    def fingerprint(self, resources: Resources) -> str:
+        return self._runner.fingerprint(self.configs.most_demanding, resources)
+
+    def is_feasible(self, params: Params) -> bool:
+        return self.configs.is_feasible(params)
+
+    def size(self, params: Params) -> float:
+        return macs_per_image(self.configs.trial(params, 0)) / 1e6
+
+    def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
+        from oneshot.nn.devices import HOST, find_device, gpu_names
+
+        names = [name for each in wanted for name in (each == "cuda" and gpu_names()) or [each]]
+        found = map(find_device, names or gpu_names() or [HOST])
+        return {str(device): device.free_memory() if device.is_gpu else None for device in found}
+
+    def gpu_bytes(self, params: Params) -> int:
+        return PROCESS_BYTES + training_bytes(self.configs.trial(params, 0))
+
+    def values(self, params: Params) -> Params:
+        return self.configs.retraining(params, 0).flat()
+
+    def config_text(self, trial: Trial, header: Sequence[str], origin: Mapping[str, Any]) -> str:
+        config = self.configs.retraining(trial.params, trial.seed)
+        threads, precision = (trial.environment.get(key) for key in ("threads", "precision"))
+        title = f"Exported by hpo. `hpo train` runs it for up to {config.training.epochs} epochs."
+        repeat = [
+            "To repeat the trial itself, on the same kind of device, give `hpo train`:",
+            f"  --set training.epochs={trial.step} --set training.precision={precision} "
+            f"--threads {threads}",
+        ]
+        return config_text(config, [title, *header, *([] if trial.failed else repeat)], origin)
+
+    def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
+        config = self.configs.trial(trial.params, trial.seed)
+        return self._runner.save_model(config, checkpoint, folder)
+
+    @cached_property
+    def _runner(self) -> "Runner":
+        from hpo.learners.siamese.run import Runner
+
+        return Runner(self.data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each worker loads the data for itself."""
+        return {key: value for key, value in vars(self).items() if key != "_runner"}

@@ -1,0 +1,111 @@
+"""Training a study's trials, with the same `Trainer` as `hpo train`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from hpo.errors import InputError
+from hpo.learners.base import Job, Resources, TrialError
+from hpo.learners.siamese.training import best_model
+from hpo.study.trial import Report
+from oneshot.config.schema import Config, Data, Image
+from oneshot.data.batches import check_batch
+from oneshot.data.data_module import DataModule, load_data
+from oneshot.errors import MissingDataError
+from oneshot.inference.formats import save_model
+from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
+from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
+from oneshot.training.checkpoint import DamagedCheckpointError, resume, save_checkpoint
+from oneshot.training.stopping import Result
+from oneshot.training.trainer import Trainer
+
+KEPT_DATASETS = 6
+
+
+class Runner:
+    """What one process keeps between trials."""
+
+    def __init__(self, data: Path | None) -> None:
+        keep_few_kernels()
+        self.data, self.device = data, find_device(HOST)
+        self.datasets: dict[tuple[Data, Image], DataModule] = {}
+
+    def fingerprint(self, config: Config, resources: Resources) -> str:
+        find_device(resources.device).precision(config.training.precision)  # or refuses it
+        try:
+            dataset = self._dataset(config)
+        except MissingDataError as error:
+            hint = "Or try `hpo launch demo`, which needs no data."
+            raise MissingDataError(f"{error} {hint}") from None
+        check_batch(config, dataset.train)
+        return dataset.fingerprint
+
+    def start(self, config: Config, job: Job) -> "SiameseRun":
+        torch.set_num_threads(job.resources.threads)
+        keep_freed_memory()
+        self.device, dataset = find_device(job.resources.device), self._dataset(config)
+        with _within_memory(self.device):
+            trainer = Trainer(config, dataset, self.device)
+            try:
+                if resume(trainer, job.checkpoint):
+                    job.log(f"resumed at epoch {trainer.steps / trainer.steps_per_epoch:.1f}")
+            except DamagedCheckpointError:  # it costs a trial only the time to redo it
+                job.log("the checkpoint is damaged, so it starts again")
+                trainer = Trainer(config, dataset, self.device)
+        return SiameseRun(trainer, job.checkpoint)
+
+    def cleanup(self) -> None:
+        self.device.release_memory()
+        return_freed_memory()
+
+    def save_model(self, config: Config, checkpoint: Path, folder: Path) -> bool:
+        anywhere = config.replace({"training.precision": "auto"})
+        trainer = Trainer(anywhere, self._dataset(config), find_device())
+        resume(trainer, checkpoint)
+        if trainer.finished:  # it is not, if the last save failed or was on another machine
+            save_model(best_model(trainer), folder)
+        return trainer.finished
+
+    def _dataset(self, config: Config) -> DataModule:
+        """Trials that prepare their images alike share one copy."""
+        key = config.data, config.image
+        if key not in self.datasets:
+            dataset = load_data(config, self.data)
+            if any(each.fingerprint != dataset.fingerprint for each in self.datasets.values()):
+                raise InputError("The data changed during the study: put it back, and resume.")
+            self.datasets = dict([*self.datasets.items(), (key, dataset)][-KEPT_DATASETS:])
+        return self.datasets[key]
+
+
+class SiameseRun:
+    def __init__(self, trainer: Trainer, checkpoint: Path) -> None:
+        self.trainer, self.checkpoint = trainer, checkpoint
+        self.environment: dict[str, str | int] = {
+            "device": f"{trainer.device} ({trainer.device.model})",
+            "precision": trainer.step.precision,
+            "threads": torch.get_num_threads(),
+        }
+
+    def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
+        yield from map(as_report, list(self.trainer.history))
+        with _within_memory(self.trainer.device):
+            yield from map(as_report, self.trainer.results(pause))
+
+    def save(self) -> None:
+        save_checkpoint(self.trainer, self.checkpoint)
+
+
+def as_report(result: Result) -> Report:
+    return Report(result.epoch, result.error, result.cost, result.best_error, result.stop)
+
+
+@contextmanager
+def _within_memory(device: Device) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise TrialError("too large", f"it ran out of memory on {device}") from None
+        raise

@@ -1,0 +1,1 @@
+"""What a study shows: its status, exports, dashboard and HTML reports."""

@@ -1,0 +1,122 @@
+"""A study's charts, as SVG. Text in them is never read as mathematics."""
+
+import io
+import itertools
+from collections.abc import Mapping, Sequence
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+
+from hpo.learners.base import Learner
+from hpo.study.metric import Metric
+from hpo.study.ranking import ranked
+from hpo.study.spec import StudySpec
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+
+BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
+SHOWN_IMPORTANCES = 12
+
+plain_text = matplotlib.rc_context({"text.parse_math": False})
+
+
+@plain_text
+def progress(metric: Metric, state: StudyState) -> bytes:
+    def cost(trial: Trial) -> float:
+        return trial.cost if metric.cost else trial.seconds
+
+    axes, trials = _axes(f"Compute ({metric.cost or 'seconds'})"), state.finished
+    spent = list(itertools.accumulate(map(cost, trials)))
+    scored = [(x, t.value) for x, t in zip(spent, trials, strict=True) if t.value is not None]
+    where, values = zip(*scored, strict=True)
+    best = list(itertools.accumulate(values, min if metric.direction == "minimize" else max))
+    axes.scatter(where, values, s=10, color=GREY, label="a trial, where it stopped")
+    axes.step(where, best, where="post", color=BLUE, label="best so far")
+    if (winner := state.winner) and (interval := winner.value.ci95):
+        total = spent[-1] + sum(cost(rerun) for rerun in state.reruns if rerun.finished)
+        mean = winner.value.mean
+        bars = [[mean - interval[0]], [interval[1] - mean]]
+        axes.errorbar(total, mean, bars, fmt="D", color=RED, label="winner, on fresh seeds")
+    axes.set_xlim(left=0)
+    return _of_values(axes, metric)
+
+
+@plain_text
+def curves(
+    spec: StudySpec, state: StudyState, points: Mapping[int, Sequence[tuple[int, float]]]
+) -> bytes | None:
+    axes, labelled = _axes(spec.metric.step.capitalize()), set()
+    for trial in reversed(ranked(spec, state.trials)):
+        label, colour = ("pruned", GREY) if trial.state == "PRUNED" else ("complete", BLUE)
+        if spec.is_baseline(trial):
+            label, colour = "default config", ORANGE
+        if state.winner and trial.number == state.winner.number:
+            label, colour = "winner", RED
+        if curve := points.get(trial.number):
+            axes.plot(
+                *zip(*curve, strict=True),
+                color=colour,
+                linewidth=0.8 if colour == GREY else 1.5,
+                marker="o",
+                markersize=3.5,
+                markevery=[len(curve) - 1],
+                label=None if label in labelled else label,
+            )
+            labelled.add(label)
+    axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    return _of_values(axes, spec.metric) if labelled else None
+
+
+@plain_text
+def importances(shares: Mapping[str, float]) -> bytes:
+    axes = _axes("Share of importance")
+    shown = list(shares.items())[:SHOWN_IMPORTANCES][::-1]
+    axes.barh([key for key, _ in shown], [share for _, share in shown], color=BLUE)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return _svg(axes)
+
+
+@plain_text
+def sizes(learner: Learner, trials: Sequence[Trial]) -> bytes | None:
+    spec, axes = learner.spec, _axes(learner.size_label)
+    ends: dict[int, list[tuple[float, float | None]]] = {}
+    for trial in ranked(spec, trials):
+        if size := learner.size(trial.params):
+            step = trial.step if trial.state == "PRUNED" else spec.steps
+            ends.setdefault(step, []).append((size, trial.value))
+    if not ends:
+        return None
+    for step, points in sorted(ends.items()):
+        x, y = zip(*points, strict=True)
+        axes.scatter(x, y, s=16, label=f"after {spec.metric.step} {step}")
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    return _of_values(axes, spec.metric)
+
+
+def _axes(across: str) -> Axes:
+    axes = Figure(figsize=(9, 3.6), layout="constrained").subplots()
+    axes.set_xlabel(across)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _of_values(axes: Axes, metric: Metric) -> bytes:
+    axes.set_ylabel(metric.name[:1].upper() + metric.name[1:])
+    if metric.percent:
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.grid(axis="y", color="#e3e7ec")
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return _svg(axes)
+
+
+def _svg(axes: Axes) -> bytes:
+    file, figure = io.BytesIO(), axes.get_figure(root=True)
+    assert figure is not None
+    figure.savefig(file, format="svg")
+    return file.getvalue()

@@ -1,0 +1,108 @@
+"""What leaves a study: a config to retrain, the winner's weights, or every trial as CSV."""
+
+import csv
+import textwrap
+from pathlib import Path
+
+from hpo.errors import InputError
+from hpo.files import atomic
+from hpo.learners.base import Learner, Resources
+from hpo.runtime.run_folder import RunFolder
+from hpo.runtime.worker import check_same_data
+from hpo.storage.study_storage import StudyStorage
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+
+
+class Export:
+    """One study at one moment."""
+
+    def __init__(self, storage: StudyStorage, learner: Learner) -> None:
+        self.storage, self.learner, self.metric = storage, learner, storage.spec.metric
+        self.state: StudyState = storage.state()
+
+    def trial(self, number: int | None = None) -> Trial:
+        """The trial of that number, or else the winner."""
+        if number is None:
+            if self.state.winner is None:
+                raise InputError(
+                    f"Study {self.storage.name!r} has no trial with a score yet: "
+                    "let `hpo launch` run for longer."
+                )
+            number = self.state.winner.number
+        trial = next((each for each in self.state.trials if each.number == number), None)
+        if trial is None or not trial.finished:
+            state = f"is {trial.state}, with no result" if trial else "does not exist"
+            raise InputError(
+                f"Trial {number} {state}: `hpo export --csv FILE` lists the finished ones."
+            )
+        return trial
+
+    def config(self, trial: Trial) -> str:
+        winner, metric, definition = self.state.winner, self.metric, self.storage.definition
+        won = winner.sentence(metric) if winner and winner.number == trial.number else ""
+        origin = {
+            "study": self.storage.name,
+            "trial": trial.number,
+            "seed": trial.seed,
+            metric.name.replace(" ", "_"): trial.in_optuna(metric)[1],
+            f"{metric.step}s": trial.step,
+            "stop": trial.stop,
+            **{key: value for key, value in trial.environment.items() if not key.endswith("_mb")},
+            "fingerprint": definition.fingerprint,
+            **definition.versions,
+        }
+        return self.learner.config_text(trial, textwrap.wrap(won, 98), origin)
+
+    def model(self, trial: Trial, runs: Path, folder: Path) -> None:
+        """Save the best that the search trained of `trial`'s config, as it is."""
+        place = RunFolder(runs, self.storage)
+        rows = [each for each in (trial, *self.state.reruns) if each.config_id == trial.config_id]
+        kept = [row for row in rows if row.state == "COMPLETE" and place.checkpoint(row).exists()]
+        if kept:
+            check_same_data(self.storage, self.learner.fingerprint(Resources()))
+        for row in sorted(kept, key=lambda row: self.metric.loss(row.value or 0.0)):
+            if self.learner.save_model(row, place.checkpoint(row), folder):
+                return
+        raise InputError(
+            f"{place.path} has no weights for trial {trial.number}, as only finalists that trained "
+            "in full keep them: give the --runs of its worker, or export the config and train it."
+        )
+
+    def csv(self, path: Path) -> None:
+        if not self.state.trials:
+            raise InputError(
+                f"Study {self.storage.name!r} has no trials yet: run `hpo launch` first."
+            )
+        keys = list(self.storage.spec.space.dimensions)
+        rows = [(self._facts(trial), map(trial.params.get, keys)) for trial in self.state.rows]
+        # The byte-order mark is what makes Excel read the file as UTF-8.
+        with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(map(_inert, [*rows[0][0], *keys]))
+            writer.writerows(map(_inert, [*facts.values(), *values]) for facts, values in rows)
+
+    def _facts(self, trial: Trial) -> dict[str, object]:
+        state, value = trial.in_optuna(self.metric)
+        return {
+            "study": self.storage.name,
+            "config": trial.config_id,
+            "rerun": trial.rerun,
+            "number": trial.number,
+            "state": state,
+            "stop": trial.stop,
+            self.metric.key: value,
+            f"{self.metric.step}s": trial.step,
+            "cost": trial.cost,
+            "seconds": trial.seconds,
+            "seed": trial.seed,
+            "attempt": trial.attempt,
+            "device": trial.environment.get("device"),
+            "detail": trial.detail,
+        }
+
+
+def _inert(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula, with the quote that keeps it text."""
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula else cell

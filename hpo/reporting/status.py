@@ -1,0 +1,61 @@
+"""A study's state, as the document that `hpo status --json` prints."""
+
+from collections import Counter
+from typing import Any
+
+from hpo.schedulers.choice import scheduler_for
+from hpo.storage.study_storage import StudyStorage
+from hpo.study.state import StudyState
+
+
+def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:
+    metric = storage.spec.metric
+    states = Counter(trial.in_optuna(metric)[0] for trial in state.trials)
+    running = {trial.worker: trial for trial in state.running()}
+    best = None
+    if winner := state.winner:
+        value, baseline = winner.value.mean, winner.baseline and winner.baseline.mean
+        best = {
+            "number": winner.number,
+            "value": value,
+            metric.name.replace(" ", "_"): value,
+            "ci95": winner.value.ci95,
+            "default_value": baseline,
+            f"default_{metric.key}": baseline,
+            "confirmed": winner.confirmed,
+            "params": winner.params,
+        }
+    workers = [
+        {
+            "host": worker.host,
+            "pid": worker.pid,
+            "device": worker.device,
+            "trial": trial.number if trial else None,
+            "finalist": trial is not None and trial.rerun is not None,
+            "last_seen_seconds": round(age, 1),
+        }
+        for worker, age in storage.workers().items()
+        for trial in [running.get(worker.id)]
+    ]
+    return {
+        "name": storage.name,
+        "metric": metric.name,
+        "direction": metric.direction,
+        "trials": {
+            "target": state.target,
+            "complete": states["COMPLETE"],
+            "pruned": states["PRUNED"],
+            "failed": states["FAIL"],
+            "running": states["RUNNING"],
+            "waiting": states["WAITING"],
+        },
+        "done": scheduler_for(storage.spec).is_done(state) and not state.closed,
+        "best": best,
+        "compute": compute(state),
+        "workers": workers,
+    }
+
+
+def compute(state: StudyState) -> dict[str, float]:
+    kept = [trial for trial in state.rows if trial.state != "LOST"]
+    return {"cost": sum(t.cost for t in kept), "seconds": round(sum(t.seconds for t in kept), 1)}

@@ -1,1 +1,0 @@
-"""Reports: single HTML files that open with no network."""

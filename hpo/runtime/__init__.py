@@ -1,0 +1,1 @@
+"""Launching a study, and the workers that run its trials."""

@@ -1,0 +1,161 @@
+"""Every change to a running study. Each is one transaction, in which the scheduler decides.
+
+A change may be run twice, when a commit lands but its acknowledgement is lost, so each is safe to
+repeat. A change to a running trial first checks that the worker still owns it.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from hpo.schedulers.choice import scheduler_for
+from hpo.storage import heartbeats
+from hpo.storage.heartbeats import WorkerInfo
+from hpo.storage.study_storage import StudyStorage, Transaction
+from hpo.study.state import StudyState
+from hpo.study.trial import Report, Stop, Trial
+
+MAX_ATTEMPTS = 3
+
+T = TypeVar("T")
+
+
+class Coordinator:
+    def __init__(self, storage: StudyStorage) -> None:
+        self.storage, self.scheduler = storage, scheduler_for(storage.spec)
+        self.state = storage.state()
+        """As it was last seen."""
+
+    def refresh(self) -> StudyState:
+        self.state = state = self.storage.state()
+        return state
+
+    def update_control(self, change: Callable[[StudyState], StudyState]) -> None:
+        """Change the target, close or reopen the search, or ask the workers to leave."""
+        self._write(lambda transaction: transaction.set_control(change(transaction.state)))
+
+    def choose_winner(self) -> None:
+        """Needed only after a trial was ended by hand: any other change does this itself."""
+        self._write(self._choose_winner)
+
+    def claim(
+        self, worker: WorkerInfo, propose: Callable[[StudyState], Trial], suffix: str = ""
+    ) -> Trial | None:
+        """Give the worker the scheduler's next job. `suffix` ends a new checkpoint's name."""
+
+        def change(transaction: Transaction) -> Trial | None:
+            state = transaction.state
+            heartbeats.beat(transaction.connection, transaction.uid, worker)
+            if mine := state.running(worker.id):
+                return mine[0]
+            if (job := self.scheduler.next_job(state, lambda: propose(state))) is None:
+                return None
+            job = replace(job, state="RUNNING", worker=worker.id)
+            if job.number < 0:
+                return transaction.add(replace(job, checkpoint=job.label + suffix))
+            transaction.update(job)
+            return job
+
+        return self._write(change)
+
+    def report(self, trial: Trial, report: Report) -> Trial | None:
+        """The trial as it is after the report, or None if it is no longer its worker's."""
+
+        def change(transaction: Transaction, stored: Trial) -> Trial:
+            stored = replace(stored, seconds=trial.seconds, environment=trial.environment)
+            transaction.update(
+                stored := self.scheduler.on_report(transaction.state, stored, report), report
+            )
+            return stored
+
+        return self._change_own(trial, change)
+
+    def fail(self, trial: Trial, stop: Stop, detail: str) -> Trial | None:
+        return self._change_own(trial, lambda t, stored: _fail(t, stored, stop, detail))
+
+    def retry(self, trial: Trial, cause: str) -> Trial | None:
+        return self._change_own(trial, lambda t, stored: _retry(t, stored, cause))
+
+    def release(self, worker: str, leaving: bool = True) -> None:
+        """Let any worker take this one's trial up where it left off. It is no failed attempt."""
+
+        def change(transaction: Transaction) -> None:
+            for trial in transaction.state.running(worker):
+                transaction.update(replace(trial, state="WAITING", worker=None))
+            heartbeats.deregister(transaction.connection, [worker] if leaving else [])
+
+        self._write(change)
+
+    def mark_dead(self, worker: str, cause: str) -> None:
+        def change(transaction: Transaction) -> None:
+            for trial in transaction.state.running(worker):
+                _retry(transaction, trial, cause)
+            heartbeats.deregister(transaction.connection, [worker])
+
+        self._write(change)
+
+    def beat(self, worker: WorkerInfo, grace: float) -> StudyState:
+        """Send a heartbeat, and retry the trials of workers silent for over `grace` seconds."""
+
+        def change(transaction: Transaction) -> StudyState:
+            connection = transaction.connection
+            heartbeats.beat(connection, transaction.uid, worker)
+            # After an outage everyone looks dead, so the others get time to speak first.
+            if time.monotonic() - self.storage.database.contact_since > grace / 2:
+                ages = {
+                    w.id: age for w, age in heartbeats.ages(connection, transaction.uid).items()
+                }
+                alive = {each for each, age in ages.items() if age <= grace}
+                for trial in transaction.state.running():
+                    if trial.worker not in alive:
+                        _retry(transaction, trial, f"its worker was silent for {grace:g} s")
+                heartbeats.deregister(connection, list(ages.keys() - alive))
+            return transaction.state
+
+        return self._write(change)
+
+    def _change_own(
+        self, trial: Trial, change: Callable[[Transaction, Trial], Trial]
+    ) -> Trial | None:
+        def fenced(transaction: Transaction) -> Trial | None:
+            stored = transaction.get(trial)
+            if stored is None or stored.worker != trial.worker:
+                return None
+            if stored.state != "RUNNING":
+                return stored if stored.finished and stored.stop != "given up" else None
+            return change(transaction, stored)
+
+        return self._write(fenced)
+
+    def _write(self, change: Callable[[Transaction], T]) -> T:
+        def changed(transaction: Transaction) -> T:
+            before = transaction.state.search_over
+            result = change(transaction)
+            if transaction.finished_a_trial or transaction.state.search_over != before:
+                self._choose_winner(transaction)
+            self.state = transaction.state
+            return result
+
+        return self.storage.write(changed)
+
+    def _choose_winner(self, transaction: Transaction) -> None:
+        state = transaction.state
+        if (winner := self.scheduler.winner(state)) != state.winner:
+            transaction.set_control(replace(state, winner=winner))
+
+
+def _fail(transaction: Transaction, trial: Trial, stop: Stop, detail: str) -> Trial:
+    trial = replace(trial, state="FAILED", stop=stop, value=None, detail=detail)
+    transaction.update(trial)
+    return trial
+
+
+def _retry(transaction: Transaction, trial: Trial, cause: str) -> Trial:
+    """The lost attempt keeps its row, and the retry gets a new one."""
+    if trial.attempt >= MAX_ATTEMPTS:
+        detail = f"lost {trial.attempt} times, last because {cause}"
+        return _fail(transaction, trial, "given up", detail)
+    transaction.update(lost := replace(trial, state="LOST", stop="lost", detail=cause))
+    transaction.add(replace(trial, state="WAITING", worker=None, attempt=trial.attempt + 1), lost)
+    return lost

@@ -1,0 +1,106 @@
+"""Creating or resuming a study, putting workers on it, and sending them away."""
+
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from hpo.errors import InputError
+from hpo.learners.base import Learner
+from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.placement import place_here
+from hpo.runtime.pool import WorkerPool
+from hpo.runtime.worker import check_same_problem
+from hpo.samplers.proposer import starts_from
+from hpo.storage.database import Database
+from hpo.storage.formats import StudyDefinition
+from hpo.storage.registry import check_name, create_study
+from hpo.storage.study_storage import StudyStorage
+from hpo.storage.url import StorageURL
+from hpo.study.ranking import ranked
+from hpo.study.space import Params
+
+STOP_SECONDS = 20.0
+
+
+def versions(packages: Sequence[str]) -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("hpo", *packages, "optuna")}
+
+
+@contextmanager
+def worker_pool(
+    learner: Learner,
+    url: StorageURL,
+    runs: Path,
+    workers: int | None = None,
+    devices: Sequence[str] = (),
+    ray: str | None = None,
+    gpus_per_worker: float | None = None,
+) -> Iterator[WorkerPool]:
+    """Processes on this machine, or with `ray`, actors on the cluster at that address."""
+    if (ray and devices) or (not ray and gpus_per_worker is not None):
+        raise InputError("--device is for this machine and --gpus-per-worker for --ray: drop one.")
+    if not ray:
+        yield WorkerPool(learner, place_here(learner, devices, workers), runs.resolve())
+        return
+    from hpo.runtime.ray_pool import Cluster, connected
+
+    with connected(ray):
+        cluster = Cluster(url, workers, gpus_per_worker)
+        yield WorkerPool(learner, cluster.resources, runs.resolve(), cluster.start)
+
+
+def best_configs(storage: StudyStorage, learner: Learner) -> list[Params]:
+    """A study's whole configs, the winner first and then the others by rank."""
+    state = storage.state()
+    best = (state.winner, *ranked(storage.spec, state.trials)[:50])
+    return [learner.values(each.params) for each in best if each]
+
+
+def open_for_launch(
+    database: Database,
+    name: str,
+    pool: WorkerPool,
+    trials: int | None = None,
+    earlier: Sequence[Params] = (),
+) -> StudyStorage:
+    """Create the study, or check that the stored one is the same search, and set its target."""
+    check_name(name)
+    learner, spec = pool.learner, pool.learner.spec
+    definition = StudyDefinition(
+        uid=uuid.uuid4().hex,
+        spec=spec,
+        fingerprint=pool.fingerprint(),
+        revision=learner.revision,
+        starts=starts_from(spec, learner.is_feasible, earlier),
+        versions=versions(learner.packages),
+    )
+    storage = create_study(database, name, definition)
+    if differences := storage.spec.differences(spec):
+        listed = [
+            f"{key} is {old!r} there, {new!r} here" for key, (old, new) in differences.items()
+        ]
+        more = f", and {len(listed) - 3} more" if len(listed) > 3 else ""
+        raise InputError(
+            f"Study {name!r} already exists with other settings ({'; '.join(listed[:3])}{more}): "
+            "use the same ones to resume it, or another --name."
+        )
+    check_same_problem(storage, learner, definition.fingerprint)
+    if trials is None and spec.search.trials != storage.spec.search.trials:
+        trials = spec.search.trials
+    Coordinator(storage).update_control(
+        lambda state: replace(state, target=max(trials or state.target, state.begun), closed=False)
+    )
+    return storage
+
+
+def stop_study(storage: StudyStorage) -> int:
+    """Ask every worker to leave, wait a while, and say how many are left."""
+    Coordinator(storage).update_control(lambda state: replace(state, stops=state.stops + 1))
+    deadline = time.monotonic() + STOP_SECONDS
+    while (live := storage.live_workers()) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return live

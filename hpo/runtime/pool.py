@@ -1,0 +1,79 @@
+"""The workers of one launcher. The supervisor sees local processes and Ray actors alike."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from hpo.learners.base import Learner, Resources
+from hpo.runtime.worker_config import Timing, WorkerConfig, WorkerExit, WorkerSlot
+
+
+class WorkerHandle(Protocol):
+    """One running worker."""
+
+    def poll(self) -> WorkerExit | None:
+        """How it ended, or None while it runs."""
+
+    def request_stop(self) -> None:
+        """Ask it to release its trial and leave."""
+
+    def kill(self) -> None: ...
+
+
+class ProcessWorker:
+    def __init__(self, config: WorkerConfig, slot: WorkerSlot) -> None:
+        threads = str(slot.resources.threads)
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "OMP_NUM_THREADS": threads,
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        # In a session of its own, Ctrl-C reaches only the launcher, which then ends it in order.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "hpo.runtime.worker_process"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
+            bufsize=0,
+        )
+        assert self.process.stdin and self.process.stdout
+        self.input, self.output = self.process.stdin, self.process.stdout
+        with suppress(BrokenPipeError):
+            self.input.write(pickle.dumps((config, slot)))
+
+    def poll(self) -> WorkerExit | None:
+        if (status := self.process.poll()) is None:
+            return None
+        self.input.close()
+        with self.output:
+            return WorkerExit(status, self.output.read().decode())
+
+    def request_stop(self) -> None:
+        self.input.close()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.output.close()
+
+
+@dataclass(frozen=True)
+class WorkerPool:
+    learner: Learner
+    resources: Sequence[Resources]
+    """One entry for each worker."""
+    runs: Path
+    start: Callable[[WorkerConfig, WorkerSlot], WorkerHandle] = ProcessWorker
+    timing: Timing = field(default_factory=Timing)
+
+    def fingerprint(self) -> str:
+        """Also fetches and prepares the data, once, before any worker needs it."""
+        local = self.start is ProcessWorker
+        return self.learner.fingerprint(self.resources[0] if local else Resources())

@@ -1,0 +1,56 @@
+"""A study's folder under `--runs`: a log for each trial, and the checkpoints still of use."""
+
+import re
+import shutil
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from hpo.files import DRAFT
+from hpo.storage.study_storage import StudyStorage
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+
+ABANDONED_SECONDS = 3600
+
+
+class RunFolder:
+    def __init__(self, runs: Path, storage: StudyStorage) -> None:
+        slug, uid = (
+            re.sub(r"[^\w-]+", "_", each) for each in (storage.name, storage.definition.uid)
+        )
+        self.path = runs / f"{slug[:40]}-{uid[:8]}"
+        self.checkpoints = self.path / "checkpoints"
+
+    def checkpoint(self, trial: Trial) -> Path:
+        if trial.checkpoint:
+            return self.checkpoints / Path(trial.checkpoint).name
+        # Format 1 stored no name. It was the label and then a digest of the config.
+        found = self.checkpoints.glob(f"{trial.label}.*")
+        return next(found, self.checkpoints / f"{trial.label}.safetensors")
+
+    def log(self, trial: Trial, message: str) -> None:
+        """The results are in the database, so a log that cannot be written is no reason to stop."""
+        kind = "trial" if trial.rerun is None else "finalist"
+        file = self.path / "logs" / f"{kind}-{trial.number}.log"
+        with suppress(OSError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("a", encoding="utf-8") as log:
+                log.write(f"{datetime.now():%F %T} {message}\n")
+
+    def prune(self, state: StudyState, keep: Collection[int]) -> None:
+        """Delete the checkpoints of finished trials, but for those of the configs in `keep`."""
+        spent = [trial for trial in state.rows if trial.finished and trial.config_id not in keep]
+        names = {trial.checkpoint or trial.label for trial in spent}
+        with suppress(OSError):
+            for file in list(self.checkpoints.iterdir()):
+                if file.name.startswith(DRAFT):  # a worker may have been killed while writing it
+                    if time.time() - file.stat().st_mtime > ABANDONED_SECONDS:
+                        shutil.rmtree(file)
+                elif names & {file.name, file.name.partition(".")[0]}:
+                    file.unlink(missing_ok=True)
+
+    def delete(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)

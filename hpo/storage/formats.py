@@ -1,0 +1,164 @@
+"""A study as it is stored: three kinds of JSON document, in attributes of an Optuna study.
+
+hpo:definition  on the study: its spec, and what it was made with
+hpo:control     on the study: its target and winner, and what launchers tell workers
+hpo:trial       on each trial: all that is read back. Optuna's own columns mirror it.
+
+Each document names its format, and one that does not is of format 1. An older document is migrated
+as it is read. To change what is stored, raise `FORMAT` and add a migration from the last one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hpo.errors import InputError
+from hpo.storage import format1
+from hpo.study.metric import Metric
+from hpo.study.space import Choice, Dimension, Params, Range, Space
+from hpo.study.spec import Search, StudySpec
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+from hpo.study.winner import Estimate, Winner
+from hpo.tables import Layout
+
+FORMAT = 2
+DEFINITION, CONTROL, TRIAL = "hpo:definition", "hpo:control", "hpo:trial"
+WINNER = "winner"
+"""The user attribute that shows the winner in Optuna and the dashboard."""
+FINALISTS = ".finalists"
+"""Ends the name of the Optuna study that holds the finalists' re-runs."""
+
+Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StudyDefinition:
+    """Fixed when the study is created. With the learner and its data, all that a worker needs."""
+
+    uid: str
+    spec: StudySpec
+    fingerprint: str
+    revision: int
+    """The learner's, which changes when the same config would train differently."""
+    starts: list[Params]
+    versions: dict[str, str]
+
+
+_DEFINITION = Layout(StudyDefinition, "uid fingerprint revision starts versions")
+_SPEC = Layout(StudySpec, "learner settings request description steps baseline")
+_METRIC = Layout(Metric, "name key direction bounds percent step cost")
+_SEARCH = Layout(Search, "trials seed sampler pruner rungs keep finalists reruns")
+_SPACE = Layout(Space, "ties families structural")
+_RANGE = Layout(Range, "low high step spacing knee prior spread")
+_CHOICE = Layout(Choice, "choices prior spread")
+_CONTROL = Layout(StudyState, "target closed stops")
+_WINNER = Layout(Winner, "number params confirmed", ordinal="config_id")
+_ESTIMATE = Layout(Estimate, "mean ci95")
+_TRIAL = Layout(
+    Trial,
+    "number state rerun params seed attempt worker checkpoint step rungs value stop detail cost "
+    "seconds",
+    ordinal="config_id",
+    conditions="environment",
+)
+
+
+def format_of(stored: Mapping[str, Any]) -> int:
+    return int(stored.get("format", 1))
+
+
+def encode_definition(definition: StudyDefinition) -> Document:
+    spec = definition.spec
+    dimensions = {key: _encode_dimension(each) for key, each in spec.space.dimensions.items()}
+    parts = {
+        "metric": _METRIC.write(spec.metric),
+        "search": _SEARCH.write(spec.search),
+        "space": _SPACE.write(spec.space) | {"dimensions": dimensions},
+    }
+    return {"format": FORMAT, **_DEFINITION.write(definition), "spec": _SPEC.write(spec) | parts}
+
+
+def decode_definition(name: str, stored: Document) -> StudyDefinition:
+    _refuse_newer(name, stored)
+    stored = format1.definition(stored) if format_of(stored) == 1 else stored
+    spec, metric = stored["spec"], stored["spec"]["metric"]
+    dimensions = {
+        key: (_CHOICE if "choices" in each else _RANGE).read(each)
+        for key, each in spec["space"]["dimensions"].items()
+    }
+    parts = {
+        "metric": _METRIC.read(metric, bounds=_pair(metric["bounds"])),
+        "search": _SEARCH.read(spec["search"]),
+        "space": _SPACE.read(spec["space"], dimensions=dimensions),
+    }
+    return _DEFINITION.read(stored, spec=_SPEC.read(spec, **parts))
+
+
+def encode_control(state: StudyState, definition: StudyDefinition, version: int) -> Document:
+    """A study that is still in format 1 can be told to stop without being upgraded."""
+    if version == 1:
+        return _CONTROL.write(state) | {"uid": definition.uid}
+    winner = state.winner and encode_winner(state.winner, "value")
+    # A worker of format 1 leaves when `uid` is not its study's, so none goes on after an upgrade.
+    identity = {"format": FORMAT, "study": definition.uid, "uid": None}
+    return identity | _CONTROL.write(state) | {"winner": winner}
+
+
+def control_uid(stored: Document) -> str:
+    return str(stored["uid"] or stored["study"])
+
+
+def decode_control(
+    name: str, stored: Document, trials: list[Trial], reruns: list[Trial]
+) -> StudyState:
+    _refuse_newer(name, stored)
+    winner = stored["winner"] and _decode_winner(stored["winner"])
+    return _CONTROL.read(stored, trials=trials, reruns=reruns, winner=winner)
+
+
+def encode_winner(winner: Winner, key: str) -> Document:
+    """`key` is what the value is called."""
+    estimates = {key: winner.value, f"default_{key}": winner.baseline, "gain": winner.gain}
+    return _WINNER.write(winner) | {k: e and _ESTIMATE.write(e) for k, e in estimates.items()}
+
+
+def encode_trial(trial: Trial) -> Document:
+    return {"format": FORMAT, **_TRIAL.write(trial)}
+
+
+def decode_trial(stored: Document) -> Trial:
+    stored = format1.trial(stored) if format_of(stored) == 1 else stored
+    return _TRIAL.read(stored, rungs=tuple(stored["rungs"]))
+
+
+def user_attributes(trial: Trial, metric: Metric) -> Document:
+    """What Optuna and the dashboard show beside a trial that has ended."""
+    facts = {"stop": trial.stop, f"{metric.step}s": trial.step, "cost": trial.cost}
+    facts |= {"seed": trial.seed, "seconds": round(trial.seconds, 2), "config": trial.config_id}
+    return facts | trial.environment | ({"detail": trial.detail} if trial.detail else {})
+
+
+def _encode_dimension(dimension: Dimension) -> Document:
+    return _CHOICE.write(dimension) if isinstance(dimension, Choice) else _RANGE.write(dimension)
+
+
+def _decode_winner(stored: Document) -> Winner:
+    value, baseline, gain = (
+        each and _ESTIMATE.read(each, ci95=_pair(each["ci95"]))
+        for each in (stored["value"], stored["default_value"], stored["gain"])
+    )
+    return _WINNER.read(stored, value=value, baseline=baseline, gain=gain)
+
+
+def _pair(stored: list[float] | None) -> tuple[float, float] | None:
+    return (stored[0], stored[1]) if stored else None
+
+
+def _refuse_newer(name: str, stored: Document) -> None:
+    if format_of(stored) > FORMAT:
+        needed = stored.get("versions", {}).get("hpo")
+        raise InputError(
+            f"Study {name!r} has format {format_of(stored)} and this version reads up to {FORMAT}: "
+            f"upgrade {f'to hpo {needed}' if needed else 'hpo'}."
+        )

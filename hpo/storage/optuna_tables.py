@@ -1,0 +1,175 @@
+"""Every query on Optuna's tables. No other file knows their names or columns.
+
+Optuna's own calls take three queries for each parameter, and commit after each. These write in
+bulk, inside the caller's transaction.
+"""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sql
+from optuna.distributions import BaseDistribution, distribution_to_json
+
+REVISION = "v3.2.0.a"
+"""Of the schema that these queries are written for."""
+
+
+def _table(name: str, columns: str, *typed: sql.ColumnClause[Any]) -> sql.TableClause:
+    return sql.table(name, *map(sql.column, columns.split()), *typed)
+
+
+_STUDIES = _table("studies", "study_id study_name")
+STUDY_SYSTEM = _table("study_system_attributes", "study_id key value_json")
+STUDY_USER = _table("study_user_attributes", "study_id key value_json")
+_TRIALS = _table(
+    "trials",
+    "trial_id number study_id state",
+    sql.column("datetime_start", sql.DateTime),
+    sql.column("datetime_complete", sql.DateTime),
+)
+TRIAL_SYSTEM = _table("trial_system_attributes", "trial_id key value_json")
+TRIAL_USER = _table("trial_user_attributes", "trial_id key value_json")
+_PARAMS = _table("trial_params", "trial_id param_name param_value distribution_json")
+_VALUES = _table("trial_values", "trial_id objective value value_type")
+_CURVES = _table(
+    "trial_intermediate_values", "trial_id step intermediate_value intermediate_value_type"
+)
+
+
+def schema_revision(connection: sql.Connection) -> str | None:
+    found: str | None = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
+    return found
+
+
+def study_id(connection: sql.Connection, name: str) -> int | None:
+    query = sql.select(_STUDIES.c.study_id).where(_STUDIES.c.study_name == name)
+    found: int | None = connection.scalar(query)
+    return found
+
+
+def studies_with(connection: sql.Connection, key: str) -> list[str]:
+    """The names of the studies that have this system attribute, oldest first."""
+    query = (
+        sql.select(_STUDIES.c.study_name)
+        .join(STUDY_SYSTEM, STUDY_SYSTEM.c.study_id == _STUDIES.c.study_id)
+        .where(STUDY_SYSTEM.c.key == key)
+        .order_by(_STUDIES.c.study_id)
+    )
+    return list(connection.scalars(query))
+
+
+def get_attribute(connection: sql.Connection, table: sql.TableClause, owner: int, key: str) -> Any:
+    query = sql.select(table.c.value_json).where(table.c[0] == owner, table.c.key == key)
+    return json.loads(connection.scalar(query) or "null")
+
+
+def set_attributes(
+    connection: sql.Connection, table: sql.TableClause, owner: int, values: Mapping[str, Any]
+) -> None:
+    column = table.c[0].name
+    upsert = sql.text(
+        f"INSERT INTO {table.name} ({column}, key, value_json) VALUES (:owner, :key, :value) "
+        f"ON CONFLICT ({column}, key) DO UPDATE SET value_json = excluded.value_json"
+    )
+    if rows := [{"owner": owner, "key": k, "value": json.dumps(v)} for k, v in values.items()]:
+        connection.execute(upsert, rows)
+
+
+def changed_trials(
+    connection: sql.Connection, study: int, key: str, after: int, among: Collection[int]
+) -> Iterator[tuple[int, str, Any]]:
+    """The id, state and system attribute `key` of the trials after an id, or among some ids."""
+    query = (
+        sql.select(_TRIALS.c.trial_id, _TRIALS.c.state, TRIAL_SYSTEM.c.value_json)
+        .join(TRIAL_SYSTEM, TRIAL_SYSTEM.c.trial_id == _TRIALS.c.trial_id)
+        .where(_TRIALS.c.study_id == study, TRIAL_SYSTEM.c.key == key)
+        .where((_TRIALS.c.trial_id > after) | _TRIALS.c.trial_id.in_(among))
+        .order_by(_TRIALS.c.trial_id)
+    )
+    return ((trial, state, json.loads(text)) for trial, state, text in connection.execute(query))
+
+
+def add_trial(connection: sql.Connection, study: int, state: str) -> tuple[int, int]:
+    """The new trial's id and number."""
+    number = connection.scalar(sql.select(sql.func.count()).where(_TRIALS.c.study_id == study)) or 0
+    insert = _TRIALS.insert().values(
+        study_id=study, number=number, state=_enum(state), datetime_start=_now()
+    )
+    return connection.execute(insert.returning(_TRIALS.c.trial_id)).scalar_one(), number
+
+
+def add_params(
+    connection: sql.Connection, trial: int, params: Mapping[str, tuple[Any, BaseDistribution]]
+) -> None:
+    rows = [
+        {
+            "trial_id": trial,
+            "param_name": key,
+            "param_value": distribution.to_internal_repr(value),
+            "distribution_json": distribution_to_json(distribution),
+        }
+        for key, (value, distribution) in params.items()
+    ]
+    if rows:
+        connection.execute(_PARAMS.insert(), rows)
+
+
+def set_state(connection: sql.Connection, trial: int, state: str, value: float | None) -> None:
+    ended = state not in ("WAITING", "RUNNING")
+    row = {"state": _enum(state), "datetime_complete": _now() if ended else None}
+    connection.execute(_TRIALS.update().where(_TRIALS.c.trial_id == trial).values(row))
+    if state in ("COMPLETE", "PRUNED") and value is not None:
+        number, kind = _number(value)
+        connection.execute(
+            _VALUES.insert().values(trial_id=trial, objective=0, value=number, value_type=kind)
+        )
+
+
+def add_point(connection: sql.Connection, trial: int, step: int, value: float) -> None:
+    number, kind = _number(value)
+    row = {"step": step, "intermediate_value": number, "intermediate_value_type": kind}
+    connection.execute(_CURVES.insert().values(trial_id=trial, **row))
+
+
+def cut_curve(connection: sql.Connection, trial: int, step: int) -> None:
+    """Delete the points from `step` on."""
+    connection.execute(_CURVES.delete().where(_CURVES.c.trial_id == trial, _CURVES.c.step >= step))
+
+
+def copy_curve(connection: sql.Connection, source: int, target: int) -> None:
+    points = sql.select(sql.literal(target), *list(_CURVES.c)[1:])
+    points = points.where(_CURVES.c.trial_id == source)
+    connection.execute(_CURVES.insert().from_select(list(_CURVES.c), points))
+
+
+def curves(connection: sql.Connection, study: int) -> dict[int, list[tuple[int, float]]]:
+    """Each trial's finite points, by its number."""
+    query = (
+        sql.select(_TRIALS.c.number, _CURVES.c.step, _CURVES.c.intermediate_value)
+        .join(_CURVES, _CURVES.c.trial_id == _TRIALS.c.trial_id)
+        .where(_TRIALS.c.study_id == study, _CURVES.c.intermediate_value.is_not(None))
+        .order_by(_CURVES.c.step)
+    )
+    found = defaultdict(list)
+    for number, step, value in connection.execute(query):
+        found[number].append((step, value))
+    return found
+
+
+def _number(value: float) -> tuple[float | None, sql.ColumnElement[Any]]:
+    if math.isfinite(value):
+        return value, _enum("FINITE")
+    return None, _enum("NAN" if math.isnan(value) else "INF_POS" if value > 0 else "INF_NEG")
+
+
+def _enum(name: str) -> sql.ColumnElement[Any]:
+    """A member of one of Optuna's enums, which PostgreSQL will not take as a string parameter."""
+    return sql.literal_column(f"'{name}'")
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)

@@ -1,0 +1,121 @@
+"""One stored study: reading its state, and changing it in a locked transaction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import metadata
+from typing import Any, TypeVar
+
+import sqlalchemy as sql
+
+from hpo.errors import InputError, StudyError
+from hpo.storage import format1, formats, heartbeats, optuna_tables
+from hpo.storage.database import Database
+from hpo.storage.formats import CONTROL, DEFINITION, FORMAT, WINNER, StudyDefinition
+from hpo.storage.heartbeats import WorkerInfo
+from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, get_attribute, set_attributes
+from hpo.storage.trial_store import TrialStore
+from hpo.study.state import StudyState
+from hpo.study.trial import Report, Trial
+
+GRACE_SECONDS = 30.0
+"""A worker that is silent for this long is taken for dead."""
+
+T = TypeVar("T")
+
+
+class StudyStorage:
+    def __init__(
+        self, database: Database, name: str, definition: StudyDefinition, ids: tuple[int, int]
+    ) -> None:
+        """`ids` are of the Optuna studies that hold the trials and the finalists' re-runs."""
+        self.database, self.name, self.definition = database, name, definition
+        self.spec, self.study_id = definition.spec, ids[0]
+        self.trials, self.reruns = (TrialStore(each, self.spec) for each in ids)
+
+    def state(self) -> StudyState:
+        return self.database.read(lambda connection: Transaction(self, connection).state)
+
+    def curves(self) -> dict[int, list[tuple[int, float]]]:
+        """Each trial's steps and values, by its number."""
+        return self.database.read(lambda c: optuna_tables.curves(c, self.study_id))
+
+    def workers(self) -> dict[WorkerInfo, float]:
+        """Each worker, with the seconds since its last heartbeat."""
+        return self.database.read(lambda c: heartbeats.ages(c, self.definition.uid))
+
+    def live_workers(self) -> int:
+        return sum(age < GRACE_SECONDS for age in self.workers().values())
+
+    def write(self, change: Callable[["Transaction"], T]) -> T:
+        """`change` may run again after its commit has landed, so it must be safe to repeat."""
+        return self.database.write(self.name, lambda c: change(Transaction(self, c)))
+
+
+class Transaction:
+    """`state` is the study as it will be if the transaction commits."""
+
+    def __init__(self, storage: StudyStorage, connection: sql.Connection) -> None:
+        self.storage, self.connection, self.uid = storage, connection, storage.definition.uid
+        control = self._get(STUDY_SYSTEM, CONTROL)
+        if not control or formats.control_uid(control) != self.uid:
+            raise StudyError(
+                f"Study {storage.name!r} has been deleted: launch it again to start over."
+            )
+        self.version, self.finished_a_trial = formats.format_of(control), False
+        if self.version == 1:
+            control = format1.control(control, self._get(STUDY_USER, WINNER))
+        trials, reruns = storage.trials.refresh(connection), storage.reruns.refresh(connection)
+        self.state = formats.decode_control(storage.name, control, trials, reruns)
+
+    def get(self, trial: Trial) -> Trial | None:
+        """The row of `trial`, as it was when the transaction began."""
+        return self._store(trial).get(trial.number)
+
+    def add(self, trial: Trial, lost: Trial | None = None) -> Trial:
+        self.upgrade()
+        trial = self._store(trial).add(self.connection, trial, lost)
+        self._set_rows(trial, lambda rows: [*rows, trial])
+        return trial
+
+    def update(self, trial: Trial, report: Report | None = None) -> None:
+        self.upgrade()
+        self._store(trial).update(self.connection, trial, report)
+        self.finished_a_trial |= trial.finished
+        self._set_rows(trial, lambda rows: [trial if t.number == trial.number else t for t in rows])
+
+    def set_control(self, state: StudyState) -> None:
+        """Store the target, the winner and the rest of `state` that is not its trials."""
+        if state.winner and state.winner != self.state.winner:
+            shown = formats.encode_winner(state.winner, self.storage.spec.metric.key)
+            self._set(STUDY_USER, WINNER, shown)
+        control = formats.encode_control(state, self.storage.definition, self.version)
+        self._set(STUDY_SYSTEM, CONTROL, control)
+        self.state = state
+
+    def upgrade(self) -> None:
+        """Bring an older study to this format, before anything in this format is written to it."""
+        if self.version == FORMAT:
+            return
+        if any(age < GRACE_SECONDS for age in heartbeats.ages(self.connection, self.uid).values()):
+            raise InputError(
+                f"Study {self.storage.name!r} has workers of an earlier release: run `hpo stop`, "
+                f"or if they were killed wait {GRACE_SECONDS:g} s, and try again."
+            )
+        definition, self.version = self.storage.definition, FORMAT
+        versions = definition.versions | {"hpo": metadata.version("hpo")}
+        upgraded = formats.encode_definition(replace(definition, versions=versions))
+        self._set(STUDY_SYSTEM, DEFINITION, upgraded)
+        self.set_control(self.state)
+
+    def _store(self, trial: Trial) -> TrialStore:
+        return self.storage.trials if trial.rerun is None else self.storage.reruns
+
+    def _set_rows(self, like: Trial, change: Callable[[Any], Any]) -> None:
+        name = "trials" if like.rerun is None else "reruns"
+        self.state = replace(self.state, **{name: change(getattr(self.state, name))})
+
+    def _get(self, table: sql.TableClause, key: str) -> Any:
+        return get_attribute(self.connection, table, self.storage.study_id, key)
+
+    def _set(self, table: sql.TableClause, key: str, value: formats.Document) -> None:
+        set_attributes(self.connection, table, self.storage.study_id, {key: value})

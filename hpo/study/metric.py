@@ -1,0 +1,31 @@
+"""What a study optimises, and the units in which its trials are counted."""
+
+from typing import Literal
+
+from hpo.tables import Section
+
+
+class Metric(Section):
+    name: str = "value"
+    """As a sentence has it, such as "validation error"."""
+    key: str = "value"
+    """As a column or a JSON key has it, such as "error"."""
+    direction: Literal["minimize", "maximize"] = "minimize"
+    bounds: tuple[float, float] | None = None
+    """The least and the greatest value, if there are such."""
+    percent: bool = False
+    step: str = "step"
+    """What a step is called."""
+    cost: str | None = None
+    """The unit of the cost in a report, if the learner counts one."""
+
+    @property
+    def worst(self) -> float | None:
+        return max(self.bounds, key=self.loss) if self.bounds else None
+
+    def loss(self, value: float) -> float:
+        """The value, turned so that lower is better."""
+        return value if self.direction == "minimize" else -value
+
+    def show(self, value: float) -> str:
+        return format(value, ".2%" if self.percent else ".6g")

@@ -1,0 +1,101 @@
+"""Reading the `[space]` of a study file."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from hpo.errors import InputError
+from hpo.study.space import Choice, Dimension, Params, Range, Space, Value
+from hpo.tables import checked, flatten, unknown_key
+
+_FIELDS = {*Range.model_fields, *Choice.model_fields, "same_as"}
+
+
+def read_space(table: Mapping[str, Any], defaults: Params) -> tuple[Space, Params]:
+    """The space, and the values that the table fixes. `defaults` has every key that there is.
+
+    A key may be a pattern such as `*.momentum`. Later entries override earlier ones.
+    """
+    entries: dict[str, dict[str, Any]] = {}
+    fixed: dict[str, Value] = {}
+    for name, value in flatten(table).items():
+        pattern, _, field = name.rpartition(".")
+        if keys := [key for key in defaults if fnmatchcase(key, name)]:
+            fixed |= dict.fromkeys(keys, value)
+            entries = {key: entry for key, entry in entries.items() if key not in keys}
+            continue
+        keys = [key for key in defaults if fnmatchcase(key, pattern)]
+        if not keys:
+            raise unknown_key(pattern if field in _FIELDS else name, defaults)
+        if field not in _FIELDS:
+            raise unknown_key(f"space.{name}", [f"space.{pattern}.{known}" for known in _FIELDS])
+        for key in keys:
+            fixed.pop(key, None)
+            entry = entries.setdefault(key, {})
+            if len({_kind([field]), _kind(entry)} - {None}) > 1:
+                entry.clear()
+            entry[field] = value
+    ties = {key: str(entry["same_as"]) for key, entry in entries.items() if "same_as" in entry}
+    for key, leader in ties.items():
+        if leader not in defaults:
+            raise unknown_key(leader, defaults)
+        if leader in ties:
+            raise InputError(
+                f"space.{key} follows {leader}, which is itself tied: name a free key."
+            )
+    dimensions = {
+        key: _dimension(key, entries[key], type(defaults[key]))
+        for key in defaults
+        if key in entries and key not in ties
+    }
+    if not dimensions:
+        raise InputError(
+            "The study searches nothing: give [space] a range, as `hpo studies demo` shows."
+        )
+    return Space(dimensions=dimensions, ties=ties), fixed
+
+
+def _kind(fields: Any) -> str | None:
+    kinds = {"same_as": "tie", "choices": "choice", "low": "range", "high": "range"}
+    return next((kinds[field] for field in fields if field in kinds), None)
+
+
+def _dimension(key: str, entry: dict[str, Any], kind: type) -> Dimension:
+    dimension: Dimension
+    if "choices" in entry:
+        dimension = checked(Choice, entry, f"space.{key}.")
+        if len(set(dimension.choices)) < max(2, len(dimension.choices)):
+            raise InputError(
+                f"space.{key} needs two or more different choices: add one, or fix it."
+            )
+    else:
+        dimension = _range(key, entry, kind)
+    prior = dimension.prior
+    if prior is not None and (dimension.spread is None or dimension.nearest(prior) != prior):
+        raise InputError(f"space.{key}.prior must be a value of the range, and needs a spread.")
+    return dimension
+
+
+def _range(key: str, entry: dict[str, Any], kind: type) -> Range:
+    if kind not in (int, float):
+        raise InputError(f"space.{key} is not a number: give it choices = [...].")
+    for field in ("low", "high", "prior"):
+        if field in entry and type(entry[field]) not in (int, kind):
+            wanted = "a whole number" if kind is int else "a number"
+            raise InputError(f"space.{key}.{field} is {entry[field]!r}: it should be {wanted}.")
+    span = checked(Range, entry, f"space.{key}.")
+    span = span.model_copy(update={"low": kind(span.low), "high": kind(span.high)})
+    if span.low > span.high:
+        raise InputError(f"space.{key} is reversed, from {span.low} to {span.high}: swap the ends.")
+    if span.low == span.high:
+        raise InputError(
+            f"space.{key} is empty: widen it, or fix it with space.{key} = {span.low}."
+        )
+    if "step" in entry and not (span.whole and (span.high - span.low) % span.step == 0):
+        raise InputError(f"space.{key}.step must be for whole numbers and lead from low to high.")
+    dense_end = {"linear": 1.0, "log": span.low, "log_from_high": 0.0}[span.spacing]
+    if dense_end + span.knee <= 0:
+        raise InputError(
+            f"space.{key} has a log spacing that reaches zero: give it a knee above 0."
+        )
+    return span

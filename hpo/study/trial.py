@@ -1,0 +1,88 @@
+"""One row of a study: a config's attempt at training, and what came of it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hpo.study.metric import Metric
+from hpo.study.space import Params
+
+State = Literal["WAITING", "RUNNING", "COMPLETE", "PRUNED", "FAILED", "LOST"]
+"""FAILED is the config's own result. LOST is an attempt that a machine lost, and is tried again."""
+Stop = Literal["budget", "patience", "pruned", "diverged", "too large", "given up", "lost"]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a learner says of a running trial."""
+
+    step: int
+    value: float
+    cost: float = 0.0
+    """Of the whole trial so far."""
+    best: float | None = None
+    """From a learner that keeps its best state: that state's value, which judges the trial."""
+    stop: Literal["budget", "patience", "diverged"] | None = None
+    """Why the trial ends here, if it does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    number: int = -1
+    """Optuna's number for the row."""
+    state: State = "RUNNING"
+    config_id: int
+    """Which config this is, counting from 0. A retry and a finalist's re-run keep it."""
+    rerun: int | None = None
+    """For a finalist: which fresh seed this is."""
+    params: Params
+    seed: int
+    attempt: int = 1
+    worker: str | None = None
+    checkpoint: str | None = None
+    """Its name in the study's folder. Format 1 stored none."""
+
+    step: int = 0
+    """The last that was reported."""
+    rungs: tuple[float, ...] = ()
+    """Its value at each rung that it has reached."""
+    value: float | None = None
+    """The latest. A trial that failed has none."""
+    stop: Stop | None = None
+    detail: str = ""
+    cost: float = 0.0
+    seconds: float = 0.0
+    """Spent in the learner."""
+    environment: dict[str, str | int] = field(default_factory=dict)
+    """What else its result depends on, such as the device, and the worker's memory."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether it counts towards the study's target."""
+        return self.state in ("COMPLETE", "PRUNED", "FAILED")
+
+    @property
+    def open(self) -> bool:
+        return self.state in ("WAITING", "RUNNING")
+
+    @property
+    def failed(self) -> bool:
+        return self.state == "FAILED"
+
+    @property
+    def label(self) -> str:
+        """A name that its attempts share."""
+        return f"config-{self.config_id}" + ("" if self.rerun is None else f"-rerun-{self.rerun}")
+
+    def in_optuna(self, metric: Metric) -> tuple[str, float | None]:
+        """Its state and value as Optuna, `status` and the CSV show them.
+
+        Where the metric has a worst value, a failure shows as pruned with it, so plots include it.
+        """
+        if self.failed and metric.worst is not None:
+            return "PRUNED", metric.worst
+        return "FAIL" if self.state in ("FAILED", "LOST") else self.state, self.value
+
+
+def derive_seed(*parts: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1

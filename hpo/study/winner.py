@@ -1,0 +1,44 @@
+"""A study's winner, and the sentence that names it."""
+
+from dataclasses import dataclass
+
+from hpo.study.metric import Metric
+from hpo.study.space import Params
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    ci95: tuple[float, float] | None = None
+
+    def show(self, metric: Metric) -> str:
+        interval = " to ".join(map(metric.show, self.ci95 or ()))
+        return metric.show(self.mean) + (f" (95% interval {interval})" if interval else "")
+
+
+@dataclass(frozen=True)
+class Winner:
+    number: int
+    config_id: int
+    params: Params
+    confirmed: bool
+    """Whether the finalists have been re-run on fresh seeds."""
+    value: Estimate
+    baseline: Estimate | None
+    gain: Estimate | None = None
+    """By how much it is better than the baseline."""
+
+    def sentence(self, metric: Metric) -> str:
+        """The one line by which every command, and the dashboard's note, names the winner."""
+        is_baseline = self.baseline is not None and self.config_id == 0
+        which = f"trial {self.number}" + (" (the default config)" if is_baseline else "")
+        line = f"Winner: {which}, {metric.name} {self.value.show(metric)}"
+        if self.baseline and not is_baseline:
+            line += f"; the default config has {self.baseline.show(metric)}"
+        if not self.confirmed:
+            return f"{line}. Unconfirmed: the finalists have not been re-run on fresh seeds."
+        if is_baseline:
+            return f"{line}, on fresh seeds. The search found nothing better."
+        if self.gain and self.gain.ci95 and self.gain.ci95[0] <= 0:
+            return f"{line}, on fresh seeds. The gain is within the noise."
+        return f"{line}, on fresh seeds."

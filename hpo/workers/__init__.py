@@ -1,1 +1,0 @@
-"""Doing: the processes that take trials from the database and train them."""

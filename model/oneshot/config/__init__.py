@@ -1,0 +1,1 @@
+"""The config, its recipes and its file. Nothing here imports torch."""

@@ -1,0 +1,83 @@
+"""Which classes train, which validate and which test. No class is ever in two parts."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from oneshot.data.images.listing import Entry
+from oneshot.errors import InputError
+
+NAMES = ("train", "validation", "test")
+LEAST = {"train": 4, "validation": 3, "test": 3}  # classes with two images or more
+HELD_OUT_SHARE = 0.2
+MOST_HELD_OUT = 400  # more would slow each validation and add little
+LEAST_GROUPS = 5  # to hold out whole groups, as the paper holds out alphabets
+
+
+@dataclass(frozen=True)
+class Split:
+    parts: dict[str, list[Entry]]
+    how: str
+
+    def labels(self) -> dict[str, list[str]]:
+        return {name: sorted({each.label for each in part}) for name, part in self.parts.items()}
+
+
+def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
+    """A random order in which adding a name leaves the others' order alone."""
+    return sorted(names, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
+
+
+def split_classes(entries: Sequence[Entry], seed: int) -> Split:
+    usable = [label for label, n in Counter(each.label for each in entries).items() if n > 1]
+    if len(usable) < sum(LEAST.values()):
+        raise InputError(
+            f"There are {len(usable)} classes with two images or more, and {sum(LEAST.values())} "
+            "are needed (4 to train on, 3 to validate and 3 to test): add classes or images."
+        )
+    given: dict[str, set[str]] = defaultdict(set)
+    for each in entries:
+        given[each.label].add(each.part or "train")
+    held_out = [parts for parts in given.values() if parts != {"train"}]
+    shared = sum(len(parts) > 1 for parts in held_out)
+    notes = []
+    if 2 * shared > len(held_out):
+        notes.append(f"your parts share {shared} classes, so they were merged")
+        part_of = dict.fromkeys(given, "train")
+    else:
+        part_of = {label: min(parts, key=NAMES.index) for label, parts in given.items()}
+        entries = [each for each in entries if (each.part or "train") == part_of[each.label]]
+        notes += ["as you gave it"] if held_out else []
+        notes += [f"{shared} classes in two parts stay in the first only"] if shared else []
+    if missing := [name for name in ("test", "validation") if name not in part_of.values()]:
+        training = [each for each in entries if part_of[each.label] == "train"]
+        drawn, unit = _hold_out(training, missing, seed)
+        part_of |= drawn
+        notes.append(f"{' and '.join(missing[::-1])} drawn by {unit} with seed {seed}")
+    parts = {name: [each for each in entries if part_of[each.label] == name] for name in NAMES}
+    return Split(parts, "; ".join(notes))
+
+
+def _hold_out(entries: Sequence[Entry], parts: list[str], seed: int) -> tuple[dict[str, str], str]:
+    """The classes that move to `parts`. One with a single image can only train."""
+    sizes, groups = Counter(each.label for each in entries), defaultdict(set)
+    for each in entries:
+        if sizes[each.label] > 1:
+            groups[each.group].add(each.label)
+    labels = {label: {label} for group in groups.values() for label in group}
+    wanted = min(max(round(HELD_OUT_SHARE * len(labels)), LEAST["test"]), MOST_HELD_OUT)
+
+    def take(units: dict[str, set[str]]) -> dict[str, str]:
+        order, taken = iter(shuffled(units, seed)), dict[str, str]()
+        for part in parts:
+            goal = len(taken) + wanted
+            while len(taken) < goal and (unit := next(order, None)) is not None:
+                taken |= dict.fromkeys(units[unit], part)
+        return taken
+
+    if len(groups) >= LEAST_GROUPS:
+        taken = take(groups)
+        if len(labels) - len(taken) >= max(LEAST["train"], 0.4 * len(labels)):
+            return taken, "group"
+    return take(labels), "class"

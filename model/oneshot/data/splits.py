@@ -1,0 +1,61 @@
+"""The parts of a data set: the one that trains, and those that are scored."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class EvalSplit:
+    images: Tensor
+    """uint8 `[N, channels, size, size]`. In a drawing, ink is 255."""
+    groups: dict[str, Tensor]
+    """For each alphabet, a table `[character, drawer]` of positions in `images`.
+
+    A class with too few images to fill its row repeats them.
+    """
+    digest: str
+    """A hash of the drawings as they were decoded, whichever way they were packed."""
+    names: dict[str, list[str]] = field(default_factory=dict)
+    """For each alphabet, its characters' names, if they are more than numbers."""
+
+    def with_drawers(self, drawers: slice) -> Self:
+        return replace(self, groups={name: t[:, drawers] for name, t in self.groups.items()})
+
+    def with_groups(self, names: Iterable[str]) -> Self:
+        return replace(self, groups={name: self.groups[name] for name in names})
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, images=self.images.to(device))
+
+    def train_set(self) -> "TrainSet":
+        tables = list(self.groups.values())
+        return TrainSet(
+            images=self.images,
+            members=torch.cat([table.flatten() for table in tables]),
+            count=torch.cat([torch.full((len(table),), table.shape[1]) for table in tables]),
+            group=torch.cat([torch.full((len(table),), i) for i, table in enumerate(tables)]),
+            digest=self.digest,
+        )
+
+
+@dataclass(frozen=True)
+class TrainSet:
+    """The training part, whose classes may be of any size."""
+
+    images: Tensor
+    members: Tensor
+    """Positions in `images`, class after class."""
+    count: Tensor
+    """`[classes]`: how many images each has."""
+    group: Tensor
+    """`[classes]`: the number of each one's alphabet, in rising order."""
+    digest: str
+
+    def image(self, classes: Tensor, drawers: Tensor) -> Tensor:
+        """Positions in `images`. Counting past a class's last image goes round again."""
+        first = self.count.cumsum(0) - self.count
+        return self.members[first[classes] + drawers % self.count[classes]]

@@ -1,0 +1,1 @@
+"""Tasks, scores, calibration and intervals."""

@@ -1,0 +1,97 @@
+"""Turning scores into probabilities and decisions, fitted on the validation part.
+
+The `fast` loss never trains the head's bias, so a raw score is not yet a logit.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hpo.tables import Section
+from oneshot.data.splits import EvalSplit
+from oneshot.metrics.scoring import Scorer, group_scores
+from oneshot.metrics.tasks import fair_pairs
+
+
+class Calibration(Section):
+    scale: float
+    offset: float
+    """p(same) = sigmoid(scale × score + offset). Two images are "the same" above p = 0.5."""
+    sharpness: float
+    """Among classes, p = softmax(sharpness × score)."""
+    reject_below: float
+    """The best score of a query that is taken for unknown."""
+
+    def logits(self, scores: Tensor) -> Tensor:
+        return self.scale * scores + self.offset
+
+
+def calibrate(scorer: Scorer, validation: EvalSplit) -> Calibration:
+    tables = zip(group_scores(scorer, validation), validation.groups.values(), strict=True)
+    tasks = [task_scores(scores, table) for scores, table in tables]
+    scores, same, weights = balanced_pairs(tasks)
+    centre, spread = scores.mean().item(), scores.std().item()
+    if not spread > 0:
+        return Calibration(scale=0.0, offset=0.0, sharpness=0.0, reject_below=0.0)
+    standard = (scores - centre) / spread
+    slope, intercept = _minimise(
+        lambda line: functional.binary_cross_entropy_with_logits(
+            line[0] * standard + line[1], same, weights, reduction="sum"
+        )
+    )
+    sharpness, _ = _minimise(
+        lambda x: (
+            -torch.stack([(x[0] / spread * t).log_softmax(1)[:, 0].mean() for t in tasks]).mean()
+        )
+    )
+    return Calibration(
+        scale=slope / spread,
+        offset=intercept - slope * centre / spread,
+        sharpness=sharpness / spread,
+        reject_below=_equal_errors(tasks),
+    )
+
+
+def task_scores(scores: Tensor, table: Tensor) -> Tensor:
+    """An alphabet's scores as rows `[tasks, character]` on the host, the right character first.
+
+    A task is a query, and another drawer's image of every character.
+    """
+    rows = scores.to(table.device).double().permute(0, 1, 3, 2)
+    rolled = torch.stack([each.roll(-character, 2) for character, each in enumerate(rows)])
+    return rolled[fair_pairs(table)]
+
+
+def balanced_pairs(tasks: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """Each pair's score, label and weight. Alphabets weigh the same, as do same and different."""
+    sides = [(side.flatten(), same) for t in tasks for side, same in ((t[:, 0], 1), (t[:, 1:], 0))]
+    return (
+        torch.cat([side for side, _ in sides]),
+        torch.cat([torch.full_like(side, same) for side, same in sides]),
+        torch.cat([torch.full_like(side, 1 / len(side) / len(sides)) for side, _ in sides]),
+    )
+
+
+def _equal_errors(tasks: Sequence[Tensor]) -> float:
+    """The threshold that rejects as many known queries as it accepts unknown ones."""
+    known = torch.cat([each.amax(1) for each in tasks])
+    unknown = torch.cat([each[:, 1:].amax(1) for each in tasks])
+    # Half of the two together lie below the median, so the two errors are equal there.
+    return torch.cat([known, unknown]).median().item()
+
+
+def _minimise(loss: Callable[[Tensor], Tensor]) -> list[float]:
+    point = torch.zeros(2, dtype=torch.float64, requires_grad=True)
+    search = torch.optim.LBFGS([point], max_iter=100, line_search_fn="strong_wolfe")
+
+    def closure() -> Tensor:
+        search.zero_grad()
+        # The slight penalty keeps a validation part with no mistakes from giving certainty.
+        total = loss(point) + 1e-6 * point.square().sum()
+        torch.autograd.backward(total)
+        return total
+
+    search.step(closure)
+    return point.tolist()

@@ -1,0 +1,1 @@
+"""The training loop, its optimiser, schedule, stopping rule and checkpoints."""

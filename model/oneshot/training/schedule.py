@@ -1,0 +1,22 @@
+"""What changes from epoch to epoch: rates, momenta, and when to validate and stop."""
+
+from oneshot.config.schema import Config, Layer, Schedule
+
+FIRST_MOMENTUM = 0.5
+
+
+def learning_rate(layer: Layer, schedule: Schedule, epochs_done: int) -> float:
+    return layer.learning_rate * schedule.decay**epochs_done
+
+
+def momentum(layer: Layer, schedule: Schedule, epochs_done: int) -> float:
+    """A straight line from 0.5 to the layer's own momentum. A lower one holds from the start."""
+    if epochs_done >= schedule.momentum_ramp or layer.momentum <= FIRST_MOMENTUM:
+        return layer.momentum
+    return FIRST_MOMENTUM + (layer.momentum - FIRST_MOMENTUM) * epochs_done / schedule.momentum_ramp
+
+
+def validates_after(config: Config, epoch: int) -> bool:
+    every = config.validation.every
+    early = epoch < every and epoch.bit_count() == 1
+    return early or epoch % every == 0 or epoch == config.training.epochs

@@ -1,0 +1,68 @@
+"""A real Ray cluster of two nodes, on loopback."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from benchmarks.service.audit import violations
+from benchmarks.service.fake_learner import Behaviour, FakeLearner
+from benchmarks.service.launcher import QUICK
+from hpo.runtime.launching import worker_pool
+from hpo.runtime.supervisor import Supervisor
+from tests.studies import eventually, new_study, stored
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # every service binds to loopback
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+        from ray.cluster_utils import Cluster
+
+        cluster = Cluster()
+        try:
+            for _ in range(2):
+                cluster.add_node(
+                    num_cpus=2,
+                    num_gpus=1,  # only Ray's own count: no test here trains on one
+                    node_ip_address="127.0.0.1",
+                    include_dashboard=False,
+                    object_store_memory=100 * 2**20,
+                )
+            yield cluster
+        finally:
+            cluster.shutdown()
+
+
+def test_sqlite_is_refused_across_machines(hpo, cluster):
+    assert "PostgreSQL" in hpo("launch", "demo", "--ray", cluster.address, status=2).err
+
+
+def test_launch_trains_on_the_cluster(hpo, cluster, postgres):
+    storage = postgres.new_database()
+    place = ["--ray", cluster.address, "--gpus-per-worker", 0, "--workers", 1, "--storage", storage]
+    hpo(
+        "launch", "demo", *place, "--trials", 2, "--set=search.epochs=2", "--set=search.finalists=0"
+    )
+    assert len(stored(storage, "demo").state().finished) == 2
+
+
+def test_a_study_that_loses_a_node_still_ends_with_its_exact_count(cluster, postgres, tmp_path):
+    storage = postgres.new_database()
+    study, watcher = new_study(storage, 30), stored(storage)
+    learner, url = FakeLearner(study.spec, Behaviour(step_seconds=0.3)), study.database.url
+    with worker_pool(learner, url, tmp_path, ray=cluster.address, gpus_per_worker=0.5) as workers:
+        assert [each.device for each in workers.resources] == ["cuda"] * 4
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(Supervisor(study, replace(workers, timing=QUICK)).run, 240)
+            eventually(lambda: sum(t.state == "RUNNING" for t in watcher.state().trials) == 4)
+            first = set(watcher.workers())
+            cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+            cluster.add_node(num_cpus=2, num_gpus=1, node_ip_address="127.0.0.1")
+            eventually(lambda: set(watcher.workers()) - first)
+            assert running.result() == "done"
+    assert not list(violations(watcher, 30))
+    assert any(trial.state == "LOST" for trial in watcher.state().trials)

@@ -1,0 +1,43 @@
+import json
+
+import pytest
+import sqlalchemy as sql
+
+from hpo.learners.siamese.study_file import built_in_studies, load_study
+from hpo.storage import formats
+from hpo.storage.optuna_tables import STUDY_SYSTEM, get_attribute, set_attributes
+from tests.studies import finish, new_study
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_a_definition_reads_back_exactly(name):
+    definition = formats.StudyDefinition("uid", load_study(name), "data", 1, [{"a": 1}], {})
+    stored = json.loads(json.dumps(formats.encode_definition(definition)))
+    assert formats.decode_definition(name, stored) == definition
+
+
+def test_a_study_of_a_newer_format_is_refused(hpo, storage):
+    study = new_study(storage)
+
+    def raise_format(connection):
+        place = connection, STUDY_SYSTEM, study.study_id
+        newer = {"format": formats.FORMAT + 1, "versions": {"hpo": "9.0"}}
+        stored = get_attribute(*place, formats.DEFINITION)
+        set_attributes(*place, {formats.DEFINITION: stored | newer})
+
+    study.database.write(study.name, raise_format)
+    assert "upgrade to hpo 9.0" in hpo("worker", "--storage", storage, status=2).err
+
+
+def test_another_revision_of_optunas_tables_is_refused(hpo, storage):
+    change = sql.text("UPDATE alembic_version SET version_num = 'v9.0.0.a'")
+    new_study(storage).database.write("", lambda connection: connection.execute(change))
+    for command in (["status"], ["launch", "demo"]):
+        assert "revision v9.0.0.a" in hpo(*command, "--storage", storage, status=2).err
+
+
+def test_the_winner_is_stored_and_not_chosen_again(hpo, storage, monkeypatch):
+    winner = finish(new_study(storage)).state().winner
+    monkeypatch.setattr("hpo.schedulers.halving.choose_winner", lambda *_: None)
+    assert new_study(storage).state().winner == winner
+    assert hpo("status", "--storage", storage, "--json").json["best"]["number"] == winner.number

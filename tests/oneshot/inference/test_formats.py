@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+
+from hpo.files import atomic
+from oneshot.errors import InputError
+from oneshot.inference.formats import load_model
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("weights.safetensors", lambda b: b[:999], "damaged"),
+        ("config.toml", lambda b: b.replace(b"width = 128", b"width = 64"), "not the network"),
+        ("model.toml", lambda b: b.replace(b"format = 1", b"format = 2"), "upgrade hpo"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(omniglot_model, tmp_path, file, damage, message):
+    folder = shutil.copytree(omniglot_model, tmp_path / "model")
+    (folder / file).write_bytes(damage((folder / file).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        load_model(folder)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic(tmp_path / "file") as draft:
+        draft.write_text("ne")
+        raise KeyboardInterrupt
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

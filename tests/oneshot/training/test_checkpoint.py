@@ -1,0 +1,18 @@
+import pytest
+import torch
+
+from hpo.learners.siamese.study_file import load_config
+from oneshot.data.data_module import load_data
+from oneshot.data.tensor_file import write_tensors
+from oneshot.errors import InputError
+from oneshot.nn.devices import find_device
+from oneshot.training.checkpoint import resume
+from oneshot.training.trainer import Trainer
+
+
+@pytest.mark.parametrize(("header", "message"), [({"format": 2}, "upgrade hpo"), ({}, "damaged")])
+def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path, header, message):
+    config = load_config("demo")
+    write_tensors(tmp_path / "checkpoint", {"x": torch.zeros(1)}, header)
+    with pytest.raises(InputError, match=message):
+        resume(Trainer(config, load_data(config), find_device("cpu")), tmp_path / "checkpoint")
