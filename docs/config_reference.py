@@ -15,7 +15,7 @@ from hpo.tables import fields_of
 from oneshot.config.schema import Config
 
 PAGE = Path(__file__).with_name("config.md")
-INTRODUCTION = """<!-- Written by `python -m docs.config_reference`. Edit the schema, not this page. -->
+INTRODUCTION = """<!-- Written from the schema by `python -m docs.config_reference`. -->
 
 # Config keys
 

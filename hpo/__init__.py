@@ -1,13 +1,23 @@
-"""Hyperparameter search for one-shot recognition. The public names are those in `__all__`."""
+"""A hyperparameter search service. The public names are those in `__all__`."""
 
 from typing import TYPE_CHECKING, Any
 
 from hpo.errors import InputError, StudyError
 
 if TYPE_CHECKING:
-    from hpo.api import Winner, evaluate, launch, train, winner
+    from hpo.api import Result, Winner, evaluate, launch, optimize, train, winner
 
-__all__ = ["InputError", "StudyError", "Winner", "evaluate", "launch", "train", "winner"]
+__all__ = [
+    "InputError",
+    "Result",
+    "StudyError",
+    "Winner",
+    "evaluate",
+    "launch",
+    "optimize",
+    "train",
+    "winner",
+]
 
 
 def __getattr__(name: str) -> Any:

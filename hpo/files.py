@@ -18,8 +18,8 @@ def atomic(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
         draft = Path(folder, path.name)
         yield draft
-        for file in draft.iterdir() if draft.is_dir() else [draft]:
-            with file.open("r+b") as written:
+        for file in filter(Path.is_file, draft.rglob("*")) if draft.is_dir() else [draft]:
+            with file.open("rb") as written:
                 os.fsync(written.fileno())
         draft.replace(path)
 

@@ -3,6 +3,9 @@
 import time
 from pathlib import Path
 
+import optuna
+import psutil
+
 from benchmarks.service.fake_learner import FakeLearner, fake_spec, reported_steps, true_value
 from hpo.learners.base import Resources
 from hpo.runtime.coordinator import Coordinator
@@ -16,10 +19,12 @@ from hpo.storage.registry import read_study, study_names
 from hpo.storage.url import parse_url
 from hpo.study.trial import Report, Trial
 
+LOCAL = "sqlite:///hpo-runs/studies.db"
+
 
 def new_study(storage, trials=5, name="fake", spec=None):
     pool = WorkerPool(FakeLearner(spec or fake_spec()), [Resources()], Path())
-    return open_for_launch(Database(parse_url(storage), 30), name, pool, trials)
+    return open_for_launch(Database(parse_url(storage), 30), name, pool, {"trials": trials})
 
 
 def stored(storage, name="fake"):
@@ -53,7 +58,7 @@ def train(study, trial, until=10**6):
     for step in reported_steps(last):
         if trial and trial.open and step <= until:
             value, stop = true_value(trial.params, trial.seed, step), "budget" * (step == last)
-            trial = coordinator.report(trial, Report(step, value, stop=stop or None))
+            trial = coordinator.report(trial, [Report(step, value, stop=stop or None)])
     return trial
 
 
@@ -75,3 +80,14 @@ def eventually(condition, seconds=90):
 
 def sets(*settings):
     return [part for setting in settings for part in ("--set", setting)]
+
+
+def optuna_trials(name, storage=LOCAL):
+    return optuna.load_study(study_name=name, storage=plain(storage)).trials
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

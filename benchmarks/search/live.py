@@ -37,7 +37,7 @@ def retrained_error(learner: SiameseLearner, params: Params, retrainings: int) -
     for index in range(retrainings):
         seed = derive_seed(spec.search.seed, "unseen", index)
         *_, last = reports(SiameseLearner(full, learner.data), params, seed)
-        errors.append(last.best or last.value)
+        errors.append(last.best or 0.0)
     return float(np.mean(errors))
 
 

@@ -23,7 +23,8 @@ class Outcome:
 
 
 def reports(learner: Learner, params: Params, seed: int) -> Iterator[Report]:
-    return learner.start(Job(params, seed, Path("/nonexistent"))).reports(lambda: False)
+    run = learner.start(Job(params, seed, Path("/nonexistent")))
+    return (each for each in run.reports(lambda: False) if isinstance(each, Report))
 
 
 def our_search(learner: Learner, ends: Collection[int]) -> Iterator[Outcome]:

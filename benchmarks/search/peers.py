@@ -21,7 +21,7 @@ def _halving(spec: StudySpec) -> BasePruner:
 
 
 def _hyperband(spec: StudySpec) -> BasePruner:
-    return HyperbandPruner(spec.rungs[0], spec.steps, REDUCTION)
+    return HyperbandPruner(spec.rungs[0], spec.steps or "auto", REDUCTION)
 
 
 PEERS: dict[str, tuple[Callable[..., BaseSampler], Callable[[StudySpec], BasePruner]]] = {
@@ -57,6 +57,7 @@ def peer_search(peer: str, learner: Learner) -> Iterator[Outcome]:
             continue
         for result in reports(learner, params, derive_seed(seed, "trial", trials)):
             error = result.value if result.stop == "diverged" else result.best or result.value
+            assert error is not None and result.step is not None
             trial.report(error, result.step)
             if result.stop:
                 search.tell(trial, error)
@@ -71,7 +72,7 @@ def peer_search(peer: str, learner: Learner) -> Iterator[Outcome]:
 def _suggest(trial: optuna.Trial, spec: StudySpec) -> Params:
     return {
         key: (
-            trial.suggest_categorical(key, each.choices)  # type: ignore[misc]
+            trial.suggest_categorical(key, each.choices)
             if isinstance(each, Choice)
             else each.value(trial.suggest_float(key, 0, 1))
         )

@@ -44,8 +44,8 @@ def planned(study: TrialConfigs, seed: int) -> tuple[Params, int]:
     """A recording's config and length. How long it trains never depends on how well it does."""
     full = study.default.training.epochs
     if seed % (4 * CYCLE) == 1:  # repeats of one config measure the noise between seeds
-        return study.spec.baseline or {}, study.spec.steps
-    lengths = {0: full, 4: study.spec.steps}
+        return study.spec.baseline or {}, study.epochs
+    lengths = {0: full, 4: study.epochs}
     # Around the default config, where every method starts, and not where our priors point.
     prior, generator = Prior(without(study, "prior").spec), np.random.default_rng(seed)
     while True:

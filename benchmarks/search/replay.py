@@ -25,6 +25,7 @@ LASTING_LUCK = 0.5  # the share of a seed's variance that stays with it for the 
 class SurrogateRun:
     surrogate: Surrogate
     config: Config
+    can_save: bool = False
     environment: dict[str, str | int] = field(default_factory=dict)
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:

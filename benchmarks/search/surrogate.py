@@ -57,7 +57,7 @@ class Surrogate:
 
     def __init__(self, study: TrialConfigs, recordings: Sequence[Recording]) -> None:
         self.study, self.unit = study, cost_per_epoch(study.default)
-        self.budgets = [*SHORT_BUDGETS, study.spec.steps, study.default.training.epochs]
+        self.budgets = [*SHORT_BUDGETS, study.epochs, study.default.training.epochs]
         configs = [study.retraining(each.params, 0) for each in recordings]
         raw = np.array([features(config) for config in configs])
         self.centre, self.spread = raw.mean(0), raw.std(0) + 1e-9

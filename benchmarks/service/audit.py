@@ -10,7 +10,7 @@ from optuna.trial import FrozenTrial
 from benchmarks.service.fake_learner import true_value
 from hpo.storage.study_storage import StudyStorage
 
-REPORTED = re.compile(r"^trial (\d+) \w+ after (\d+) steps?, value (\S+)", re.MULTILINE)
+REPORTED = re.compile(r"^trial (\d+) \w+ after (\d+) steps?, log likelihood (\S+)", re.MULTILINE)
 
 
 def counts(trial: FrozenTrial) -> bool:

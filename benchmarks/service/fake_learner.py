@@ -38,7 +38,7 @@ def fake_spec(steps: int = 16, dimensions: int = 27, **search: Any) -> StudySpec
 def true_value(params: Params, seed: int, step: int) -> float:
     """About −10 to −90, and highest where `x0` is 0.8."""
     luck = random.Random(seed).random()
-    return -10 - 30 * abs(float(params["x0"]) - 0.8) - 3 * luck - 50 / step
+    return -10 - 30 * abs(float(params["x0"] or 0) - 0.8) - 3 * luck - 50 / step
 
 
 def reported_steps(last: int) -> list[int]:
@@ -60,6 +60,7 @@ class FakeRun:
     job: Job
     steps: int
     done: int
+    can_save: bool = True
     environment: dict[str, str | int] = field(default_factory=dict)
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
@@ -90,4 +91,4 @@ class FakeLearner(Learner):
 
     def start(self, job: Job) -> FakeRun:
         done = int(job.checkpoint.read_text()) if job.checkpoint.exists() else 0
-        return FakeRun(self.behaviour, job, self.spec.steps, done)
+        return FakeRun(self.behaviour, job, self.spec.steps or 1, done)

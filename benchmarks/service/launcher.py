@@ -55,6 +55,6 @@ class Launch:
         with reporting_errors():
             database = options.connect(self.storage, self.runs)
             try:
-                supervise(open_for_launch(database, self.name, pool, self.trials), pool)
+                supervise(open_for_launch(database, self.name, pool, {"trials": self.trials}), pool)
             except typer.Exit as interrupted:
                 sys.exit(interrupted.exit_code)

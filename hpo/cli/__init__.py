@@ -16,7 +16,8 @@ from hpo.cli.output import say
 from hpo.errors import InputError, StudyError
 
 app = typer.Typer(
-    help="Search, train and use Siamese networks for one-shot image recognition.\n\n"
+    help="Search, train and use Siamese networks for one-shot image recognition, or tune "
+    "your own code.\n\n"
     "For a first look, with no data needed: hpo launch demo",
     no_args_is_help=True,
     add_completion=False,

@@ -1,14 +1,20 @@
 """`hpo launch` and `hpo worker`."""
 
+import json
+import os
+import threading
+import time
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
-from hpo.cli.output import count, describe_images, next_step, say
+from hpo.cli.output import describe_images, next_step, say
 from hpo.errors import InputError, StudyError
+from hpo.reporting.words import count, progress
 
 if TYPE_CHECKING:
     from hpo.runtime.pool import WorkerPool
@@ -19,7 +25,8 @@ def launch(
     study: Annotated[
         str | None,
         Argument(
-            help="A built-in study or a TOML file. Default: omniglot, omniglot-gpu or images."
+            help="A built-in study, a TOML file or FILE.py:FUNCTION. "
+            "Default: omniglot, omniglot-gpu or images."
         ),
     ] = None,
     trials: Annotated[
@@ -28,6 +35,23 @@ def launch(
     timeout: Annotated[
         str | None, Option(metavar="30m", help="End by then, leaving time for the finalists.")
     ] = None,
+    budget: Annotated[
+        int | None,
+        Option(min=1, help="The study's total of steps, beside or in place of --trials."),
+    ] = None,
+    trial_timeout: Annotated[
+        str | None, Option(metavar="10m", help="Fail a trial that runs for longer.")
+    ] = None,
+    direction: Annotated[
+        str | None, Option(help="For your own code: minimize (the default) or maximize.")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(min=1, help="For your own code: its last step. Default: learnt.")
+    ] = None,
+    dashboard: Annotated[
+        bool, Option("--dashboard", help="Serve the dashboard too, on this machine only.")
+    ] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="For --dashboard; 0 takes any.")] = 8080,
     workers: options.Workers = None,
     devices: options.Devices = None,
     seed: Annotated[
@@ -54,26 +78,65 @@ def launch(
     from hpo import api
     from hpo.study.overrides import parse_overrides
 
-    seconds, devices = options.parse_duration(timeout, "--timeout"), devices or []
+    seconds = options.parse_duration(timeout, "--timeout")
     if seconds == 0:
         raise InputError("--timeout 0 leaves no time: give a longer one, or leave it out.")
-    flags = {"search.trials": trials, "search.seed": seed}
-    overrides = api.with_flags(parse_overrides(settings or []), flags)
+    flags = {
+        "direction": direction,
+        "steps": steps,
+        "search.trials": trials,
+        "search.budget": budget,
+        "search.trial_timeout": options.parse_duration(trial_timeout, "--trial-timeout"),
+        "search.seed": seed,
+    }
+    request = api.Launch(
+        study=study,
+        overrides=api.with_flags(parse_overrides(settings or []), flags),
+        runs=runs,
+        name=name,
+        timeout=seconds,
+        workers=workers,
+        devices=devices or [],
+        data=data,
+        images=images,
+        earlier=earlier,
+        ray=ray,
+        gpus_per_worker=gpus_per_worker,
+    )
     database = options.connect(storage, runs)
-    name, learner = api.requested(database, study, name, overrides, devices, data, images, say)
+    name, learner = request.learner(database, say)
     describe_images(images, learner.spec.settings)
-    with api.launching(
-        database, name, learner, overrides, runs, workers, devices, earlier, ray, gpus_per_worker
-    ) as (opened, pool):
-        where = options.place_flags(database, storage, runs, None)
-        say(f"To watch, in another terminal: hpo dashboard{where}")
+    with request.opened(database, name, learner) as (opened, pool):
+        if dashboard:
+            serving = _serve_dashboard(opened, port)
+        else:
+            where = options.place_flags(database, storage, runs, None)
+            say(f"To watch, in another terminal: hpo dashboard{where}")
         where = options.place_flags(database, storage, runs, name)
         supervise(
             opened, pool, seconds, where, options.data_flags(opened.spec.settings, data, images)
         )
+    if dashboard:
+        say("The dashboard stays up until Ctrl-C.")
+        with suppress(KeyboardInterrupt):
+            serving.join()
+
+
+def _serve_dashboard(study: "StudyStorage", port: int) -> threading.Thread:
+    from hpo.reporting.dashboard import Dashboard
+
+    password = os.environ.get("HPO_DASHBOARD_PASSWORD")
+    server = Dashboard(study.database.url, "127.0.0.1", port, False, password)
+    (serving := threading.Thread(target=server.serve, daemon=True)).start()
+    say(f"Dashboard: {server.url}dashboard/studies/{study.study_id}")
+    return serving
 
 
 def worker(
+    code: Annotated[
+        str | None,
+        Argument(help="For a study of your own code: its FILE.py:FUNCTION or its study file."),
+    ] = None,
     workers: options.Workers = None,
     devices: options.Devices = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the study to be launched.")] = False,
@@ -84,18 +147,26 @@ def worker(
     data: options.Data = None,
 ) -> None:
     """Join a study from this machine, until it is done."""
-    import time
-
     from hpo.api import learner_of
+    from hpo.learners.custom.study_file import read_code
     from hpo.runtime.launching import worker_pool
     from hpo.runtime.worker import check_same_problem
     from hpo.storage.registry import open_study, study_names
 
-    database = options.connect(storage, runs)
+    database, own = options.connect(storage, runs), read_code(code) if code else None
+    if code and not own:
+        raise InputError(f"{code} is not FILE.py:FUNCTION or a study file with code: leave it out.")
     while wait and not any(name in (None, each) for each in study_names(database)):
         time.sleep(1)
+    if own and name is None and own.study_name in study_names(database):
+        name = own.study_name
     study = open_study(database, name, newest=not storage)
-    learner = learner_of(study.spec, data, images)
+    if study.spec.isolated and not own:
+        raise InputError(
+            f"Study {study.name!r} runs your own {study.spec.learner}, and a worker must be "
+            "told which: give it the FILE.py:FUNCTION or the study file."
+        )
+    learner = learner_of(study.spec, data, images, own)
     with worker_pool(learner, database.url, runs, workers, devices or []) as pool:
         check_same_problem(study, learner, pool.fingerprint())
         where = options.place_flags(database, storage, runs, study.name)
@@ -110,28 +181,40 @@ def supervise(
     data_flags: str = "",
 ) -> None:
     from hpo.cli.progress import showing
+    from hpo.learners.custom.base import CustomLearner
+    from hpo.runtime.launching import changed_code, unused_keys
+    from hpo.runtime.run_folder import RunFolder
     from hpo.runtime.supervisor import Supervisor
 
     state, metric = study.state(), study.spec.metric
     devices = Counter(each.device for each in pool.resources)
     say(
-        f"Study {study.name} in {study.database.url}: {len(state.finished)} of "
-        f"{count(state.target, 'trial')} done; "
+        f"Study {study.name} in {study.database.url}: {progress(state, metric)} done; "
         + ", ".join(f"{count(number, 'worker')} on {device}" for device, number in devices.items())
     )
+    if isinstance(pool.learner, CustomLearner):
+        logs = RunFolder(pool.runs, study).path / "logs"
+        say(f"Running {pool.learner.label} (code {pool.fingerprint()}), with its output in {logs}")
+    if notice := changed_code(study, pool):
+        say(f"Warning: {notice}")
     with interruptible() as interrupt, showing(metric) as watch:
         ending = Supervisor(study, pool, interrupt).run(timeout, watch)
     if ending == "interrupted":
         say("Interrupted. Running trials were handed back; the same command resumes.")
         raise Exit(interrupt.status)
     state = study.state()
-    print(f"{study.name}: {len(state.finished)} of {count(state.target, 'trial')} done.")
+    print(f"{study.name}: {progress(state, metric)} done.")
     if ending != "done":
         cause = "The time is up" if ending == "timeout" else "Stopped by `hpo stop`"
         say(f"{cause}; `hpo launch` resumes the study.")
+    for key in unused_keys(study.spec, state):
+        say(f"Warning: the study file names {key!r}, which no trial has asked for.")
     if state.winner:
-        print(state.winner.sentence(metric))
-        model = [f"hpo export{where}{data_flags} --model model"] * (study.spec.learner == "siamese")
+        print(state.winner.sentence(study.spec))
+        if study.spec.isolated:
+            print("Parameters:", json.dumps(state.winner.params))
+        model = [f"hpo export{where}{data_flags} --model model"] * pool.learner.saves_models
         next_step(f"hpo export{where} -o best.toml", *model, f"hpo report{where}")
     elif ending == "done":
-        raise StudyError("Every trial diverged or failed: lower the learning rates in the space.")
+        fix = "see their logs" if study.spec.isolated else "lower the learning rates in the space"
+        raise StudyError(f"No trial ended with a value: {fix}.")

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option, confirm
 
 from hpo.cli import options
-from hpo.cli.output import count, next_step, print_table, say
+from hpo.cli.output import next_step, print_table, say
 from hpo.errors import InputError
+from hpo.reporting.words import count
 
 
 def studies(
@@ -39,7 +40,9 @@ def stop(
     waiting = f"{count(live, 'worker')} yet to answer" if live else "no worker is left"
     print(f"Stopped {study.name}; {waiting}.")
     where = options.place_flags(study.database, storage, runs, study.name)
-    next_step("the same `hpo launch` again, to resume", f"hpo worker{where}")
+    next_step(
+        "the same `hpo launch` again, to resume", f"hpo worker{options.code_hint(study)}{where}"
+    )
 
 
 def copy(
@@ -55,7 +58,8 @@ def copy(
     target = options.connect(to_storage, runs)
     copy_study(study, target)
     print(f"Copied {study.name} to {target.url}.")
-    next_step(f"hpo worker{options.place_flags(target, to_storage, runs, study.name)}")
+    where = options.place_flags(target, to_storage, runs, study.name)
+    next_step(f"hpo worker{options.code_hint(study)}{where}")
 
 
 def delete(

@@ -97,3 +97,7 @@ def data_flags(settings: Mapping[str, Any], data: Path | None, images: Path | No
     if settings.get("data.source") == "images":
         return _path_flag("--images", images or Path("PATH"))
     return _path_flag("--data", data, "HPO_DATA")
+
+
+def code_hint(study: "StudyStorage") -> str:
+    return {"objective": " FILE.py:FUNCTION", "command": " STUDY.toml"}.get(study.spec.learner, "")

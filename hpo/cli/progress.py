@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 
-from hpo.cli.output import count, duration, errors, say
-from hpo.runtime.supervisor import Progress
+from hpo.cli.output import duration, errors, say
+from hpo.reporting import words
+from hpo.runtime.supervisor import NewlyEnded, Progress
 from hpo.study.metric import Metric
-from hpo.study.trial import Trial
 
 
 @contextmanager
@@ -22,25 +22,20 @@ def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
         disable=not errors.is_terminal,
     )
     task = bar.add_task("starting")
-    seen: set[tuple[bool, int]] | None = None
+    ended = NewlyEnded()
 
     def watch(progress: Progress) -> None:
-        nonlocal seen
-        state = progress.state
-        rows = state.rows
-        ended = {(t.rerun is None, t.number): t for t in rows if not t.open}
-        summary = _summary(progress, metric)
-        for key in sorted(ended.keys() - seen if seen is not None else []):
-            trial = ended[key]
+        state, summary = progress.state, _summary(progress, metric)
+        for trial in ended(state):
             if not errors.is_terminal:
-                say(f"{_outcome(trial, metric)} | {summary}")
+                say(f"{words.outcome(trial, metric)} | {summary}")
             elif trial.stop != "pruned":
-                say(_outcome(trial, metric))
-        seen = set(ended)
+                say(words.outcome(trial, metric))
         done = len(state.finished)
-        if steps := [str(trial.step) for trial in state.running()]:
+        if steps := [str(trial.step) for trial in state.running() if trial.step]:
             summary += f"; at {metric.step} {', '.join(steps[:4])}"
-        bar.update(task, total=state.target, completed=done, description=summary, refresh=True)
+        total = None if state.unlimited else state.target
+        bar.update(task, total=total, completed=done, description=summary, refresh=True)
 
     with bar:
         yield watch
@@ -48,7 +43,7 @@ def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
 
 def _summary(progress: Progress, metric: Metric) -> str:
     state = progress.state
-    parts = [f"{len(state.finished)}/{state.target} trials"]
+    parts = [words.progress(state, metric)]
     if state.search_over and not progress.done:
         parts.append("re-running finalists")
     if winner := state.winner:
@@ -56,14 +51,3 @@ def _summary(progress: Progress, metric: Metric) -> str:
     if progress.seconds_left and not progress.done:
         parts.append(f"about {duration(progress.seconds_left)} left")
     return ", ".join(parts)
-
-
-def _outcome(trial: Trial, metric: Metric) -> str:
-    name = f"trial {trial.number}" if trial.rerun is None else f"finalist run {trial.number}"
-    if trial.state == "LOST":
-        return f"{name} was lost and will be tried again: {trial.detail}"
-    if trial.value is None:
-        return f"{name} {trial.stop}" + (f": {trial.detail}" if trial.detail else "")
-    verb = {"budget": "complete", "patience": "stopped by patience"}.get(trial.stop or "", "pruned")
-    value = f"{metric.key} {metric.show(trial.value)}"
-    return f"{name} {verb} after {count(trial.step, metric.step)}, {value}"

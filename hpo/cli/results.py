@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from hpo.cli import options
-from hpo.cli.output import count, duration, next_step, print_json, print_table, say
+from hpo.cli.output import duration, next_step, print_json, print_table, say
+from hpo.reporting.words import outcome, progress
 
 
 def status(
@@ -30,10 +31,14 @@ def status(
     if as_json:
         print_json(document)
         return
-    states = ", ".join(f"{n} {kind}" for kind, n in document["trials"].items() if kind != "target")
-    print(f"{study.name}: {len(state.finished)} of {count(state.target, 'trial')} done ({states})")
-    metric, winner = study.spec.metric, state.winner
-    print(winner.sentence(metric) if winner else "No trial has finished with a score yet.")
+    trials, metric, winner = document["trials"], study.spec.metric, state.winner
+    kinds = "complete", "pruned", "failed", "lost", "running", "waiting"
+    counts = trials | {"failed": trials["failed"] - trials["lost"]}
+    states = ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
+    print(f"{study.name}: {progress(state, metric)} done ({states})")
+    print(winner.sentence(study.spec) if winner else "No trial has finished with a score yet.")
+    if failed := [trial for trial in state.finished if trial.failed and study.spec.isolated]:
+        say(f"Last failure: {outcome(failed[-1], metric)}")
     compute = document["compute"]
     cost = f", {compute['cost']:.3g} {metric.cost}" if metric.cost else ""
     print(f"Compute: {duration(compute['seconds'])} of training{cost}")
@@ -47,7 +52,9 @@ def status(
     elif document["workers"]:
         next_step(f"hpo dashboard{options.place_flags(study.database, storage, runs, None)}")
     else:
-        next_step("the same `hpo launch` again, to resume", f"hpo worker{where}")
+        next_step(
+            "the same `hpo launch` again, to resume", f"hpo worker{options.code_hint(study)}{where}"
+        )
 
 
 def _row(worker: dict[str, Any]) -> list[object]:
@@ -70,9 +77,11 @@ def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
     rows = []
     for study, each in zip(studies, documents, strict=True):
         trials, best = each["trials"], each["best"]
-        done = f"{len(study.state().finished)} of {trials['target']}"
+        done = f"{trials['finished']} of {trials['target']}"
         value = f"{each['metric']} {study.spec.metric.show(best['value'])}" if best else "-"
-        unconfirmed = " (unconfirmed)" if best and not best["confirmed"] else ""
+        unconfirmed = " (unconfirmed)" * bool(
+            best and not best["confirmed"] and study.spec.search.finalists
+        )
         rows.append([each["name"], done, value + unconfirmed, len(each["workers"])])
     print_table(("Study", "Trials", "Winner", "Workers"), rows)
     where = options.place_flags(database, storage, runs, "NAME")
@@ -109,12 +118,18 @@ def dashboard(
 def export(
     trial: Annotated[int | None, Option(help="This trial, in place of the winner.")] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="The config file. Default: standard output.")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="The file: TOML, or JSON if it ends in .json. Default: standard output.",
+        ),
     ] = None,
     model: Annotated[
         Path | None, Option(help="Save the weights from the search as a model, in this folder.")
     ] = None,
     csv: Annotated[Path | None, Option(help="Write every trial to this CSV file.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Write JSON in place of TOML.")] = False,
     images: options.Images = None,
     name: options.Name = None,
     storage: options.Storage = None,
@@ -132,25 +147,27 @@ def export(
     if output or model or not csv:
         chosen = export.trial(trial)
         if trial is None and export.state.winner:
-            say(export.state.winner.sentence(study.spec.metric))
+            say(export.state.winner.sentence(study.spec))
         if model:
             refuse_occupied(model, "--model")
             export.model(chosen, runs, model)
             say(f"Wrote {model}.")
             steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
+        as_json = as_json or (output is not None and output.suffix == ".json")
+        text = export.json(chosen) if as_json else export.config(chosen)
         if output:
             with atomic(output) as draft:
-                draft.write_text(export.config(chosen), encoding="utf-8")
+                draft.write_text(text, encoding="utf-8")
             say(f"Wrote {output}.")
-            if study.spec.learner == "siamese":
+            if export.learner.saves_models and not as_json:
                 steps.append(f"hpo train {shlex.quote(str(output))} -o model{where}")
         elif not model:
-            print(export.config(chosen), end="")
+            print(text, end="")
     if csv:
         export.csv(csv)
         say(f"Wrote {csv}.")
     place = options.place_flags(study.database, storage, runs, study.name)
-    next_step(*steps or [f"hpo export{place} -o best.toml"])
+    next_step(*steps or [f"hpo report{place}" if output else f"hpo export{place} -o best.toml"])
 
 
 def report(

@@ -10,8 +10,9 @@ from typer import Argument, Exit, Option
 
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
-from hpo.cli.output import count, describe_images, duration, next_step, say
+from hpo.cli.output import describe_images, duration, next_step, say
 from hpo.files import refuse_occupied
+from hpo.reporting.words import count
 
 if TYPE_CHECKING:
     from oneshot.training.stopping import Result

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import optuna
 import tomlkit
 
 from hpo.errors import InputError
 from hpo.study.space import Params
 from hpo.study.spec import StudySpec
-from hpo.study.trial import Report, Stop, Trial
+from hpo.study.trial import Annotation, Report, Stop, Trial
 
 
 @dataclass(frozen=True)
@@ -29,21 +30,35 @@ class Job:
     """Where to save. If something is there already, the trial goes on from it."""
     resources: Resources = Resources()
     log: Callable[[str], None] = lambda _: None
+    number: int = 0
+    config_id: int = 0
+    should_stop: Callable[[], bool] = lambda: False
+    """For a learner that `stops_itself`: whether the reports so far have had the trial pruned."""
+    study: Callable[[], optuna.Study] = optuna.create_study
 
 
 class TrialError(Exception):
     """The config has failed, and would fail again. After any other error it is tried again."""
 
-    def __init__(self, stop: Stop, detail: str) -> None:
+    def __init__(self, stop: Stop, detail: str, traceback: str = "") -> None:
         super().__init__(detail)
         self.stop: Stop = stop
+        self.traceback = traceback
+
+
+class LostError(Exception):
+    """Something outside the trial has ended it, such as a signal."""
 
 
 class Run(Protocol):
     environment: dict[str, str | int]
     """What else its result depends on, such as the device."""
 
-    def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
+    @property
+    def can_save(self) -> bool:
+        """Whether `save` would do anything now."""
+
+    def reports(self, pause: Callable[[], bool]) -> Iterator[Report | Annotation]:
         """Train, until a report with a `stop`, or until `pause()` is true.
 
         A run that was resumed gives its checkpoint's last report again, in case that was lost.
@@ -61,7 +76,11 @@ class Learner:
 
     revision = 1
     """Raised whenever a config would train differently, so that no study mixes the two ways."""
+    stops_itself = False
+    """A pruned trial is not dropped, but told through `Job.should_stop`, and may go on."""
     checkpoint_suffix = ""
+    saves_models = False
+    """If so, the checkpoints of the trials that may win are kept."""
     size_label = "Size"
     packages: Sequence[str] = ()
     """Those whose versions are stored with a study."""
@@ -77,6 +96,10 @@ class Learner:
 
     def cleanup(self) -> None:
         """Give back what the last run held."""
+
+    def close(self) -> None:
+        """The worker is leaving."""
+        self.cleanup()
 
     def fingerprint(self, resources: Resources) -> str:
         """Load the data, refuse what cannot be trained with `resources`, and identify the data."""
@@ -101,12 +124,16 @@ class Learner:
 
     def values(self, params: Params) -> Params:
         """The whole config that `params` stand for."""
-        return params
+        space = self.spec.space
+        return space.with_ties(params, space.fixed) | space.fixed
 
     def config_text(self, trial: Trial, header: Sequence[str], origin: Mapping[str, Any]) -> str:
         """The TOML that `hpo export` writes, under the comment lines of `header`."""
-        return "".join(f"# {line}\n" for line in header) + tomlkit.dumps(self.values(trial.params))
+        values = self.values(trial.params)
+        unset = [f"{key!r} is None, which TOML lacks." for key, v in values.items() if v is None]
+        table = tomlkit.dumps({key: value for key, value in values.items() if value is not None})
+        return "".join(f"# {line}\n" for line in (*header, *unset)) + table
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         """Save what the trial trained, or say that the checkpoint is not of its end."""
-        raise InputError("This study's learner saves no model: leave out --model.")
+        return False

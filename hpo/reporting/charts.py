@@ -85,7 +85,7 @@ def sizes(learner: Learner, trials: Sequence[Trial]) -> bytes | None:
     ends: dict[int, list[tuple[float, float | None]]] = {}
     for trial in ranked(spec, trials):
         if size := learner.size(trial.params):
-            step = trial.step if trial.state == "PRUNED" else spec.steps
+            step = trial.step if trial.state == "PRUNED" else spec.steps or 0
             ends.setdefault(step, []).append((size, trial.value))
     if not ends:
         return None

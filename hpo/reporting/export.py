@@ -1,6 +1,8 @@
 """What leaves a study: a config to retrain, the winner's weights, or every trial as CSV."""
 
 import csv
+import itertools
+import json
 import textwrap
 from pathlib import Path
 
@@ -40,7 +42,7 @@ class Export:
 
     def config(self, trial: Trial) -> str:
         winner, metric, definition = self.state.winner, self.metric, self.storage.definition
-        won = winner.sentence(metric) if winner and winner.number == trial.number else ""
+        won = winner.sentence(self.storage.spec) if winner and winner.number == trial.number else ""
         origin = {
             "study": self.storage.name,
             "trial": trial.number,
@@ -54,8 +56,13 @@ class Export:
         }
         return self.learner.config_text(trial, textwrap.wrap(won, 98), origin)
 
+    def json(self, trial: Trial) -> str:
+        return json.dumps(self.learner.values(trial.params), indent=2) + "\n"
+
     def model(self, trial: Trial, runs: Path, folder: Path) -> None:
         """Save the best that the search trained of `trial`'s config, as it is."""
+        if not self.learner.saves_models:
+            raise InputError("A study of your own code keeps no model: leave out --model.")
         place = RunFolder(runs, self.storage)
         rows = [each for each in (trial, *self.state.reruns) if each.config_id == trial.config_id]
         kept = [row for row in rows if row.state == "COMPLETE" and place.checkpoint(row).exists()]
@@ -74,7 +81,8 @@ class Export:
             raise InputError(
                 f"Study {self.storage.name!r} has no trials yet: run `hpo launch` first."
             )
-        keys = list(self.storage.spec.space.dimensions)
+        used = (trial.params for trial in self.state.rows)
+        keys = list(dict.fromkeys(itertools.chain(self.storage.spec.space.dimensions, *used)))
         rows = [(self._facts(trial), map(trial.params.get, keys)) for trial in self.state.rows]
         # The byte-order mark is what makes Excel read the file as UTF-8.
         with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:

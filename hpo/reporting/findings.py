@@ -4,16 +4,18 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
+from hpo.study.distributions import distribution_of
 from hpo.study.ranking import ranked
 from hpo.study.space import Range
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
-LEAST_TRIALS = 10
+LEAST_TRIALS, LEAST_USES = 10, 5
 BEST = 8
 NEAR = 0.1  # of a range's length, on its own spacing
 PRESSED = 0.6  # of the best trials
@@ -28,27 +30,31 @@ class Edge:
     among: int
 
 
-def common_step(spec: StudySpec) -> int:
-    return [*spec.rungs, spec.steps][0]
+def common_step(spec: StudySpec) -> int | None:
+    """The last step that every trial reaches, if any is pruned."""
+    return next(iter(spec.pruning_rungs), None)
 
 
 def importances(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, float]:
     """From every trial's value at the first rung, since few trials reach the last."""
-    finished = [trial for trial in trials if trial.finished]
-    if len(finished) < LEAST_TRIALS:
+    finished, dimensions = [trial for trial in trials if trial.finished], spec.space.dimensions
+    if len(finished) < LEAST_TRIALS or not dimensions:
         return {}
-    dimensions = spec.space.dimensions
-    axes: dict[str, BaseDistribution] = {key: FloatDistribution(0, 1) for key in dimensions}
-    mirror = optuna.create_study()
+    mirror, rung = optuna.create_study(), len(spec.rungs) - len(spec.pruning_rungs)
     for trial in finished:
-        point = {
-            key: min(max(d.position(trial.params[key]), 0), 1) for key, d in dimensions.items()
-        }
-        first = (*trial.rungs, trial.value)[0]
+        point: dict[str, Any] = {}
+        axes: dict[str, BaseDistribution] = {}
+        for key, each in dimensions.items():
+            if key in trial.params and each.holds(value := trial.params[key]):
+                ordered = isinstance(each, Range)
+                point[key] = min(max(each.position(value), 0), 1) if ordered else value
+                axes[key] = FloatDistribution(0, 1) if ordered else distribution_of(each)
+        first = (*trial.rungs[rung : len(spec.rungs)], trial.value)[0]
         loss = math.inf if trial.failed or first is None else spec.metric.loss(first)
         mirror.add_trial(optuna.create_trial(params=point, distributions=axes, value=loss))
+    used = [key for key in dimensions if sum(key in t.params for t in finished) >= LEAST_USES]
     with warnings.catch_warnings(action="ignore"):
-        return optuna.importance.get_param_importances(mirror)
+        return optuna.importance.get_param_importances(mirror, params=used) if used else {}
 
 
 def pressed_edges(spec: StudySpec, trials: Sequence[Trial]) -> list[Edge]:
@@ -58,7 +64,8 @@ def pressed_edges(spec: StudySpec, trials: Sequence[Trial]) -> list[Edge]:
     for key, span in spec.space.dimensions.items():
         if isinstance(span, Range) and len(order) >= LEAST_TRIALS:
             for end, value in (("low", span.low), ("high", span.high)):
-                gaps = [span.position(t.params[key]) - span.position(value) for t in best]
+                held = [t.params[key] for t in best if span.holds(t.params.get(key))]
+                gaps = [span.position(each) - span.position(value) for each in held]
                 pressed = sum(abs(gap) <= NEAR for gap in gaps)
                 if pressed >= PRESSED * len(best) and value != 0:  # nothing lies below zero
                     edges.append(Edge(key, end, value, pressed, len(best)))

@@ -18,13 +18,13 @@ def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:
         best = {
             "number": winner.number,
             "value": value,
-            metric.name.replace(" ", "_"): value,
             "ci95": winner.value.ci95,
             "default_value": baseline,
-            f"default_{metric.key}": baseline,
             "confirmed": winner.confirmed,
             "params": winner.params,
         }
+        if metric.key != "value":
+            best |= {metric.name.replace(" ", "_"): value, f"default_{metric.key}": baseline}
     workers = [
         {
             "host": worker.host,
@@ -48,7 +48,10 @@ def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:
             "failed": states["FAIL"],
             "running": states["RUNNING"],
             "waiting": states["WAITING"],
+            "lost": sum(trial.state == "LOST" for trial in state.trials),
+            "finished": len(state.finished),
         },
+        "steps": {"taken": sum(state.steps_taken.values()), "budget": state.budget},
         "done": scheduler_for(storage.spec).is_done(state) and not state.closed,
         "best": best,
         "compute": compute(state),

@@ -19,6 +19,7 @@ def write_study_report(path: Path, storage: StudyStorage, learner: Learner) -> N
         path,
         "study.html",
         name=storage.name,
+        spec=spec,
         metric=spec.metric,
         winner=state.winner,
         trials=len(state.finished),
@@ -33,7 +34,7 @@ def write_study_report(path: Path, storage: StudyStorage, learner: Learner) -> N
         },
         edges=findings.pressed_edges(spec, state.trials),
         config=[
-            (key, _short(best[key]), _short(default.get(key, "")), dimension)
+            (key, _short(best.get(key, "not used")), _short(default.get(key, "")), dimension)
             for key, dimension in spec.space.dimensions.items()
         ],
     )

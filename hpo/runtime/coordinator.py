@@ -5,16 +5,20 @@ repeat. A change to a running trial first checks that the worker still owns it.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from hpo.schedulers.base import Scheduler
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage import heartbeats
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
+from hpo.study.distributions import dimension_of
+from hpo.study.space import widened
+from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
-from hpo.study.trial import Report, Stop, Trial
+from hpo.study.trial import Annotation, Report, Stop, Trial
 
 MAX_ATTEMPTS = 3
 
@@ -23,9 +27,13 @@ T = TypeVar("T")
 
 class Coordinator:
     def __init__(self, storage: StudyStorage) -> None:
-        self.storage, self.scheduler = storage, scheduler_for(storage.spec)
+        self.storage = storage
         self.state = storage.state()
         """As it was last seen."""
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return scheduler_for(self.storage.spec)
 
     def refresh(self) -> StudyState:
         self.state = state = self.storage.state()
@@ -53,29 +61,54 @@ class Coordinator:
                 return None
             job = replace(job, state="RUNNING", worker=worker.id)
             if job.number < 0:
+                if self.storage.spec.space.open:
+                    job = replace(job, params={}, proposal=job.params)
                 return transaction.add(replace(job, checkpoint=job.label + suffix))
             transaction.update(job)
             return job
 
         return self._write(change)
 
-    def report(self, trial: Trial, report: Report) -> Trial | None:
-        """The trial as it is after the report, or None if it is no longer its worker's."""
+    def report(
+        self, trial: Trial, events: Sequence[Report | Annotation], advisory: bool = False
+    ) -> Trial | None:
+        """The trial as it is after the events, or None if it is no longer its worker's.
+
+        If `advisory`, a trial that is pruned keeps running until its learner says that it is.
+        """
 
         def change(transaction: Transaction, stored: Trial) -> Trial:
-            stored = replace(stored, seconds=trial.seconds, environment=trial.environment)
-            transaction.update(
-                stored := self.scheduler.on_report(transaction.state, stored, report), report
+            points, added, scheduler = [], Annotation(), self.scheduler
+            for event in events:
+                if isinstance(event, Annotation):
+                    added.params.update(event.params)
+                    added.attributes.update(event.attributes)
+                elif stored.open:
+                    before, stored = stored, scheduler.on_report(transaction.state, stored, event)
+                    if stored is not before and event.step is not None and event.value is not None:
+                        points.append((event.step, event.value))
+                    if advisory and stored.state == "PRUNED" and event.stop is None:
+                        stored = replace(stored, state="RUNNING")
+            stored = replace(
+                stored,
+                params=stored.params | {key: value for key, (value, _) in added.params.items()},
+                proposal=stored.proposal if stored.open else {},
+                seconds=trial.seconds,
+                environment=trial.environment,
             )
+            transaction.update(stored, points, added)
+            transaction.set_learnt(self._learn(transaction.learnt, stored, added))
             return stored
 
         return self._change_own(trial, change)
 
-    def fail(self, trial: Trial, stop: Stop, detail: str) -> Trial | None:
-        return self._change_own(trial, lambda t, stored: _fail(t, stored, stop, detail))
+    def fail(self, trial: Trial, stop: Stop, detail: str, traceback: str = "") -> Trial | None:
+        return self._change_own(
+            trial, lambda t, stored: _fail(t, replace(stored, traceback=traceback), stop, detail)
+        )
 
     def retry(self, trial: Trial, cause: str) -> Trial | None:
-        return self._change_own(trial, lambda t, stored: _retry(t, stored, cause))
+        return self._change_own(trial, lambda t, stored: _retry(t, stored, cause, True))
 
     def release(self, worker: str, leaving: bool = True) -> None:
         """Let any worker take this one's trial up where it left off. It is no failed attempt."""
@@ -90,7 +123,7 @@ class Coordinator:
     def mark_dead(self, worker: str, cause: str) -> None:
         def change(transaction: Transaction) -> None:
             for trial in transaction.state.running(worker):
-                _retry(transaction, trial, cause)
+                _retry(transaction, trial, cause, self._kills_workers)
             heartbeats.deregister(transaction.connection, [worker])
 
         self._write(change)
@@ -109,11 +142,29 @@ class Coordinator:
                 alive = {each for each, age in ages.items() if age <= grace}
                 for trial in transaction.state.running():
                     if trial.worker not in alive:
-                        _retry(transaction, trial, f"its worker was silent for {grace:g} s")
+                        _retry(
+                            transaction,
+                            trial,
+                            f"its worker was silent for {grace:g} s",
+                            self._kills_workers,
+                        )
                 heartbeats.deregister(connection, list(ages.keys() - alive))
             return transaction.state
 
         return self._write(change)
+
+    def _learn(self, learnt: Learnt, trial: Trial, added: Annotation) -> Learnt:
+        steps, dimensions = learnt.steps, dict(learnt.dimensions)
+        if trial.state == "COMPLETE" and self.storage.definition.spec.steps is None:
+            steps = max(steps or 0, trial.step) or None
+        for key, (_, distribution) in added.params.items():
+            dimensions[key] = widened(dimensions.get(key), dimension_of(distribution))
+        return Learnt(steps=steps, dimensions=dimensions)
+
+    @property
+    def _kills_workers(self) -> bool:
+        """Whether a worker's death may be its trial's doing."""
+        return not self.storage.spec.isolated
 
     def _change_own(
         self, trial: Trial, change: Callable[[Transaction, Trial], Trial]
@@ -151,11 +202,11 @@ def _fail(transaction: Transaction, trial: Trial, stop: Stop, detail: str) -> Tr
     return trial
 
 
-def _retry(transaction: Transaction, trial: Trial, cause: str) -> Trial:
+def _retry(transaction: Transaction, trial: Trial, cause: str, suspect: bool) -> Trial:
     """The lost attempt keeps its row, and the retry gets a new one."""
-    if trial.attempt >= MAX_ATTEMPTS:
+    if suspect and trial.attempt >= MAX_ATTEMPTS:
         detail = f"lost {trial.attempt} times, last because {cause}"
         return _fail(transaction, trial, "given up", detail)
+    transaction.add(replace(trial, state="WAITING", worker=None, attempt=trial.attempt + 1), trial)
     transaction.update(lost := replace(trial, state="LOST", stop="lost", detail=cause))
-    transaction.add(replace(trial, state="WAITING", worker=None, attempt=trial.attempt + 1), lost)
     return lost

@@ -2,26 +2,31 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from hpo.errors import InputError
 from hpo.learners.base import Learner
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.placement import place_here
 from hpo.runtime.pool import WorkerPool
+from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker import check_same_problem
 from hpo.samplers.proposer import starts_from
 from hpo.storage.database import Database
 from hpo.storage.formats import StudyDefinition
-from hpo.storage.registry import check_name, create_study
+from hpo.storage.registry import check_name, create_study, delete_study
 from hpo.storage.study_storage import StudyStorage
 from hpo.storage.url import StorageURL
 from hpo.study.ranking import ranked
 from hpo.study.space import Params
+from hpo.study.spec import LIMITS, Search, StudySpec
+from hpo.study.state import StudyState
+from hpo.tables import checked
 
 STOP_SECONDS = 20.0
 
@@ -64,12 +69,16 @@ def open_for_launch(
     database: Database,
     name: str,
     pool: WorkerPool,
-    trials: int | None = None,
+    limits: Mapping[str, Any] | None = None,
     earlier: Sequence[Params] = (),
 ) -> StudyStorage:
-    """Create the study, or check that the stored one is the same search, and set its target."""
+    """Create the study, or check that the stored one is the same search, and set its limits.
+
+    A limit that neither `limits` nor a change to the study file names stays as it was.
+    """
     check_name(name)
     learner, spec = pool.learner, pool.learner.spec
+    given = checked(Search, dict(limits or {}), "search.").model_dump(exclude_unset=True)
     definition = StudyDefinition(
         uid=uuid.uuid4().hex,
         spec=spec,
@@ -79,7 +88,7 @@ def open_for_launch(
         versions=versions(learner.packages),
     )
     storage = create_study(database, name, definition)
-    if differences := storage.spec.differences(spec):
+    if differences := storage.definition.spec.differences(spec):
         listed = [
             f"{key} is {old!r} there, {new!r} here" for key, (old, new) in differences.items()
         ]
@@ -89,12 +98,55 @@ def open_for_launch(
             "use the same ones to resume it, or another --name."
         )
     check_same_problem(storage, learner, definition.fingerprint)
-    if trials is None and spec.search.trials != storage.spec.search.trials:
-        trials = spec.search.trials
-    Coordinator(storage).update_control(
-        lambda state: replace(state, target=max(trials or state.target, state.begun), closed=False)
-    )
+    before, now = (each.search.model_dump(include=set(LIMITS)) for each in (storage.spec, spec))
+    changes = {key: now[key] for key in LIMITS if now[key] != before[key]} | given
+
+    def reopen(state: StudyState) -> StudyState:
+        return replace(
+            state,
+            target=max(changes.get("trials", state.target), state.begun),
+            budget=changes.get("budget", state.budget),
+            trial_timeout=changes.get("trial_timeout", state.trial_timeout),
+            closed=False,
+        )
+
+    Coordinator(storage).update_control(reopen)
     return storage
+
+
+def discard_false_start(storage: StudyStorage, learner: Learner, runs: Path) -> bool:
+    """Delete a study of a user's code that has not one value to lose, if it is in the way.
+
+    That is what a mistake in the code or the space leaves, and its trials should not count.
+    """
+    state, spec = storage.state(), storage.definition.spec
+    in_the_way = state.finished or spec.differences(learner.spec)
+    empty = all(
+        trial.failed or (trial.value is None and not trial.finished) for trial in state.rows
+    )
+    if not (spec.isolated and in_the_way and empty) or storage.live_workers():
+        return False
+    delete_study(storage.database, storage.name, storage.definition.uid)
+    RunFolder(runs, storage).delete()
+    return True
+
+
+def changed_code(storage: StudyStorage, pool: WorkerPool) -> str | None:
+    """What to tell a user whose own code is not what the study began with."""
+    stored = storage.definition.fingerprint
+    if not storage.spec.isolated or (here := pool.fingerprint()) == stored:
+        return None
+    return (
+        f"The code here ({here}) differs from the code that study {storage.name!r} began with "
+        f"({stored}). If its values no longer compare, stop and use another name."
+    )
+
+
+def unused_keys(spec: StudySpec, state: StudyState) -> list[str]:
+    """What a study file says of parameters that its objective has never asked for."""
+    space, used = spec.space, {key for trial in state.trials for key in trial.params}
+    named = {*space.dimensions, *space.priors, *space.fixed, *(spec.baseline or {})}
+    return sorted(named - used) if space.open and state.winner else []
 
 
 def stop_study(storage: StudyStorage) -> int:

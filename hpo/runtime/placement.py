@@ -34,6 +34,8 @@ def place(
     chosen = [turns[index % len(turns)] for index in range(workers or len(turns))]
     on_cpu = sum(device not in free for device in chosen)
     threads = max(1, (cores - (len(chosen) - on_cpu)) // max(1, on_cpu))
+    if not need:  # a user's code may prepare its data on the CPU, so it gets its share of that too
+        return [Resources(device, max(1, cores // len(chosen))) for device in chosen]
     return [Resources(device, 1 if device in free else threads) for device in chosen]
 
 
@@ -46,6 +48,8 @@ def place_here(learner: Learner, devices: Sequence[str], workers: int | None) ->
 
 def _gpu_bytes(learner: Learner) -> int | None:
     """The most that any of a sample of the study's configs needs."""
+    if learner.spec.isolated:
+        return None
     prior = Prior(learner.spec)
     drawn = map(prior.params, prior.draw(200, np.random.default_rng(0)))
     sample = filter(learner.is_feasible, [learner.spec.baseline or prior.mode, *drawn])

@@ -3,12 +3,12 @@
 import re
 import shutil
 import time
-from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from hpo.files import DRAFT
+from hpo.schedulers.choice import scheduler_for
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -22,7 +22,7 @@ class RunFolder:
             re.sub(r"[^\w-]+", "_", each) for each in (storage.name, storage.definition.uid)
         )
         self.path = runs / f"{slug[:40]}-{uid[:8]}"
-        self.checkpoints = self.path / "checkpoints"
+        self.storage, self.checkpoints = storage, self.path / "checkpoints"
 
     def checkpoint(self, trial: Trial) -> Path:
         if trial.checkpoint:
@@ -31,17 +31,21 @@ class RunFolder:
         found = self.checkpoints.glob(f"{trial.label}.*")
         return next(found, self.checkpoints / f"{trial.label}.safetensors")
 
+    def log_file(self, trial: Trial) -> Path:
+        kind = "trial" if trial.rerun is None else "finalist"
+        return self.path / "logs" / f"{kind}-{trial.number}.log"
+
     def log(self, trial: Trial, message: str) -> None:
         """The results are in the database, so a log that cannot be written is no reason to stop."""
-        kind = "trial" if trial.rerun is None else "finalist"
-        file = self.path / "logs" / f"{kind}-{trial.number}.log"
+        file = self.log_file(trial)
         with suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("a", encoding="utf-8") as log:
+            with file.open("a", encoding="utf-8", errors="replace") as log:
                 log.write(f"{datetime.now():%F %T} {message}\n")
 
-    def prune(self, state: StudyState, keep: Collection[int]) -> None:
-        """Delete the checkpoints of finished trials, but for those of the configs in `keep`."""
+    def prune(self, state: StudyState, keep_contenders: bool) -> None:
+        """Delete the checkpoints of finished trials, or only of those that can no longer win."""
+        keep = scheduler_for(self.storage.spec).contenders(state) if keep_contenders else ()
         spent = [trial for trial in state.rows if trial.finished and trial.config_id not in keep]
         names = {trial.checkpoint or trial.label for trial in spent}
         with suppress(OSError):
@@ -50,7 +54,7 @@ class RunFolder:
                     if time.time() - file.stat().st_mtime > ABANDONED_SECONDS:
                         shutil.rmtree(file)
                 elif names & {file.name, file.name.partition(".")[0]}:
-                    file.unlink(missing_ok=True)
+                    (shutil.rmtree if file.is_dir() else Path.unlink)(file)
 
     def delete(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

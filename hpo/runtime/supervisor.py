@@ -4,13 +4,14 @@ import signal
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from hpo.errors import InputError, StudyError
 from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.failures import repeated_failure
 from hpo.runtime.pool import WorkerHandle, WorkerPool
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
@@ -20,6 +21,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
 POLL_SECONDS = 0.5
+NOTE_SECONDS = 5.0
 STOP_SECONDS = 8.0
 MAX_FRUITLESS_DEATHS = 20  # for each worker of the pool, with no trial finishing in between
 
@@ -33,17 +35,21 @@ class Progress:
     seconds_left: float | None
 
 
+class NewlyEnded:
+    """Called with each state in turn, it gives the rows that have ended since the one before."""
+
+    def __init__(self) -> None:
+        self.seen: set[tuple[bool, int]] | None = None
+
+    def __call__(self, state: StudyState) -> list[Trial]:
+        ended = {(t.rerun is None, t.number): t for t in state.rows if not t.open}
+        new, self.seen = ended.keys() - (ended if self.seen is None else self.seen), set(ended)
+        return [ended[key] for key in sorted(new)]
+
+
 def seconds_per_step(state: StudyState) -> float | None:
-    timed = [trial for trial in state.rows if trial.state != "LOST" and trial.step]
-    return sum(t.seconds for t in timed) / sum(t.step for t in timed) if timed else None
-
-
-def repeated_failure(fresh: Sequence[Trial], over: bool) -> Trial | None:
-    """The last of a run of failures that shows that going on would only use up the target."""
-    failed = [trial.failed and trial.stop != "diverged" for trial in fresh]
-    crashing = len(fresh) >= 3 and all(trial.stop == "given up" for trial in fresh[-3:])
-    nothing_works = bool(fresh) and all(failed) and (over or len(fresh) >= 5)
-    return fresh[-1] if crashing or nothing_works else None
+    timed = [trial for trial in state.rows if trial.state != "LOST" and trial.steps_taken]
+    return sum(t.seconds for t in timed) / sum(t.steps_taken for t in timed) if timed else None
 
 
 class Supervisor:
@@ -54,9 +60,12 @@ class Supervisor:
         storage.database.patience = pool.timing.outage
         self.coordinator, self.folder = Coordinator(storage), RunFolder(pool.runs, storage)
         url, stops = storage.database.url, self.coordinator.state.stops
-        self.config = WorkerConfig(url, storage.name, pool.learner, pool.runs, stops, pool.timing)
+        self.config = WorkerConfig(
+            url, storage.name, pool.learner, pool.runs, uuid.uuid4().hex[:16], stops, pool.timing
+        )
         self.workers: dict[WorkerSlot, WorkerHandle] = {}
-        self.deaths = 0
+        self.deaths, self.note_time = 0, float("-inf")
+        self.note: object = None
 
     def run(
         self, timeout: float | None = None, watch: Callable[[Progress], None] = lambda _: None
@@ -77,42 +86,40 @@ class Supervisor:
             self._stop_workers()
 
     def _supervise(self, timeout: float | None, watch: Callable[[Progress], None]) -> Ending:
-        began, scheduler = time.monotonic(), self.coordinator.scheduler
-        earlier = {trial.number for trial in self.coordinator.state.finished}
-        fresh: list[Trial] = []
-        noted: object = "nothing yet"
+        began, finished = time.monotonic(), 0
         while not self.interrupt.is_set():
-            if done := scheduler.is_done(self.coordinator.refresh()):
+            state, scheduler = self.coordinator.refresh(), self.coordinator.scheduler
+            if done := scheduler.is_done(state):
                 self.coordinator.choose_winner()
-            state = self.coordinator.state
-            if new := [trial for trial in state.finished if trial.number not in earlier]:
-                earlier.update(trial.number for trial in new)
-                fresh, self.deaths = fresh + new, 0
+                state = self.coordinator.state
+            if len(state.finished) > finished:
+                finished, self.deaths = len(state.finished), 0
             workers = max(len(self.pool.resources), len(self.storage.workers()))
             pace = seconds_per_step(state)
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = timeout - (time.monotonic() - began) if timeout else float("inf")
             watch(Progress(state, done, min(left, search + finals) if pace else None))
-            over = state.search_over and len(fresh) == len(state.finished)
-            if last := repeated_failure(fresh, over):
+            if failed := repeated_failure(self.storage.spec, state, self.config.launch):
                 raise StudyError(
-                    f"Trials keep failing. Trial {last.number} was {last.stop} ({last.detail}): "
-                    f"see the logs in {self.folder.path}."
+                    f"Trials keep failing. Trial {failed.number}, with its log in "
+                    f"{self.folder.log_file(failed)}: {failed.detail}\n{failed.traceback}".rstrip()
                 )
             stopped = state.stops != self.config.stops
-            if not (done or stopped or left <= 0):
-                self._close_in_time(state, timeout or 0, left, finals)
-                self._replace_leavers()
-            if state.winner != noted:
-                update_note(self.storage)
-                noted = state.winner
-            if done:
-                self.folder.prune(state, scheduler.contenders(state))
-                return _ending(state)
-            if stopped or left <= 0:
-                return "stopped" if stopped else "timeout"
+            if done or stopped or left <= 0:
+                self._update_note(state, 0)
+                self.folder.prune(state, self.pool.learner.saves_models)
+                return _ending(state) if done else "stopped" if stopped else "timeout"
+            self._close_in_time(state, timeout or 0, left, finals)
+            self._replace_leavers()
+            self._update_note(state, NOTE_SECONDS)
             self.interrupt.wait(POLL_SECONDS)
         return "interrupted"
+
+    def _update_note(self, state: StudyState, least_age: float) -> None:
+        shown = state.winner, self.storage.spec
+        if shown != self.note and time.monotonic() - self.note_time >= least_age:
+            update_note(self.storage)
+            self.note, self.note_time = shown, time.monotonic()
 
     def _close_in_time(self, state: StudyState, timeout: float, left: float, finals: float) -> None:
         """The finalists get the time that they need, with a margin, but at most half of it."""
@@ -124,7 +131,7 @@ class Supervisor:
     def _replace_leavers(self) -> None:
         for index, resources in enumerate(self.pool.resources):
             if all(slot.index != index for slot in self.workers):
-                slot = WorkerSlot(uuid.uuid4().hex, index, resources)
+                slot = WorkerSlot(self.config.launch + uuid.uuid4().hex, index, resources)
                 self.workers[slot] = self.pool.start(self.config, slot)
         for slot, worker in list(self.workers.items()):
             if ended := worker.poll():
@@ -164,4 +171,4 @@ class Supervisor:
 
 
 def _ending(state: StudyState) -> Ending:
-    return "timeout" if len(state.finished) < state.target else "done"
+    return "timeout" if state.closed and len(state.finished) < state.target else "done"

@@ -9,22 +9,23 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import psutil
-
 from hpo.errors import InputError, StudyError
-from hpo.learners.base import Job, Learner, Run, TrialError
+from hpo.learners.base import Job, Learner, LostError, Run, TrialError
 from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.failures import repeated_failure
+from hpo.runtime.recorder import Recorder
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
-from hpo.samplers.proposer import Proposer
+from hpo.samplers.proposer import Proposer, is_repeat
 from hpo.storage.database import Database
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.registry import read_study
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial, derive_seed
+from hpo.study.trial import Report, Trial, derive_seed
 
 IDLE_SECONDS = 0.5
+SIGNAL_SECONDS = 0.5  # by which a signal to a whole job reaches a trial before its worker
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
 
 
@@ -51,7 +52,8 @@ def check_same_problem(storage: StudyStorage, learner: Learner, fingerprint: str
             f"and this is revision {learner.revision}: install hpo {definition.versions['hpo']}, "
             "or start a new study."
         )
-    check_same_data(storage, fingerprint)
+    if not storage.spec.isolated:
+        check_same_data(storage, fingerprint)
 
 
 def check_same_data(storage: StudyStorage, fingerprint: str) -> None:
@@ -62,12 +64,6 @@ def check_same_data(storage: StudyStorage, fingerprint: str) -> None:
         )
 
 
-def _memory() -> dict[str, int]:
-    """What this process holds, and how much of that is mapped files that all workers share."""
-    memory = psutil.Process().memory_info()
-    return {"memory_mb": memory.rss >> 20, "shared_mb": getattr(memory, "shared", 0) >> 20}
-
-
 class Worker:
     def __init__(
         self, config: WorkerConfig, slot: WorkerSlot, database: Database, leave: threading.Event
@@ -75,9 +71,9 @@ class Worker:
         self.config, self.slot, self.leave, self.learner = config, slot, leave, config.learner
         self.info = WorkerInfo(slot.id, socket.gethostname(), os.getpid(), slot.resources.device)
         self.storage = storage = read_study(database, config.study)
-        self.spec, self.coordinator = storage.spec, Coordinator(storage)
+        self.coordinator = Coordinator(storage)
         self.folder = RunFolder(config.runs, storage)
-        self.proposer = Proposer(self.spec, self.learner.is_feasible, storage.definition.starts)
+        self._proposer: Proposer | None = None
         self.current: Trial | None = None
         self.drop = threading.Event()  # the current trial is no longer wanted from this worker
         self.ended = threading.Event()
@@ -88,12 +84,9 @@ class Worker:
         check_same_problem(self.storage, self.learner, fingerprint)
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         heartbeat.start()
-        scheduler = self.coordinator.scheduler
         try:
-            while (
-                not scheduler.is_done(state := self.coordinator.refresh()) and not self._leaving()
-            ):
-                self.folder.prune(state, scheduler.contenders(state))
+            while not self._is_over(state := self.coordinator.refresh()):
+                self.folder.prune(state, self.learner.saves_models)
                 if trial := self._claim(state):
                     self._attempt(trial)
                 else:
@@ -105,10 +98,22 @@ class Worker:
             self.ended.set()
             self.leave.set()  # so that nothing below waits out an outage
             heartbeat.join()
+            self.learner.close()
             with suppress(StudyError):  # then the trial is found by its silence
                 self.coordinator.release(self.slot.id)
         if self.failure:
             raise self.failure
+
+    @property
+    def proposer(self) -> Proposer:
+        """Made again when the study has learnt more of its space."""
+        if self._proposer is None or self._proposer.spec is not self.storage.spec:
+            starts = self.storage.definition.starts
+            self._proposer = Proposer(self.storage.spec, self.learner.is_feasible, starts)
+        return self._proposer
+
+    def _is_over(self, state: StudyState) -> bool:
+        return self._leaving() or self.coordinator.scheduler.is_done(state)
 
     def _leaving(self) -> bool:
         return self.leave.is_set() or self.coordinator.state.stops != self.config.stops
@@ -116,76 +121,111 @@ class Worker:
     def _claim(self, seen: StudyState) -> Trial | None:
         # Proposing takes a while, so it is done before taking the lock, on a slightly older view.
         early = self.coordinator.scheduler.next_job(seen, lambda: self._propose(seen))
-        if early is None:
+        if early is None or repeated_failure(self.storage.spec, seen, self.config.launch):
             return None
 
         def settle(now: StudyState) -> Trial:
             opening = min(seen.begun, now.begun) < len(self.proposer.starts)
-            if opening or any(trial.params == early.params for trial in now.trials):
+            was_new = early.config_id == seen.begun  # and not a job that another has since taken
+            if opening or not was_new or is_repeat(early.params, now.trials):
                 return self._propose(now)
             return replace(early, config_id=now.begun, seed=self._seed(now.begun))
 
         return self.coordinator.claim(self.info, settle, self.learner.checkpoint_suffix)
 
     def _propose(self, state: StudyState) -> Trial:
-        draw = derive_seed(self.spec.search.seed, "proposal", state.begun, self.slot.index)
+        draw = derive_seed(self.storage.spec.search.seed, "proposal", state.begun, self.slot.index)
         params = self.proposer.propose(state.trials, state.begun, draw)
         return Trial(config_id=state.begun, params=params, seed=self._seed(state.begun))
 
     def _seed(self, config_id: int) -> int:
-        return derive_seed(self.spec.search.seed, "trial", config_id)
+        return derive_seed(self.storage.spec.search.seed, "trial", config_id)
 
     def _attempt(self, trial: Trial) -> None:
         self.drop.clear()
         self.current, log = trial, partial(self.folder.log, trial)
+        recorder = Recorder(self.coordinator, trial, self.learner.stops_itself)
         where = f"{self.info.host} {self.info.device}"
         log(f"attempt {trial.attempt} on {where}, seed {trial.seed}: {trial.params}")
-        job = Job(trial.params, trial.seed, self.folder.checkpoint(trial), self.slot.resources, log)
+        job = Job(
+            params=trial.proposal | trial.params,
+            seed=trial.seed,
+            checkpoint=self.folder.checkpoint(trial),
+            resources=self.slot.resources,
+            log=log,
+            number=trial.number,
+            config_id=trial.config_id,
+            should_stop=lambda: recorder.trial.stop == "pruned",
+            study=self.storage.optuna_study,
+        )
         try:
-            self._run(trial, self.learner.start(job))
+            self._run(recorder, self.learner.start(job))
         except TrialError as error:
-            log(f"{error.stop}: {error}")
-            self.coordinator.fail(trial, error.stop, str(error))
+            log(f"failed: {error}\n{error.traceback}".rstrip())
+            recorder.flush()
+            self.coordinator.fail(trial, error.stop, str(error), error.traceback)
         except (InputError, StudyError):
             raise
         except Exception as error:
-            log(traceback.format_exc())
-            cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
-            self.coordinator.retry(trial, f"it raised {cause}")
-        self.current = None
-        self.learner.cleanup()
+            lost = isinstance(error, LostError)
+            log(str(error) if lost else traceback.format_exc())
+            recorder.flush()
+            if lost and self.leave.wait(SIGNAL_SECONDS):
+                return  # one signal went to us both, and leaving releases the trial
+            cause = str(error) if lost else f"it raised {type(error).__name__}: {error}"
+            self.coordinator.retry(trial, cause.splitlines()[0][:300])
+        finally:
+            self.current = None
+            self.learner.cleanup()
 
-    def _run(self, trial: Trial, run: Run) -> None:
-        metric, log = self.spec.metric, partial(self.folder.log, trial)
-        since = next_save = time.monotonic()
-        for report in run.reports(lambda: self.drop.is_set() or self._leaving()):
-            seconds = trial.seconds + time.monotonic() - since
-            trial = replace(trial, seconds=seconds, environment=run.environment | _memory())
-            log(f"{metric.step} {report.step}: {metric.name} {metric.show(report.value)}")
-            if report.stop in ("budget", "patience") and self._still_owns():
-                self._save(trial, run)  # this may be the winner
-            reported = self.coordinator.report(trial, report)
-            if reported is None or not reported.open:
-                log(f"stopped: {reported.stop if reported else 'no longer ours'}")
-                return
-            if (began := time.monotonic()) >= next_save and report.step >= trial.step:
-                self._save(trial, run)
-                next_save = began + (time.monotonic() - began) / CHECKPOINT_SHARE
+    def _run(self, recorder: Recorder, run: Run) -> None:
+        first, metric = recorder.trial, self.storage.spec.metric
+        log, limit = partial(self.folder.log, first), self.coordinator.state.trial_timeout
+        began = since = next_save = time.monotonic()
+
+        def pause() -> bool:
+            if limit and time.monotonic() - began > limit:
+                raise TrialError("timed out", f"it ran for over its time limit of {limit:g} s")
+            recorder.flush_if_due()
+            return self.drop.is_set() or self._leaving() or not recorder.running
+
+        for event in run.reports(pause):
+            seconds = recorder.trial.seconds + time.monotonic() - since
+            recorder.trial = replace(recorder.trial, seconds=seconds, environment=run.environment)
+            report = event if isinstance(event, Report) else None
+            if report and report.step is not None and report.value is not None:
+                log(f"{metric.step} {report.step}: {metric.name} {metric.show(report.value)}")
+            if report and report.stop in ("budget", "patience") and self.learner.saves_models:
+                self._save(recorder, run)  # this may be the winner
+            recorder.add(event)
+            if not recorder.running:
+                break
+            if (
+                report
+                and (now := time.monotonic()) >= next_save
+                and (report.step or 0) >= first.step
+            ):
+                self._save(recorder, run)
+                next_save = now + (time.monotonic() - now) / CHECKPOINT_SHARE
             since = time.monotonic()
-        if self._still_owns():
-            self._save(trial, run)
-        log("released")
-        self.coordinator.release(self.slot.id, leaving=False)
+        self._save(recorder, run)
+        recorder.flush()
+        if recorder.running:
+            log("released")
+            self.coordinator.release(self.slot.id, leaving=False)
+        else:
+            log(f"stopped: {recorder.trial.stop if recorder.owned else 'no longer ours'}")
 
-    def _still_owns(self) -> bool:
+    def _save(self, recorder: Recorder, run: Run) -> None:
         """A worker that was given up must leave alone the checkpoint that its successor shares."""
-        return bool(self.coordinator.refresh().running(self.slot.id))
-
-    def _save(self, trial: Trial, run: Run) -> None:
-        try:
-            run.save()
-        except OSError as error:  # a full disk costs only the ability to resume
-            self.folder.log(trial, f"no checkpoint: {error.strerror}")
+        if not (recorder.running and run.can_save):
+            return
+        recorder.flush()
+        if self.coordinator.refresh().running(self.slot.id):
+            try:
+                run.save()
+            except OSError as error:  # a full disk costs only the ability to resume
+                self.folder.log(recorder.trial, f"no checkpoint: {error.strerror}")
 
     def _beat(self) -> None:
         timing = self.config.timing

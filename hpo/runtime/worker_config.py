@@ -26,6 +26,8 @@ class WorkerConfig:
     study: str
     learner: Learner
     runs: Path
+    launch: str
+    """Starts the id of each of this launcher's workers."""
     stops: int
     timing: Timing
 

@@ -33,7 +33,7 @@ class GPSampler:
 
     def __init__(self, spec: StudySpec, prior: Prior) -> None:
         self.spec, self.prior = spec, prior
-        self.budgets = np.log([*spec.rungs, spec.steps])
+        self.budgets = np.log([*spec.rungs, spec.steps or 1 + max(spec.rungs, default=0)])
         self.points: dict[int, Points] = {}
 
     def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
@@ -45,7 +45,8 @@ class GPSampler:
         kept = best + newest[: MAX_TRIALS - len(best)]
         for trial in kept:
             if trial.config_id not in self.points:
-                self.points[trial.config_id] = self.prior.point(trial.params)
+                point = self.prior.point(trial.params)  # a key that it did not use has no effect
+                self.points[trial.config_id] = np.where(np.isnan(point), self.prior.centre, point)
         points = np.array([self.points[trial.config_id] for trial in kept])
         owner, rung, loss = self._observations(kept)
 
@@ -85,7 +86,10 @@ class GPSampler:
             self.prior.in_family, IN_FAMILY, 1
         )
         moved = generator.random(parents.shape) < chance
-        return self.prior.rounded((parents + moved * self.prior.steps(count, generator)).clip(0, 1))
+        steps = self.prior.steps(count, generator)
+        if self.prior.choices.any():
+            steps = np.where(self.prior.choices, generator.random(steps.shape) - parents, steps)
+        return self.prior.rounded((parents + moved * steps).clip(0, 1))
 
     def _believed(self, points: Points) -> Points:
         """The loss before any trial: a bowl around the prior's centre."""
@@ -98,6 +102,7 @@ class GPSampler:
         rows = []
         for owner, trial in enumerate(trials):
             seen = [np.nan] * len(self.budgets) if trial.value is None else list(trial.rungs)
+            seen = seen[: len(self.budgets) - (trial.value is not None)] or [trial.value or 0.0]
             if trial.state == "COMPLETE" and trial.value is not None:
                 seen += [trial.value] * (len(self.budgets) - len(seen))
             rows += [(owner, rung, value) for rung, value in enumerate(seen)]
@@ -123,14 +128,18 @@ class GPSampler:
         return logs
 
     def _features(self, points: Points) -> Points:
-        """A slope and a bowl along each dimension, and along each family's shared trend."""
+        """A slope and a bowl along each dimension, and along each family's trend."""
         z = self.prior.standardise(points)
         families = self.prior.families
         trends = z @ families.T / families.sum(1)
         singles = z[:, self.prior.in_family] * 0.2
         axes = np.concatenate([trends, singles], 1)
         bowls = np.sqrt(1 + axes**2) - 1
-        features: Points = np.concatenate([axes, 1.5 * bowls], 1) / np.sqrt(len(families))
+        category = self.prior.category(points)
+        one_hot = [
+            2 * np.eye(n)[category[:, i].astype(int)] for i, n in enumerate(self.prior.choices) if n
+        ]
+        features: Points = np.concatenate([axes, 1.5 * bowls, *one_hot], 1) / np.sqrt(len(families))
         return features
 
     def _kernel(self, a: Points, b: Points) -> Points:

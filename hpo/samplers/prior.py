@@ -12,6 +12,7 @@ Points = NDArray[np.float64]
 
 UNIFORM_SPREAD = 12**-0.5
 TREND = 0.5  # the share of a value's variance that its whole family has in common
+NEAR_CHOICE = 0.15  # with a spread of 0.2, two draws in three are the favoured choice
 FEW_VALUES = 32  # with more, the gaps between a dimension's values are too small to matter
 
 
@@ -23,21 +24,28 @@ class Prior:
 
     def __init__(self, spec: StudySpec) -> None:
         self.dimensions = spec.space.dimensions
-        default = spec.baseline or {key: d.value(0.5) for key, d in self.dimensions.items()}
         self.informed = np.array([d.spread is not None for d in self.dimensions.values()])
         self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
-        self.mode = {
-            k: default[k] if d.prior is None else d.prior for k, d in self.dimensions.items()
-        }
+        self.mode = {key: _mode(key, each, spec) for key, each in self.dimensions.items()}
+        counts = [len(d.choices) if isinstance(d, Choice) else 0 for d in self.dimensions.values()]
+        self.choices = np.where(np.array(counts) > 2, counts, 0)
+        """How many choices each unordered dimension has, or 0. Two have no order to mislead."""
         self.centre = np.where(self.informed, self.point(self.mode), 0.5)
         kinds = [spec.space.families.get(key, key) for key in self.dimensions]
-        self.families = np.array([[a == b for a in kinds] for b in dict.fromkeys(kinds)], float)
+        members = [[a == b for a in kinds] for b in dict.fromkeys(kinds)]
+        self.families = np.array(members, float).reshape(len(members), len(kinds))
         """`[family, dimension]`: which family each dimension is in. Most are alone in theirs."""
         self.in_family = self.families.sum(1) @ self.families > 1
         self.grids = [_grid(each) for each in self.dimensions.values()]
 
     def point(self, params: dict[str, Value]) -> Points:
-        return np.array([each.position(params[key]) for key, each in self.dimensions.items()])
+        """NaN for a key that the trial did not use."""
+        return np.array(
+            [
+                each.position(params[key]) if key in params and each.holds(params[key]) else np.nan
+                for key, each in self.dimensions.items()
+            ]
+        )
 
     def params(self, point: Points) -> Params:
         pairs = zip(self.dimensions.items(), point.tolist(), strict=True)
@@ -52,7 +60,12 @@ class Prior:
 
     def draw(self, count: int, generator: np.random.Generator) -> Points:
         believed = self.centre + self.steps(count, generator)
-        return np.where(self.informed, believed, generator.random(believed.shape)).clip(0, 1)
+        anywhere = generator.random(believed.shape)
+        # A choice has no neighbours: a long step from its prior leads to any of the others.
+        chosen = np.where(np.abs(believed - self.centre) < NEAR_CHOICE, self.centre, anywhere)
+        return np.where(self.informed, np.where(self.choices, chosen, believed), anywhere).clip(
+            0, 1
+        )
 
     def rounded(self, points: Points) -> Points:
         """Where `points` fall once their choices and whole numbers are decided."""
@@ -63,8 +76,21 @@ class Prior:
         return points
 
     def standardise(self, points: Points) -> Points:
-        standard: Points = (points - self.centre) / self.spread
+        """The distance from the centre in spreads. A choice is the favoured one, or it is not."""
+        other = (self.category(points) != self.category(self.centre)) * self.informed
+        standard: Points = np.where(self.choices, other / 2, points - self.centre) / self.spread
         return standard
+
+    def category(self, points: Points) -> Points:
+        category: Points = np.minimum(np.floor(points * self.choices), self.choices - 1)
+        return category
+
+
+def _mode(key: str, dimension: Dimension, spec: StudySpec) -> Value:
+    if dimension.prior is not None:
+        return dimension.prior
+    baseline = spec.baseline or {}
+    return dimension.nearest(baseline[key]) if key in baseline else dimension.value(0.5)
 
 
 def _grid(dimension: Dimension) -> Points:
@@ -73,5 +99,5 @@ def _grid(dimension: Dimension) -> Points:
     if isinstance(dimension, Choice):
         values = dimension.choices
     elif dimension.whole:
-        values = range(int(dimension.low), int(dimension.high) + 1, dimension.step)
+        values = range(int(dimension.low), int(dimension.high) + 1, int(dimension.step))
     return np.array([] if values[FEW_VALUES:] else [dimension.position(each) for each in values])

@@ -8,11 +8,11 @@ from hpo.samplers.base import Sampler
 from hpo.samplers.gp import GPSampler
 from hpo.samplers.prior import Points, Prior
 from hpo.samplers.tpe import TPESampler
-from hpo.study.space import Params, Value
+from hpo.study.space import Choice, Params, Value
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
-MAX_DRAWS = 5000
+MAX_DRAWS, MAX_REPEATS = 5000, 1000
 
 SAMPLERS: dict[str, Callable[[StudySpec, Prior], Sampler]] = {"gp": GPSampler, "tpe": TPESampler}
 """By the value of `search.sampler`. With `random` there is none, and the prior does it all."""
@@ -27,34 +27,52 @@ class Proposer:
         """`starts` are tried between the default config and the prior's mode."""
         self.spec, self.is_feasible, self.prior = spec, is_feasible, Prior(spec)
         self.starts = [*starts] if spec.baseline is None else [spec.baseline, *starts]
-        if self.prior.mode not in self.starts and is_feasible(self.prior.mode):
-            self.starts.append(self.prior.mode)
+        space = spec.space
+        favoured: Params = {
+            key: each.prior for key, each in space.dimensions.items() if each.prior is not None
+        }
+        favoured |= {key: belief.value for key, belief in space.priors.items()}
+        mode = space.active(((spec.baseline or {}) if space.open else self.prior.mode) | favoured)
+        if favoured and mode not in self.starts and is_feasible(mode):
+            self.starts.append(mode)
         kind = SAMPLERS.get(spec.search.sampler)
-        self.sampler = kind(spec, self.prior) if kind else None
+        self.sampler = kind(spec, self.prior) if kind and space.dimensions else None
 
     def propose(self, trials: Sequence[Trial], config_id: int, seed: int) -> Params:
         """It repeats an earlier config only when the space is used up."""
         if config_id < len(self.starts):
             return self.starts[config_id]
-        repeat = None
+        if not self.spec.space.dimensions:
+            return {}
+        repeats = []
         for point in self._points(trials, np.random.default_rng(seed)):
-            params = self.prior.params(point)
+            params = self.spec.space.active(self.prior.params(point))
             if self.is_feasible(params):
-                if all(params != trial.params for trial in trials):
+                if not is_repeat(params, trials):
                     return params
-                repeat = repeat or params
-        return repeat or self.spec.baseline or self.prior.mode
+                repeats.append(params)
+                if len(repeats) == MAX_REPEATS:
+                    break
+        return next(iter(repeats), self.spec.baseline or self.prior.mode)
 
     def _points(self, trials: Sequence[Trial], generator: np.random.Generator) -> Iterator[Points]:
         if self.sampler and sum(trial.finished for trial in trials) >= self.sampler.startup_trials:
             candidates = self.sampler.candidates(trials, generator)
             yield from candidates
-            # None was feasible. Keep what can be kept of the best, and draw its structure again.
+            # None would do. Keep what can be kept of the best, and draw its structure again.
             space = self.spec.space
-            structural = [key in space.structural for key in space.dimensions]
-            yield from np.where(structural, self.prior.draw(500, generator), candidates[0])
+            choices = [key for key, each in space.dimensions.items() if isinstance(each, Choice)]
+            redrawn = [key in (space.structural or choices) for key in space.dimensions]
+            if any(redrawn):
+                yield from np.where(redrawn, self.prior.draw(500, generator), candidates[0])
         for _ in range(MAX_DRAWS // 50):
             yield from self.prior.draw(50, generator)
+
+
+def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:
+    """In an open space a trial uses only some of what is proposed, and the rest is no news."""
+    used = ((trial.open and trial.proposal) or trial.params for trial in trials)
+    return any(each and each.items() <= params.items() for each in used)
 
 
 def starts_from(
@@ -64,6 +82,7 @@ def starts_from(
     starts, mode = list[Params](), Prior(spec).mode
     for values in earlier:
         params = {k: d.nearest(values.get(k, mode[k])) for k, d in spec.space.dimensions.items()}
+        params = dict(values) if spec.space.open else spec.space.active(params)
         if params not in (spec.baseline, *starts) and is_feasible(params):
             starts.append(params)
     return starts[:count]

@@ -6,8 +6,6 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from scipy.special import stdtrit
-
 from hpo.study.ranking import ranked
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
@@ -20,10 +18,16 @@ def finalists(spec: StudySpec, trials: Iterable[Trial]) -> list[Trial]:
     order = ranked(spec, trials) if spec.search.finalists else []
     others = [trial for trial in order if not spec.is_baseline(trial)]
     best = others[: spec.search.finalists]
-    # The pruner's quota may have turned away the best that the last rung ever saw.
+    # The ladder's quota may have turned away the best that the last rung ever saw.
     climbers = [trial for trial in others if trial.rungs and len(trial.rungs) == len(spec.rungs)]
     record = min(climbers, key=lambda trial: spec.metric.loss(trial.rungs[-1]), default=None)
-    if len(best) > 1 and record and record.stop == "pruned" and record not in best:
+    if (
+        spec.search.pruner != "halving"
+        and len(best) > 1
+        and record
+        and record.stop == "pruned"
+        and record not in best
+    ):
         best[-1] = record
     return [*filter(spec.is_baseline, order), *best]
 
@@ -62,6 +66,8 @@ def choose_winner(spec: StudySpec, state: StudyState) -> Winner | None:
 
 
 def _confirmed(spec: StudySpec, results: Sequence[tuple[Trial, list[float]]]) -> Winner:
+    from scipy.special import stdtrit  # slow to import, and needed only at a study's end
+
     # Two or three seeds say little about one config's noise, so the finalists pool theirs.
     seeds = len(results[0][1])
     variance = statistics.fmean(statistics.variance(values) for _, values in results)

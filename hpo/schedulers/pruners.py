@@ -51,6 +51,7 @@ class QuotaPruner:
 
 PRUNERS: dict[str, Callable[[Search], Pruner]] = {
     "ladder": lambda search: QuotaPruner(search.keep),
+    "halving": lambda search: PercentilePruner(search.keep),
     "median": lambda _: PercentilePruner(0.5),
     "none": lambda _: PercentilePruner(1.0),
 }

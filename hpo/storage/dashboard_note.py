@@ -1,53 +1,62 @@
 """The Markdown note that the dashboard shows on a study."""
 
-import warnings
+import itertools
+import re
 
-import optuna
-
+from hpo.storage.optuna_tables import STUDY_SYSTEM, get_attribute, set_attributes
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.spec import StudySpec
 from hpo.study.winner import Winner
 
+# Where optuna-dashboard keeps a note. Its own `save_note` takes up to two seconds to import.
+VERSION, PART, PART_LENGTH = "dashboard:note_ver", "dashboard:note_str:", 2000
+
 OWN_NOTES = "*hpo rewrites everything above this line. Your own notes go below it.*"
+FINALISTS = (
+    'The dashboard\'s "Best trial" is the best single run, which is partly luck. The winner is '
+    "chosen by re-running the best few configs and the default on fresh seeds; those runs are "
+    "in the study whose name ends in `.finalists`."
+)
 
 
 def update_note(storage: StudyStorage) -> None:
-    with warnings.catch_warnings(action="ignore"):
-        import optuna_dashboard  # slow to import, and only a launcher needs it
-
     def write(transaction: Transaction) -> None:
-        view = storage.database.optuna_storage(transaction.connection)
-        study = optuna.load_study(study_name=storage.name, storage=view)
-        own = optuna_dashboard.get_note(study).partition(OWN_NOTES)[2]
-        optuna_dashboard.save_note(study, _note(storage.spec, transaction.state.winner) + own)
+        place = transaction.connection, STUDY_SYSTEM, storage.study_id
+        keys = (f"{PART}{index}" for index in itertools.count())
+        stored = (get_attribute(*place, key) for key in keys)
+        before = list(itertools.takewhile(lambda part: part is not None, stored))
+        text = (
+            _note(storage.spec, transaction.state.winner) + "".join(before).partition(OWN_NOTES)[2]
+        )
+        count = max(len(before), len(text) // PART_LENGTH + 1)
+        parts = {f"{PART}{n}": text[n * PART_LENGTH : (n + 1) * PART_LENGTH] for n in range(count)}
+        set_attributes(*place, parts | {VERSION: (get_attribute(*place, VERSION) or 0) + 1})
 
-    storage.database.prepare_optuna()
     storage.write(write)
 
 
 def _note(spec: StudySpec, winner: Winner | None) -> str:
-    """Nothing that a user typed is in it but checked keys and values, so it needs no escaping."""
     metric, search, defaults = spec.metric, spec.search, spec.baseline or {}
-    rungs = ", ".join(map(str, spec.rungs)) if search.pruner != "none" else ""
-    lines = [
-        winner.sentence(metric) if winner else "No trial has finished with a score yet.",
-        "",
-        'The dashboard\'s "Best trial" is the best single run, which is partly luck. The winner is '
-        "chosen by re-running the best few configs and the default on fresh seeds; those runs are "
-        "in the study whose name ends in `.finalists`.",
-        "",
+    rungs = ", ".join(map(str, spec.pruning_rungs)) if search.pruner != "none" else ""
+    length = f" A trial runs up to {metric.step} {spec.steps}." if spec.steps else ""
+    pruning = f" It may be pruned after {metric.step} {rungs}, and keeps its value from there."
+    rows: list[tuple[object, ...]] = [
+        (key, each, defaults.get(key, "")) for key, each in spec.space.dimensions.items()
+    ]
+    rows += [(key, f"same as {leader}", "") for key, leader in spec.space.ties.items()]
+    paragraphs = [
+        _plain(winner.sentence(spec)) if winner else "No trial has finished with a score yet.",
+        FINALISTS if search.finalists else "",
         "### What was searched",
-        f"{spec.description} The sampler is `{search.sampler}`. A trial trains for up to "
-        f"{spec.steps} {metric.step}s"
-        + (f" and may be pruned after {metric.step} {rungs}." if rungs else ".")
-        + " A pruned trial's value is from a shorter training"
-        + ("." if metric.worst is None else f"; a failed one's is {metric.worst:g}."),
-        "",
-        "| Hyperparameter | Range | Default |",
-        "|---|---|---|",
-        *(f"| `{k}` | {d} | {defaults.get(k, '')} |" for k, d in spec.space.dimensions.items()),
-        *(f"| `{key}` | same as `{leader}` | |" for key, leader in spec.space.ties.items()),
-        "",
+        f"{spec.description} The sampler is `{search.sampler}`.{length}{pruning if rungs else ''}"
+        + ("" if metric.worst is None else f" A failed trial shows as {metric.worst:g}."),
+        "| Hyperparameter | Range | Default |\n|---|---|---|\n"
+        + "\n".join(f"| {' | '.join(map(_plain, row))} |" for row in rows),
         OWN_NOTES,
     ]
-    return "\n".join(lines)
+    return "\n\n".join(each.strip() for each in paragraphs if each)
+
+
+def _plain(text: object) -> str:
+    """A user's names and choices, with nothing in them read as Markdown."""
+    return re.sub(r"([\\`*_\[\]<>|$!&~])", r"\\\1", " ".join(str(text).split()))

@@ -25,6 +25,7 @@ def definition(stored: dict[str, Any]) -> dict[str, Any]:
     config, search, space = (stored["study"][part] for part in ("config", "search", "space"))
     values, keys = flatten(config), space["dimensions"]
     families = {key: field for key in keys if (field := key.partition(".")[2]) in _FAMILIES}
+    structural = [key for key in keys if key.endswith(_STRUCTURAL)]
     spec = {
         "learner": "siamese",
         "settings": values | {f"search.{key}": search[key] for key in ("max_macs", "equal_cost")},
@@ -32,8 +33,7 @@ def definition(stored: dict[str, Any]) -> dict[str, Any]:
         "metric": _METRIC,
         "search": search,
         "steps": min(search["epochs"], values["training.epochs"]),
-        "space": space
-        | {"families": families, "structural": [key for key in keys if key.endswith(_STRUCTURAL)]},
+        "space": space | {"families": families, "structural": structural, "priors": {}},
         "baseline": {key: values[key] for key in keys},
     }
     return stored | {"spec": spec}
@@ -41,6 +41,7 @@ def definition(stored: dict[str, Any]) -> dict[str, Any]:
 
 def control(stored: dict[str, Any], winner: Any) -> dict[str, Any]:
     """The winner was kept only in the study's user attribute, which its user may have changed."""
+    stored = stored | {"learnt": {"dimensions": {}}}
     if not (isinstance(winner, dict) and "default_error" in winner):
         return stored | {"winner": None}
     values = {"value": winner["error"], "default_value": winner["default_error"]}
@@ -53,5 +54,6 @@ def trial(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {
         "state": "FAILED" if failed else "LOST" if stored["state"] == "FAIL" else stored["state"],
         "value": None if failed else stored["error"],
+        "first_step": stored["curve"][0][0] if stored["curve"] else None,
         "step": stored["curve"][-1][0] if stored["curve"] else 0,
     }

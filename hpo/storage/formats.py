@@ -1,7 +1,7 @@
 """A study as it is stored: three kinds of JSON document, in attributes of an Optuna study.
 
 hpo:definition  on the study: its spec, and what it was made with
-hpo:control     on the study: its target and winner, and what launchers tell workers
+hpo:control     on the study: its limits and winner, what it has learnt, and orders to workers
 hpo:trial       on each trial: all that is read back. Optuna's own columns mirror it.
 
 Each document names its format, and one that does not is of format 1. An older document is migrated
@@ -15,8 +15,8 @@ from typing import Any
 from hpo.errors import InputError
 from hpo.storage import format1
 from hpo.study.metric import Metric
-from hpo.study.space import Choice, Dimension, Params, Range, Space
-from hpo.study.spec import Search, StudySpec
+from hpo.study.space import Belief, Choice, Dimension, Params, Range, Space
+from hpo.study.spec import Learnt, Search, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 from hpo.study.winner import Estimate, Winner
@@ -46,19 +46,23 @@ class StudyDefinition:
 
 
 _DEFINITION = Layout(StudyDefinition, "uid fingerprint revision starts versions")
-_SPEC = Layout(StudySpec, "learner settings request description steps baseline")
+_SPEC = Layout(StudySpec, "learner settings request description steps baseline isolated")
 _METRIC = Layout(Metric, "name key direction bounds percent step cost")
-_SEARCH = Layout(Search, "trials seed sampler pruner rungs keep finalists reruns")
-_SPACE = Layout(Space, "ties families structural")
+_SEARCH = Layout(
+    Search, "trials budget trial_timeout seed sampler pruner rungs keep finalists reruns"
+)
+_SPACE = Layout(Space, "ties families structural conditions fixed open")
+_BELIEF = Layout(Belief, "value spread")
+_LEARNT = Layout(Learnt, "steps")
 _RANGE = Layout(Range, "low high step spacing knee prior spread")
 _CHOICE = Layout(Choice, "choices prior spread")
-_CONTROL = Layout(StudyState, "target closed stops")
+_CONTROL = Layout(StudyState, "target closed stops budget trial_timeout")
 _WINNER = Layout(Winner, "number params confirmed", ordinal="config_id")
 _ESTIMATE = Layout(Estimate, "mean ci95")
 _TRIAL = Layout(
     Trial,
-    "number state rerun params seed attempt worker checkpoint step rungs value stop detail cost "
-    "seconds",
+    "number state rerun params proposal seed attempt worker checkpoint first_step step rungs value "
+    "stop detail traceback cost seconds",
     ordinal="config_id",
     conditions="environment",
 )
@@ -70,11 +74,13 @@ def format_of(stored: Mapping[str, Any]) -> int:
 
 def encode_definition(definition: StudyDefinition) -> Document:
     spec = definition.spec
-    dimensions = {key: _encode_dimension(each) for key, each in spec.space.dimensions.items()}
+    priors = {key: _BELIEF.write(each) for key, each in spec.space.priors.items()}
     parts = {
         "metric": _METRIC.write(spec.metric),
         "search": _SEARCH.write(spec.search),
-        "space": _SPACE.write(spec.space) | {"dimensions": dimensions},
+        "space": _SPACE.write(spec.space)
+        | _encode_dimensions(spec.space.dimensions)
+        | {"priors": priors},
     }
     return {"format": FORMAT, **_DEFINITION.write(definition), "spec": _SPEC.write(spec) | parts}
 
@@ -83,26 +89,30 @@ def decode_definition(name: str, stored: Document) -> StudyDefinition:
     _refuse_newer(name, stored)
     stored = format1.definition(stored) if format_of(stored) == 1 else stored
     spec, metric = stored["spec"], stored["spec"]["metric"]
-    dimensions = {
-        key: (_CHOICE if "choices" in each else _RANGE).read(each)
-        for key, each in spec["space"]["dimensions"].items()
-    }
+    dimensions = _decode_dimensions(spec["space"])
+    priors = {key: _BELIEF.read(each) for key, each in spec["space"]["priors"].items()}
     parts = {
         "metric": _METRIC.read(metric, bounds=_pair(metric["bounds"])),
         "search": _SEARCH.read(spec["search"]),
-        "space": _SPACE.read(spec["space"], dimensions=dimensions),
+        "space": _SPACE.read(spec["space"], dimensions=dimensions, priors=priors),
     }
     return _DEFINITION.read(stored, spec=_SPEC.read(spec, **parts))
 
 
-def encode_control(state: StudyState, definition: StudyDefinition, version: int) -> Document:
+def encode_control(state: StudyState, learnt: Learnt, uid: str, version: int) -> Document:
     """A study that is still in format 1 can be told to stop without being upgraded."""
     if version == 1:
-        return _CONTROL.write(state) | {"uid": definition.uid}
+        return _CONTROL.write(state) | {"uid": uid}
     winner = state.winner and encode_winner(state.winner, "value")
+    found = _LEARNT.write(learnt) | _encode_dimensions(learnt.dimensions)
     # A worker of format 1 leaves when `uid` is not its study's, so none goes on after an upgrade.
-    identity = {"format": FORMAT, "study": definition.uid, "uid": None}
-    return identity | _CONTROL.write(state) | {"winner": winner}
+    identity = {"format": FORMAT, "study": uid, "uid": None}
+    return identity | _CONTROL.write(state) | {"winner": winner, "learnt": found}
+
+
+def decode_learnt(stored: Document) -> Learnt:
+    """`stored` is the control document's `learnt`."""
+    return _LEARNT.read(stored, dimensions=_decode_dimensions(stored))
 
 
 def control_uid(stored: Document) -> str:
@@ -136,11 +146,24 @@ def user_attributes(trial: Trial, metric: Metric) -> Document:
     """What Optuna and the dashboard show beside a trial that has ended."""
     facts = {"stop": trial.stop, f"{metric.step}s": trial.step, "cost": trial.cost}
     facts |= {"seed": trial.seed, "seconds": round(trial.seconds, 2), "config": trial.config_id}
-    return facts | trial.environment | ({"detail": trial.detail} if trial.detail else {})
+    failure = {"detail": trial.detail, "traceback": trial.traceback}
+    return facts | trial.environment | {key: text for key, text in failure.items() if text}
 
 
-def _encode_dimension(dimension: Dimension) -> Document:
-    return _CHOICE.write(dimension) if isinstance(dimension, Choice) else _RANGE.write(dimension)
+def _encode_dimensions(dimensions: Mapping[str, Dimension]) -> Document:
+    return {
+        "dimensions": {
+            key: _CHOICE.write(each) if isinstance(each, Choice) else _RANGE.write(each)
+            for key, each in dimensions.items()
+        }
+    }
+
+
+def _decode_dimensions(stored: Document) -> dict[str, Dimension]:
+    return {
+        key: _CHOICE.read(each) if "choices" in each else _RANGE.read(each)
+        for key, each in stored["dimensions"].items()
+    }
 
 
 def _decode_winner(stored: Document) -> Winner:

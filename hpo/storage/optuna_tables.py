@@ -4,10 +4,11 @@ Optuna's own calls take three queries for each parameter, and commit after each.
 bulk, inside the caller's transaction.
 """
 
+import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -68,12 +69,17 @@ def get_attribute(connection: sql.Connection, table: sql.TableClause, owner: int
 
 
 def set_attributes(
-    connection: sql.Connection, table: sql.TableClause, owner: int, values: Mapping[str, Any]
+    connection: sql.Connection,
+    table: sql.TableClause,
+    owner: int,
+    values: Mapping[str, Any],
+    overwrite: bool = True,
 ) -> None:
     column = table.c[0].name
+    action = "UPDATE SET value_json = excluded.value_json" if overwrite else "NOTHING"
     upsert = sql.text(
         f"INSERT INTO {table.name} ({column}, key, value_json) VALUES (:owner, :key, :value) "
-        f"ON CONFLICT ({column}, key) DO UPDATE SET value_json = excluded.value_json"
+        f"ON CONFLICT ({column}, key) DO {action}"
     )
     if rows := [{"owner": owner, "key": k, "value": json.dumps(v)} for k, v in values.items()]:
         connection.execute(upsert, rows)
@@ -120,19 +126,20 @@ def add_params(
 
 def set_state(connection: sql.Connection, trial: int, state: str, value: float | None) -> None:
     ended = state not in ("WAITING", "RUNNING")
-    row = {"state": _enum(state), "datetime_complete": _now() if ended else None}
+    row: dict[str, Any] = {"state": _enum(state), "datetime_complete": _now() if ended else None}
     connection.execute(_TRIALS.update().where(_TRIALS.c.trial_id == trial).values(row))
     if state in ("COMPLETE", "PRUNED") and value is not None:
-        number, kind = _number(value)
-        connection.execute(
-            _VALUES.insert().values(trial_id=trial, objective=0, value=number, value_type=kind)
-        )
+        row = {"trial_id": trial, "objective": 0, "value": value, "value_type": _enum("FINITE")}
+        connection.execute(_VALUES.insert().values(row))
 
 
-def add_point(connection: sql.Connection, trial: int, step: int, value: float) -> None:
-    number, kind = _number(value)
-    row = {"step": step, "intermediate_value": number, "intermediate_value_type": kind}
-    connection.execute(_CURVES.insert().values(trial_id=trial, **row))
+def add_points(connection: sql.Connection, trial: int, points: Sequence[tuple[int, float]]) -> None:
+    for kind, same in itertools.groupby(points, lambda point: _kind(point[1])):
+        rows = [
+            {"trial_id": trial, "step": step, "intermediate_value": v if kind == "FINITE" else None}
+            for step, v in same
+        ]
+        connection.execute(_CURVES.insert().values(intermediate_value_type=_enum(kind)), rows)
 
 
 def cut_curve(connection: sql.Connection, trial: int, step: int) -> None:
@@ -140,10 +147,11 @@ def cut_curve(connection: sql.Connection, trial: int, step: int) -> None:
     connection.execute(_CURVES.delete().where(_CURVES.c.trial_id == trial, _CURVES.c.step >= step))
 
 
-def copy_curve(connection: sql.Connection, source: int, target: int) -> None:
-    points = sql.select(sql.literal(target), *list(_CURVES.c)[1:])
-    points = points.where(_CURVES.c.trial_id == source)
-    connection.execute(_CURVES.insert().from_select(list(_CURVES.c), points))
+def copy_progress(connection: sql.Connection, source: int, target: int) -> None:
+    """Give a trial another's parameters, curve and user attributes."""
+    for table in (_PARAMS, _CURVES, TRIAL_USER):
+        rows = sql.select(sql.literal(target), *list(table.c)[1:]).where(table.c[0] == source)
+        connection.execute(table.insert().from_select(list(table.c), rows))
 
 
 def curves(connection: sql.Connection, study: int) -> dict[int, list[tuple[int, float]]]:
@@ -160,10 +168,10 @@ def curves(connection: sql.Connection, study: int) -> dict[int, list[tuple[int, 
     return found
 
 
-def _number(value: float) -> tuple[float | None, sql.ColumnElement[Any]]:
+def _kind(value: float) -> str:
     if math.isfinite(value):
-        return value, _enum("FINITE")
-    return None, _enum("NAN" if math.isnan(value) else "INF_POS" if value > 0 else "INF_NEG")
+        return "FINITE"
+    return "NAN" if math.isnan(value) else "INF_POS" if value > 0 else "INF_NEG"
 
 
 def _enum(name: str) -> sql.ColumnElement[Any]:

@@ -21,6 +21,7 @@ from hpo.storage.optuna_tables import (
     study_id,
 )
 from hpo.storage.study_storage import StudyStorage, Transaction
+from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
 
 MAX_NAME = 200
@@ -58,13 +59,15 @@ def read_study(database: Database, name: str) -> StudyStorage:
             database, name, formats.decode_definition(name, stored), (ids[0], ids[1])
         )
 
-    return database.read(work)
+    storage = database.read(work)
+    storage.state()  # which reads what it has learnt
+    return storage
 
 
 def create_study(database: Database, name: str, definition: StudyDefinition) -> StudyStorage:
     """The study of that name, made from `definition` if there is none yet."""
     check_name(name)
-    spec, direction = definition.spec, definition.spec.metric.direction
+    metric, search = definition.spec.metric, definition.spec.search
     database.create_schema()
     database.prepare_optuna()
 
@@ -75,13 +78,18 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
         _refuse_taken(connection, database, name)
         for each in (name + FINALISTS, name):  # the dashboard lists the newest first
             storage = database.optuna_storage(connection)
-            study = optuna.create_study(storage=storage, study_name=each, direction=direction)
-            with warnings.catch_warnings(action="ignore"):  # "experimental" since Optuna 3.2
-                study.set_metric_names([spec.metric.name])
-        state = StudyState([], [], spec.search.trials)
+            study = optuna.create_study(
+                storage=storage, study_name=each, direction=metric.direction
+            )
+            if metric.name != "value":  # a name changes the columns of `trials_dataframe`
+                with warnings.catch_warnings(action="ignore"):  # "experimental" since Optuna 3.2
+                    study.set_metric_names([metric.name])
+        state = StudyState(
+            [], [], search.trials, budget=search.budget, trial_timeout=search.trial_timeout
+        )
         documents = {
             DEFINITION: formats.encode_definition(definition),
-            CONTROL: formats.encode_control(state, definition, formats.FORMAT),
+            CONTROL: formats.encode_control(state, Learnt(), definition.uid, formats.FORMAT),
         }
         set_attributes(connection, STUDY_SYSTEM, study_id(connection, name) or 0, documents)
 

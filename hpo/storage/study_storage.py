@@ -1,11 +1,13 @@
 """One stored study: reading its state, and changing it in a locked transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import metadata
 from typing import Any, TypeVar
 
+import optuna
 import sqlalchemy as sql
+from optuna.storages import InMemoryStorage
 
 from hpo.errors import InputError, StudyError
 from hpo.storage import format1, formats, heartbeats, optuna_tables
@@ -14,8 +16,9 @@ from hpo.storage.formats import CONTROL, DEFINITION, FORMAT, WINNER, StudyDefini
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, get_attribute, set_attributes
 from hpo.storage.trial_store import TrialStore
+from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
-from hpo.study.trial import Report, Trial
+from hpo.study.trial import Annotation, Trial
 
 GRACE_SECONDS = 30.0
 """A worker that is silent for this long is taken for dead."""
@@ -29,11 +32,29 @@ class StudyStorage:
     ) -> None:
         """`ids` are of the Optuna studies that hold the trials and the finalists' re-runs."""
         self.database, self.name, self.definition = database, name, definition
-        self.spec, self.study_id = definition.spec, ids[0]
+        self.study_id, self.learnt, self.spec = ids[0], Learnt(), definition.spec
+        """With what the study had learnt when it was last read."""
+        self._learnt_document: formats.Document | None = None
         self.trials, self.reruns = (TrialStore(each, self.spec) for each in ids)
 
     def state(self) -> StudyState:
         return self.database.read(lambda connection: Transaction(self, connection).state)
+
+    def read_learnt(self, stored: formats.Document) -> None:
+        if stored != self._learnt_document:
+            self._learnt_document, self.learnt = stored, formats.decode_learnt(stored)
+            self.spec = self.definition.spec.with_learnt(self.learnt)
+
+    def optuna_study(self) -> optuna.Study:
+        """A copy in memory, as Optuna reads it."""
+
+        def copy(connection: sql.Connection) -> optuna.Study:
+            source, target = self.database.optuna_storage(connection), InMemoryStorage()
+            optuna.copy_study(from_study_name=self.name, from_storage=source, to_storage=target)
+            return optuna.load_study(study_name=self.name, storage=target)
+
+        self.database.prepare_optuna()
+        return self.database.read(copy)
 
     def curves(self) -> dict[int, list[tuple[int, float]]]:
         """Each trial's steps and values, by its number."""
@@ -66,6 +87,8 @@ class Transaction:
             control = format1.control(control, self._get(STUDY_USER, WINNER))
         trials, reruns = storage.trials.refresh(connection), storage.reruns.refresh(connection)
         self.state = formats.decode_control(storage.name, control, trials, reruns)
+        storage.read_learnt(control["learnt"])
+        self.learnt = storage.learnt
 
     def get(self, trial: Trial) -> Trial | None:
         """The row of `trial`, as it was when the transaction began."""
@@ -77,9 +100,14 @@ class Transaction:
         self._set_rows(trial, lambda rows: [*rows, trial])
         return trial
 
-    def update(self, trial: Trial, report: Report | None = None) -> None:
+    def update(
+        self,
+        trial: Trial,
+        points: Sequence[tuple[int, float]] = (),
+        added: Annotation | None = None,
+    ) -> None:
         self.upgrade()
-        self._store(trial).update(self.connection, trial, report)
+        self._store(trial).update(self.connection, trial, points, added)
         self.finished_a_trial |= trial.finished
         self._set_rows(trial, lambda rows: [trial if t.number == trial.number else t for t in rows])
 
@@ -88,9 +116,14 @@ class Transaction:
         if state.winner and state.winner != self.state.winner:
             shown = formats.encode_winner(state.winner, self.storage.spec.metric.key)
             self._set(STUDY_USER, WINNER, shown)
-        control = formats.encode_control(state, self.storage.definition, self.version)
+        control = formats.encode_control(state, self.learnt, self.uid, self.version)
         self._set(STUDY_SYSTEM, CONTROL, control)
         self.state = state
+
+    def set_learnt(self, learnt: Learnt) -> None:
+        if learnt != self.learnt:
+            self.learnt = learnt
+            self.set_control(self.state)
 
     def upgrade(self) -> None:
         """Bring an older study to this format, before anything in this format is written to it."""

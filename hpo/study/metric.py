@@ -20,6 +20,10 @@ class Metric(Section):
     """The unit of the cost in a report, if the learner counts one."""
 
     @property
+    def short(self) -> str:
+        return self.name if self.key == "value" else self.key
+
+    @property
     def worst(self) -> float | None:
         return max(self.bounds, key=self.loss) if self.bounds else None
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from hpo.tables import Section
 
-Value = bool | int | float | str
+Value = bool | int | float | str | None
 Params = dict[str, Value]
 
 
@@ -17,7 +17,8 @@ class Range(Section):
 
     low: int | float
     high: int | float
-    step: int = Field(default=1, ge=1)
+    step: int | float = Field(default=1, gt=0)
+    """Between real numbers, only a step that is itself a real number counts."""
     spacing: Literal["linear", "log", "log_from_high"] = "linear"
     knee: float = Field(default=0.0, ge=0)
     """A log spacing turns linear within this distance of its dense end, which can then be zero."""
@@ -28,9 +29,16 @@ class Range(Section):
     def whole(self) -> bool:
         return isinstance(self.low, int)
 
-    def position(self, value: Value) -> float:
+    @property
+    def stepped(self) -> bool:
+        return self.whole or isinstance(self.step, float)
+
+    def holds(self, value: Any) -> bool:
+        return type(value) in (int, float) and bool(self.low <= value <= self.high)
+
+    def position(self, value: Any) -> float:
         start, end = self._ends()
-        return (self._warp(float(value)) - start) / (end - start)
+        return (self._warp(float(value)) - start) / (end - start) if end > start else 0.5
 
     def value(self, position: float) -> Value:
         if not 0 < position < 1:
@@ -43,14 +51,14 @@ class Range(Section):
             return self.nearest(self.high + self.knee - math.exp(-warped))
         return self.nearest(warped)
 
-    def nearest(self, value: Value) -> Value:
-        number = float(value)
-        if self.whole:
-            number = self.low + self.step * round((number - self.low) / self.step)
+    def nearest(self, value: Any) -> Value:
+        number = float(value) if isinstance(value, int | float) else self.low
+        if self.stepped:
+            number = round(self.low + self.step * round((number - self.low) / self.step), 15)
         return min(max(number, self.low), self.high)
 
     def __str__(self) -> str:
-        step = f" in steps of {self.step}" if self.step > 1 else ""
+        step = f" in steps of {self.step}" if self.stepped and self.step != 1 else ""
         spacing = "" if self.spacing == "linear" else f", {self.spacing.replace('_', ' ')}"
         return f"{self.low:g} to {self.high:g}{step}{spacing}"
 
@@ -63,14 +71,19 @@ class Range(Section):
 
     def _ends(self) -> tuple[float, float]:
         # Half a step beyond each end gives the end values as much room as the others.
-        margin = self.step / 2 if self.whole and self.spacing == "linear" else 0
+        margin = self.step / 2 if self.stepped and self.spacing == "linear" else 0
         return self._warp(self.low - margin), self._warp(self.high + margin)
 
 
 class Choice(Section):
+    model_config = ConfigDict(allow_inf_nan=True)
+
     choices: list[Value]
     prior: Value | None = None
     spread: float | None = Field(default=None, gt=0)
+
+    def holds(self, value: Any) -> bool:
+        return value in self.choices
 
     def position(self, value: Value) -> float:
         return (self.choices.index(value) + 0.5) / len(self.choices)
@@ -88,6 +101,13 @@ class Choice(Section):
 Dimension = Range | Choice
 
 
+class Belief(Section):
+    """A prior for a parameter whose range is not known until the learner asks for it."""
+
+    value: Value
+    spread: float = Field(gt=0)
+
+
 class Space(Section):
     dimensions: dict[str, Dimension]
     ties: dict[str, str] = Field(default={})
@@ -96,8 +116,44 @@ class Space(Section):
     """Keys that tend to move together, such as each layer's learning rate, have one family."""
     structural: list[str] = Field(default=[])
     """The keys that decide whether a config is feasible."""
+    conditions: dict[str, dict[str, list[Value]]] = Field(default={})
+    """A key here is used only while other keys have one of these values. It follows them."""
+    fixed: Params = Field(default={})
+    open: bool = False
+    """The learner names its parameters as it runs, so `dimensions` grows with the study."""
+    priors: dict[str, Belief] = Field(default={})
+
+    def active(self, params: Params) -> Params:
+        """Without the keys whose conditions do not hold."""
+        params = dict(params)
+        for key, parents in self.conditions.items():
+            if not all(
+                name in params and params[name] in any_of for name, any_of in parents.items()
+            ):
+                params.pop(key, None)
+        return params
+
+    def with_learnt(self, learnt: Mapping[str, Dimension]) -> "Space":
+        added = {key: each for key, each in learnt.items() if key not in self.fixed}
+        for key in added.keys() & self.priors.keys():
+            prior = {"prior": added[key].nearest(self.priors[key].value)}
+            added[key] = added[key].model_copy(update=prior | {"spread": self.priors[key].spread})
+        return self.model_copy(update={"dimensions": added | self.dimensions})
 
     def with_ties(self, params: Mapping[str, Value], fixed: Mapping[str, Value]) -> Params:
         """`params` and the tied keys. A key that is not searched has its value in `fixed`."""
         values = {**fixed, **params}
-        return dict(params) | {key: values[leader] for key, leader in self.ties.items()}
+        return dict(params) | {
+            k: values[leader] for k, leader in self.ties.items() if leader in values
+        }
+
+
+def widened(known: Dimension | None, seen: Dimension) -> Dimension:
+    """A dimension that holds both, as a range that depends on earlier values needs."""
+    if isinstance(known, Choice) and isinstance(seen, Choice):
+        return Choice(choices=[*known.choices, *(c for c in seen.choices if not known.holds(c))])
+    if isinstance(known, Range) and isinstance(seen, Range) and known.whole == seen.whole:
+        low, high = min(known.low, seen.low), max(known.high, seen.high)
+        spacing = known.spacing if known.spacing == seen.spacing else "linear"
+        return known.model_copy(update={"low": low, "high": high, "spacing": spacing})
+    return known or seen

@@ -1,5 +1,6 @@
 """Reading the `[space]` of a study file."""
 
+import math
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
@@ -8,7 +9,7 @@ from hpo.errors import InputError
 from hpo.study.space import Choice, Dimension, Params, Range, Space, Value
 from hpo.tables import checked, flatten, unknown_key
 
-_FIELDS = {*Range.model_fields, *Choice.model_fields, "same_as"}
+FIELDS = {*Range.model_fields, *Choice.model_fields, "same_as"}
 
 
 def read_space(table: Mapping[str, Any], defaults: Params) -> tuple[Space, Params]:
@@ -26,9 +27,9 @@ def read_space(table: Mapping[str, Any], defaults: Params) -> tuple[Space, Param
             continue
         keys = [key for key in defaults if fnmatchcase(key, pattern)]
         if not keys:
-            raise unknown_key(pattern if field in _FIELDS else name, defaults)
-        if field not in _FIELDS:
-            raise unknown_key(f"space.{name}", [f"space.{pattern}.{known}" for known in _FIELDS])
+            raise unknown_key(pattern if field in FIELDS else name, defaults)
+        if field not in FIELDS:
+            raise unknown_key(f"space.{name}", [f"space.{pattern}.{known}" for known in FIELDS])
         for key in keys:
             fixed.pop(key, None)
             entry = entries.setdefault(key, {})
@@ -44,7 +45,7 @@ def read_space(table: Mapping[str, Any], defaults: Params) -> tuple[Space, Param
                 f"space.{key} follows {leader}, which is itself tied: name a free key."
             )
     dimensions = {
-        key: _dimension(key, entries[key], type(defaults[key]))
+        key: read_dimension(key, entries[key], type(defaults[key]))
         for key in defaults
         if key in entries and key not in ties
     }
@@ -60,7 +61,7 @@ def _kind(fields: Any) -> str | None:
     return next((kinds[field] for field in fields if field in kinds), None)
 
 
-def _dimension(key: str, entry: dict[str, Any], kind: type) -> Dimension:
+def read_dimension(key: str, entry: dict[str, Any], kind: type) -> Dimension:
     dimension: Dimension
     if "choices" in entry:
         dimension = checked(Choice, entry, f"space.{key}.")
@@ -79,20 +80,22 @@ def _dimension(key: str, entry: dict[str, Any], kind: type) -> Dimension:
 def _range(key: str, entry: dict[str, Any], kind: type) -> Range:
     if kind not in (int, float):
         raise InputError(f"space.{key} is not a number: give it choices = [...].")
-    for field in ("low", "high", "prior"):
+    for field in ("low", "high", "prior", "step"):
         if field in entry and type(entry[field]) not in (int, kind):
             wanted = "a whole number" if kind is int else "a number"
             raise InputError(f"space.{key}.{field} is {entry[field]!r}: it should be {wanted}.")
     span = checked(Range, entry, f"space.{key}.")
-    span = span.model_copy(update={"low": kind(span.low), "high": kind(span.high)})
+    numbers = {field: kind(entry[field]) for field in entry.keys() & {"low", "high", "step"}}
+    span = span.model_copy(update=numbers)
     if span.low > span.high:
         raise InputError(f"space.{key} is reversed, from {span.low} to {span.high}: swap the ends.")
     if span.low == span.high:
         raise InputError(
             f"space.{key} is empty: widen it, or fix it with space.{key} = {span.low}."
         )
-    if "step" in entry and not (span.whole and (span.high - span.low) % span.step == 0):
-        raise InputError(f"space.{key}.step must be for whole numbers and lead from low to high.")
+    steps = (span.high - span.low) / span.step
+    if "step" in entry and not math.isclose(steps, round(steps)):
+        raise InputError(f"space.{key}.step must lead from low to high in whole steps.")
     dense_end = {"linear": 1.0, "log": span.low, "log_from_high": 0.0}[span.spacing]
     if dense_end + span.knee <= 0:
         raise InputError(

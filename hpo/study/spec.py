@@ -1,15 +1,20 @@
 """A study's spec: what is searched, for what, and how."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import Field
 
 from hpo.study.metric import Metric
-from hpo.study.space import Params, Space
+from hpo.study.space import Dimension, Params, Space
 from hpo.study.trial import Trial
 from hpo.tables import Section, flatten
 
 MAX_TRIALS = 100_000
+LIMITS = "trials", "budget", "trial_timeout"
+"""The keys of `[search]` that a later launch may change."""
+AUTOMATIC_RUNGS = [2 * 3**power for power in range(19)]
+EARLIEST, LATEST = 1 / 30, 0.7  # of a trial's length: where an automatic rung may prune
 
 
 class Search(Section):
@@ -18,23 +23,34 @@ class Search(Section):
     trials: int = Field(
         default=200, ge=1, le=MAX_TRIALS, description="configs to train, complete or pruned"
     )
+    budget: int | None = Field(
+        default=None, ge=1, description="the most steps that all trials together may take"
+    )
+    trial_timeout: float | None = Field(
+        default=None, gt=0, description="seconds after which a running trial fails"
+    )
     seed: int = Field(default=0, ge=0, description="decides the proposals and each trial's seed")
     sampler: Literal["gp", "tpe", "random"] = Field(
         default="gp", description="what proposes the next config"
     )
-    pruner: Literal["ladder", "median", "none"] = Field(
+    pruner: Literal["ladder", "halving", "median", "none"] = Field(
         default="ladder", description="what stops a trial early"
     )
-    rungs: list[int] = Field(
+    rungs: list[int] | None = Field(
         default=[2, 8, 32], description="the steps after which a trial may be pruned"
     )
-    keep: float = Field(
-        default=0.25, gt=0, le=1, description="the share that the ladder lets go on from a rung"
-    )
+    keep: float = Field(default=0.25, gt=0, le=1, description="the share that goes on from a rung")
     finalists: int = Field(
         default=2, ge=0, le=100, description="best configs to re-run beside the default; 0 for none"
     )
     reruns: int = Field(default=2, ge=2, le=100, description="fresh seeds for each finalist")
+
+
+class Learnt(Section):
+    """What a study has found out from its trials about what its spec leaves open."""
+
+    steps: int | None = None
+    dimensions: dict[str, Dimension] = Field(default={})
 
 
 class StudySpec(Section):
@@ -48,16 +64,30 @@ class StudySpec(Section):
     """A sentence or two for the dashboard's note, in Markdown."""
     metric: Metric = Metric()
     search: Search = Search()
-    steps: int = Field(ge=1)
-    """A trial's last step."""
+    steps: int | None = Field(default=None, ge=1)
+    """A trial's last step. With none, it is learnt from the trials that complete."""
     space: Space
     baseline: Params | None = None
     """The default config. It is the first trial, and what the winner is measured against."""
+    isolated: bool = False
+    """It is a user's code, in a process of its own: it may be edited, and cannot kill a worker."""
 
     @property
     def rungs(self) -> list[int]:
-        """The steps at which a trial may be pruned."""
-        return sorted({rung for rung in self.search.rungs if 0 < rung < self.steps})
+        """The steps at which trials are compared."""
+        if self.search.rungs is None:
+            return [rung for rung in AUTOMATIC_RUNGS if rung <= LATEST * (self.steps or 0)]
+        return sorted({rung for rung in self.search.rungs if 0 < rung < (self.steps or math.inf)})
+
+    @property
+    def pruning_rungs(self) -> list[int]:
+        """Automatic rungs are the same for any length, so it can be learnt late. Not all prune."""
+        earliest = EARLIEST * (self.steps or 0) if self.search.rungs is None else 0
+        return [rung for rung in self.rungs if rung >= earliest]
+
+    def with_learnt(self, learnt: "Learnt") -> "StudySpec":
+        space = self.space.with_learnt(learnt.dimensions)
+        return self.model_copy(update={"steps": self.steps or learnt.steps, "space": space})
 
     def is_baseline(self, trial: Trial) -> bool:
         return self.baseline is not None and trial.config_id == 0
@@ -65,12 +95,17 @@ class StudySpec(Section):
     def differences(self, other: "StudySpec") -> dict[str, tuple[Any, Any]]:
         """The keys, as a study file writes them, that make `other` a different search."""
         mine, theirs = self.flat(), other.flat()
-        pairs = {key: (mine.get(key), theirs.get(key)) for key in mine | theirs}
-        return {key: (a, b) for key, (a, b) in pairs.items() if a != b and key != "search.trials"}
+        keys = [key for key in mine | theirs if key.removeprefix("search.") not in LIMITS]
+        pairs = {key: (mine.get(key), theirs.get(key)) for key in keys}
+        return {key: (a, b) for key, (a, b) in pairs.items() if a != b}
 
     def flat(self) -> dict[str, Any]:
         search = self.search.model_dump() | {f"{self.metric.step}s": self.steps}
         space = {key: each.model_dump() for key, each in self.space.dimensions.items()}
         space |= {key: {"same_as": leader} for key, leader in self.space.ties.items()}
-        problem = {"learner": self.learner, "direction": self.metric.direction}
+        problem = {
+            "learner": self.learner,
+            "direction": self.metric.direction,
+            "metric": self.metric.name,
+        }
         return problem | self.settings | flatten({"search": search, "space": space})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from hpo.study.spec import MAX_TRIALS
 from hpo.study.trial import Trial
 from hpo.study.winner import Winner
 
@@ -18,6 +19,9 @@ class StudyState:
     """The search was ended short of its target, to leave the finalists time."""
     stops: int = 0
     """Counts `hpo stop`s. A worker leaves when it is no longer what it was at its start."""
+    budget: int | None = None
+    """The most steps that the trials may take together."""
+    trial_timeout: float | None = None
     winner: Winner | None = None
     """As it was chosen when a trial last ended."""
 
@@ -31,12 +35,27 @@ class StudyState:
         return [trial for trial in self.trials if trial.finished]
 
     @property
+    def unlimited(self) -> bool:
+        """Only a budget or the time ends it."""
+        return self.target == MAX_TRIALS
+
+    @property
     def rows(self) -> list[Trial]:
         return [*self.trials, *self.reruns]
 
     @property
     def search_over(self) -> bool:
-        return self.closed or len(self.finished) >= self.target
+        spent = self.budget_spent and not any(trial.open for trial in self.trials)
+        return self.closed or spent or len(self.finished) >= self.target
+
+    @cached_property
+    def steps_taken(self) -> dict[int, int]:
+        """By config."""
+        return {t.config_id: t.steps_taken for t in self.trials if t.state != "LOST"}
+
+    @property
+    def budget_spent(self) -> bool:
+        return self.budget is not None and sum(self.steps_taken.values()) >= self.budget
 
     def running(self, worker: str | None = None) -> list[Trial]:
         """The trials and re-runs that this worker, or any, has in hand."""

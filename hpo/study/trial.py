@@ -2,28 +2,51 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
+
+from optuna.distributions import BaseDistribution
 
 from hpo.study.metric import Metric
-from hpo.study.space import Params
+from hpo.study.space import Params, Value
 
 State = Literal["WAITING", "RUNNING", "COMPLETE", "PRUNED", "FAILED", "LOST"]
 """FAILED is the config's own result. LOST is an attempt that a machine lost, and is tried again."""
-Stop = Literal["budget", "patience", "pruned", "diverged", "too large", "given up", "lost"]
+Stop = Literal[
+    "budget",
+    "patience",
+    "pruned",
+    "diverged",
+    "too large",
+    "error",
+    "timed out",
+    "given up",
+    "lost",
+]
+MAX_STEP = 2**31 - 1  # the most that Optuna's column holds
 
 
 @dataclass(frozen=True)
 class Report:
     """What a learner says of a running trial."""
 
-    step: int
-    value: float
+    step: int | None
+    """None at an end that is no point of the curve, such as a returned value."""
+    value: float | None
+    """None, at an end, leaves the last value standing."""
     cost: float = 0.0
     """Of the whole trial so far."""
     best: float | None = None
     """From a learner that keeps its best state: that state's value, which judges the trial."""
-    stop: Literal["budget", "patience", "diverged"] | None = None
+    stop: Literal["budget", "patience", "diverged", "pruned"] | None = None
     """Why the trial ends here, if it does."""
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """What a learner with an open space adds to its trial: parameters, and users' attributes."""
+
+    params: dict[str, tuple[Value, BaseDistribution]] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +59,15 @@ class Trial:
     rerun: int | None = None
     """For a finalist: which fresh seed this is."""
     params: Params
+    proposal: Params = field(default_factory=dict)
+    """In an open space: the sampler's values, of which `params` are those asked for so far."""
     seed: int
     attempt: int = 1
     worker: str | None = None
     checkpoint: str | None = None
     """Its name in the study's folder. Format 1 stored none."""
 
+    first_step: int | None = None
     step: int = 0
     """The last that was reported."""
     rungs: tuple[float, ...] = ()
@@ -49,7 +75,9 @@ class Trial:
     value: float | None = None
     """The latest. A trial that failed has none."""
     stop: Stop | None = None
+    """On a running trial, "pruned" is a request that its learner has yet to act on."""
     detail: str = ""
+    traceback: str = ""
     cost: float = 0.0
     seconds: float = 0.0
     """Spent in the learner."""
@@ -68,6 +96,11 @@ class Trial:
     @property
     def failed(self) -> bool:
         return self.state == "FAILED"
+
+    @property
+    def steps_taken(self) -> int:
+        """Counting a step 0, and a trial that reports nothing as one."""
+        return max(self.step + (self.first_step == 0), int(self.finished))
 
     @property
     def label(self) -> str:

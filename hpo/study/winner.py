@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hpo.study.metric import Metric
 from hpo.study.space import Params
+from hpo.study.spec import StudySpec
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,16 @@ class Winner:
     gain: Estimate | None = None
     """By how much it is better than the baseline."""
 
-    def sentence(self, metric: Metric) -> str:
+    def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
+        metric = spec.metric
         is_baseline = self.baseline is not None and self.config_id == 0
         which = f"trial {self.number}" + (" (the default config)" if is_baseline else "")
         line = f"Winner: {which}, {metric.name} {self.value.show(metric)}"
         if self.baseline and not is_baseline:
             line += f"; the default config has {self.baseline.show(metric)}"
+        if not spec.search.finalists:
+            return f"{line}. That is the best single run, which is partly luck."
         if not self.confirmed:
             return f"{line}. Unconfirmed: the finalists have not been re-run on fresh seeds."
         if is_baseline:

@@ -1,6 +1,7 @@
 """A Siamese study's spec, and the configs that its parameters stand for."""
 
 from collections.abc import Mapping
+from typing import cast
 
 from pydantic import Field
 
@@ -62,6 +63,7 @@ class TrialConfigs:
         self.spec, settings = spec, dict(spec.settings)
         self.max_macs: float | None = settings.pop("search.max_macs")
         self.equal_cost: bool = settings.pop("search.equal_cost")
+        self.epochs = cast(int, spec.steps)
         self.default = stored_config(settings)
         """The default config, at the retraining budget."""
 
@@ -70,7 +72,7 @@ class TrialConfigs:
         """The default config with the most classes that a trial may want in a batch."""
         if (span := self.spec.space.dimensions.get("batch.classes")) is None:
             return self.default
-        most = max(map(int, span.choices)) if isinstance(span, Choice) else span.high
+        most = max(cast(list[int], span.choices)) if isinstance(span, Choice) else span.high
         return self.default.replace({"batch.classes": most})
 
     def retraining(self, params: Mapping[str, Value], seed: int) -> Config:
@@ -83,7 +85,7 @@ class TrialConfigs:
 
     def trial(self, params: Mapping[str, Value], seed: int) -> Config:
         """The same config cut short: a trial is the start of its own retraining."""
-        return self.retraining(params, seed).replace({"training.epochs": self.spec.steps})
+        return self.retraining(params, seed).replace({"training.epochs": self.epochs})
 
     def is_feasible(self, params: Mapping[str, Value]) -> bool:
         """Whether the network can be built and is within the cost cap."""

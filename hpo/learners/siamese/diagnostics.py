@@ -64,7 +64,8 @@ def _examine(device: Device, count_workers: Workers) -> Iterator[Finding]:
     rate = images_per_second(Trainer(config, dataset, device), TIMED_SECONDS)
     torch.set_num_threads(threads)
     epochs = (
-        sum(scheduler_for(spec).steps_left(StudyState([], [], spec.search.trials))) + spec.steps
+        sum(scheduler_for(spec).steps_left(StudyState([], [], spec.search.trials)))
+        + learner.configs.epochs
     )
     images = epochs * steps_per_epoch(config) * images_per_step(config)
     # Each CPU worker has a core to itself, while a GPU's workers share it.

@@ -31,6 +31,7 @@ def data_path(config: Config, data: Path | None, images: Path | None) -> Path | 
 class SiameseLearner(Learner):
     revision = REVISION
     checkpoint_suffix = ".safetensors"
+    saves_models = True
     size_label = "Million multiply-accumulates to embed an image"
     packages = ("torch",)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import torch
 
 from hpo.errors import InputError
@@ -80,18 +81,23 @@ class Runner:
 
 
 class SiameseRun:
+    can_save = True
+
     def __init__(self, trainer: Trainer, checkpoint: Path) -> None:
         self.trainer, self.checkpoint = trainer, checkpoint
         self.environment: dict[str, str | int] = {
             "device": f"{trainer.device} ({trainer.device.model})",
             "precision": trainer.step.precision,
             "threads": torch.get_num_threads(),
+            **_memory(),
         }
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
         yield from map(as_report, list(self.trainer.history))
         with _within_memory(self.trainer.device):
-            yield from map(as_report, self.trainer.results(pause))
+            for result in self.trainer.results(pause):
+                self.environment |= _memory()
+                yield as_report(result)
 
     def save(self) -> None:
         save_checkpoint(self.trainer, self.checkpoint)
@@ -99,6 +105,12 @@ class SiameseRun:
 
 def as_report(result: Result) -> Report:
     return Report(result.epoch, result.error, result.cost, result.best_error, result.stop)
+
+
+def _memory() -> dict[str, int]:
+    """What this process holds, and how much of that is mapped files that all workers share."""
+    memory = psutil.Process().memory_info()
+    return {"memory_mb": memory.rss >> 20, "shared_mb": getattr(memory, "shared", 0) >> 20}
 
 
 @contextmanager

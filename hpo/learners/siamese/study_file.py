@@ -13,7 +13,7 @@ from hpo.learners.siamese.configs import KIND, SiameseSearch, TrialConfigs, siam
 from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Choice, Space
 from hpo.study.space_file import read_space
-from hpo.study.spec import Search, StudySpec
+from hpo.study.spec import LIMITS, StudySpec
 from hpo.tables import checked, flatten, nest, read_table
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import Config
@@ -66,17 +66,19 @@ def load_study(
     defaults for a set of images have changed since.
     """
     overrides, built_in = flatten(overrides or {}), str(source) in built_in_studies()
-    table, trials = _table(source), {k: overrides[k] for k in overrides if k == "search.trials"}
+    table = _table(source)
     request = {
         "study": str(source) if built_in else table,
-        "set": {key: value for key, value in overrides.items() if key not in trials},
+        "set": {
+            key: value
+            for key, value in overrides.items()
+            if key.removeprefix("search.") not in LIMITS
+        },
         "images": images is not None,
     }
     stored = stored if stored and stored.learner == KIND else None
     if stored and stored.request == request:
-        changes = {key.removeprefix("search."): value for key, value in trials.items()}
-        search = checked(Search, stored.search.model_dump() | changes, "search.")
-        return stored.model_copy(update={"search": search})
+        return stored
     earlier = TrialConfigs(stored).default.flat() if stored else {}
     if stored and stored.request is None:  # of format 1
         table = _format1_studies().get(str(source), table)

@@ -92,13 +92,14 @@ def blank_network(config: Config) -> SiameseNetwork:
     """A network on the host whose weights are still to be written."""
     with torch.device("meta"):
         network = SiameseNetwork(config)
-    network.to_empty(device=torch.get_default_device())
-    for name, weight in list(network.named_parameters()):
-        if weight.dim() == 4:
-            # Unlike .to(), this also marks a one-channel weight as channels last, which is what
-            # makes the first convolution's output channels last.
-            laid_out = torch.empty_like(weight, memory_format=torch.channels_last)
-            network.get_submodule(name.removesuffix(".weight")).weight = nn.Parameter(laid_out)
+    # Unlike .to(), making a tensor channels last also marks a one-channel weight as such, which is
+    # what makes the first convolution's output channels last.
+    layouts = {4: torch.channels_last}
+    empty = {
+        name: torch.empty(each.shape, dtype=each.dtype, memory_format=layouts.get(each.dim()))
+        for name, each in network.state_dict().items()
+    }
+    network.load_state_dict(empty, assign=True)
     return network
 
 

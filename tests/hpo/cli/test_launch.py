@@ -16,11 +16,10 @@ import oneshot
 from hpo.learners.siamese.study_file import load_study
 from oneshot.evaluation.held_out import TEST
 from oneshot.inference.formats import load_model
-from tests.studies import new_study, sets, stored
+from tests.studies import LOCAL, new_study, sets, stored
 
 SHORT = sets("search.epochs=4", "search.finalists=1", "batch.per_epoch=10")
 BLINK = sets("search.epochs=1", "search.finalists=0", "batch.per_epoch=2", "validation.drawers=2")
-LOCAL = "sqlite:///hpo-runs/studies.db"
 
 
 def results(name, storage=LOCAL):

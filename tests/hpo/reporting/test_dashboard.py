@@ -85,7 +85,7 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
     expect(page.locator("#graph-intermediate-values .point")).to_have_count(points)
     expect(page.locator("#graph-hyperparameter-importances .point")).to_have_count(27)
     page.goto(f"{url}dashboard/studies/{study.study_id}/note")
-    expect(page.get_by_text(winner.sentence(study.spec.metric))).to_be_visible()
+    expect(page.get_by_text(winner.sentence(study.spec))).to_be_visible()
     assert page.evaluate("window.ran") is None
 
 

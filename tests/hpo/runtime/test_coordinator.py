@@ -27,7 +27,7 @@ def test_optuna_reads_our_study_and_its_note_names_the_winner(storage):
     assert list(theirs.trials[0].intermediate_values) == [1, 2, 4, 8, 12, 16]
     assert {trial.state.name for trial in theirs.trials} == {"COMPLETE", "PRUNED"}
     assert theirs.user_attrs["winner"]["number"] == study.state().winner.number
-    assert get_note(theirs).splitlines()[0] == study.state().winner.sentence(study.spec.metric)
+    assert get_note(theirs).splitlines()[0] == study.state().winner.sentence(study.spec)
 
 
 def test_a_worker_that_wakes_after_being_given_up_changes_nothing(storage):

@@ -11,7 +11,7 @@ from benchmarks.service.fake_learner import Behaviour, FakeLearner
 from benchmarks.service.launcher import QUICK
 from hpo.runtime.launching import worker_pool
 from hpo.runtime.supervisor import Supervisor
-from tests.studies import eventually, new_study, stored
+from tests.studies import eventually, new_study, optuna_trials, stored
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +66,14 @@ def test_a_study_that_loses_a_node_still_ends_with_its_exact_count(cluster, post
             assert running.result() == "done"
     assert not list(violations(watcher, 30))
     assert any(trial.state == "LOST" for trial in watcher.state().trials)
+
+
+def test_an_objective_runs_on_the_cluster(hpo, cluster, postgres, tmp_path):
+    (tmp_path / "train.py").write_text("objective = lambda trial: trial.suggest_float('x', 0, 1)")
+    place = "--ray", cluster.address, "--workers", 1, "--storage", (url := postgres.new_database())
+    hpo("launch", "train.py:objective", *place, "--trials", 4)
+    trials = optuna_trials("train", url)
+    assert [(t.value, t.user_attrs["device"]) for t in trials] == [
+        (t.params["x"], "cuda") for t in trials
+    ]
+    assert len(trials) == 4

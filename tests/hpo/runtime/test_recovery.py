@@ -14,7 +14,7 @@ from benchmarks.service.fake_learner import Behaviour
 from benchmarks.service.launcher import QUICK, Launch
 from hpo.runtime.run_folder import RunFolder
 from hpo.study.trial import derive_seed
-from tests.studies import eventually, stored
+from tests.studies import eventually, is_gone, stored
 
 SLOW = Behaviour(step_seconds=0.25)
 NO_FINALISTS = {"finalists": 0}
@@ -44,10 +44,6 @@ def part_way(study):
     return psutil.Process(next(iter(study.workers())).pid)
 
 
-def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-
-
 @pytest.mark.parametrize("sampler", ["gp", "tpe", "random"])
 def test_launchers_that_start_together_on_an_empty_database_count_exactly(
     launch, start, storage, sampler
@@ -74,7 +70,7 @@ def test_an_ended_launcher_leaves_no_orphan_and_the_same_command_resumes(
     worker = part_way(study)
     launcher.send_signal(number)
     assert launcher.wait(60) == status
-    eventually(lambda: is_gone(worker))
+    eventually(lambda: is_gone(worker.pid))
     assert [trial.state for trial in study.state().trials] == ["WAITING"]
     assert start(launch).wait(60) == 0
     (trial,) = study.state().trials
@@ -107,7 +103,7 @@ def test_a_worker_that_wakes_late_leaves_the_finished_trials_checkpoint_alone(la
         assert start(launch).wait(60) == 0
     finally:
         sleeper.resume()
-    eventually(lambda: is_gone(sleeper))
+    eventually(lambda: is_gone(sleeper.pid))
     (trial,) = study.state().finished
     checkpoint = RunFolder(launch.runs, study).checkpoint(trial)
     assert int(checkpoint.read_text()) == trial.step == 16

@@ -11,6 +11,8 @@ from hpo.samplers.prior import Prior
 from hpo.samplers.proposer import Proposer, starts_from
 from hpo.schedulers.halving import HalvingScheduler
 from hpo.study.ranking import ranked
+from hpo.study.space import Choice, Range, Space
+from hpo.study.spec import Search, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Report, Trial
 from oneshot.config.schema import CONVOLUTIONS, LAYERS
@@ -110,3 +112,29 @@ def test_a_sampler_climbs_a_large_negative_value(sampler):
         return abs(params["x0"] - 0.8) + abs(params["x1"] - 0.3)
 
     assert late_distance(sampler) < late_distance("random") / 2
+
+
+@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+def test_a_sampler_finds_a_choice_that_is_unlike_its_neighbours_and_tunes_what_it_switches_on(
+    sampler,
+):
+    space = Space(
+        dimensions={"kind": Choice(choices=list(range(7))), "x": Range(low=0.0, high=1.0)},
+        conditions={"x": {"kind": [4]}},
+    )
+
+    def loss(params):
+        return 0.1 + (abs(params["x"] - 0.7) if "x" in params else 1 + (params["kind"] in (3, 5)))
+
+    spec = StudySpec(learner="", space=space, steps=1, search=Search(sampler=sampler))
+    late = search(spec, loss, 60)[40:]
+    assert statistics.median(loss(trial.params) for trial in late) < 0.2  # by chance, 1.1 or 0.35
+
+
+@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+def test_a_sampler_goes_on_learning_after_its_first_proposal(sampler):
+    spec = fake_spec(dimensions=4, sampler=sampler)
+    trials = search(spec, lambda params: -1 - abs(params["x0"] - 0.8), 40)
+    long_lived = proposer(spec)
+    long_lived.propose(trials[:20], 20, 0)
+    assert long_lived.propose(trials, 40, 0) == proposer(spec).propose(trials, 40, 0)

@@ -57,7 +57,7 @@ def test_a_finalist_that_fails_on_a_fresh_seed_does_not_win():
 )
 def test_it_says_when_the_search_bought_nothing(second, words):
     state = after_reruns({0: (0.29, 0.31), 1: (0.4, 0.42), 2: second})
-    assert words in SCHEDULER.winner(state).sentence(SPEC.metric)
+    assert words in SCHEDULER.winner(state).sentence(SPEC)
 
 
 @pytest.mark.parametrize(("error", "chosen"), [(0.35, [0, 1, 4]), (0.45, [0, 1, 2])])
@@ -73,4 +73,4 @@ def test_an_interrupted_or_extended_study_has_an_unconfirmed_winner():
     for state in (StudyState(TRIALS, reruns[:-1], 4), StudyState(TRIALS, reruns, 5)):
         winner = SCHEDULER.winner(state)
         assert (winner.number, SCHEDULER.is_done(state)) == (1, False)
-        assert "Unconfirmed" in winner.sentence(SPEC.metric)
+        assert "Unconfirmed" in winner.sentence(SPEC)

@@ -48,14 +48,14 @@ def test_the_default_and_finalists_are_never_pruned():
 
 
 def test_a_retry_is_still_pruned_and_does_not_report_twice():
-    retry = trial(8, attempt=2, step=1, rungs=(0.05,))
+    retry = trial(8, attempt=2, first_step=1, step=1, rungs=(0.05,))
     assert advance(STUDY, retry, at(1, 0.05), RIVALS) == retry
     climbed = [replace(each, rungs=(0.01, 0.01)) for each in RIVALS]
     assert advance(STUDY, retry, at(4, 0.04), climbed).state == "PRUNED"
 
 
 def test_a_retry_that_runs_out_of_patience_sooner_than_the_lost_attempt_ends():
-    retry = trial(8, attempt=2, step=12, rungs=(0.05, 0.04))
+    retry = trial(8, attempt=2, first_step=1, step=12, rungs=(0.05, 0.04))
     ended = advance(STUDY, retry, at(8, 0.06, best=0.04, stop="patience"), RIVALS)
     assert (ended.state, ended.value, ended.step) == ("COMPLETE", 0.04, 8)
 

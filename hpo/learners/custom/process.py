@@ -1,0 +1,115 @@
+"""A user's code in a process group of its own, which never outlives the worker."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from hpo.learners.base import LostError, TrialError
+
+POLL_SECONDS = 0.05
+STOP_SECONDS = 1.0  # between SIGTERM and SIGKILL
+TAIL_LINES, MAX_LINE = 25, 2**16
+
+# The group's leader. Only the worker holds its input, which so ends however the worker dies.
+GUARD = "/bin/sh", "-c", "trap '' TERM INT; read -r _; kill -s KILL 0"
+
+
+class ProcessGroup:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        folder: Path | None,
+        log: Callable[[str], None],
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self.log, self.tail = log, deque[str](maxlen=TAIL_LINES)
+        self.guard = subprocess.Popen(
+            GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
+        )
+        try:
+            self.process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=folder,
+                env=environment,
+                pass_fds=pass_fds,
+                process_group=self.guard.pid,
+            )
+        except OSError:
+            self.guard.communicate()
+            raise
+        assert self.process.stdout and self.process.stderr
+        self._stdout = self.process.stdout.fileno()
+        self._partial = {self._stdout: b"", self.process.stderr.fileno(): b""}
+
+    def read(self, seconds: float, wake: int | None = None) -> list[str]:
+        """Wait for output, the end, or something to read on `wake`.
+
+        All output goes to the log, and the lines of standard output are also returned.
+        """
+        if not self._partial and wake is None:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(seconds)
+            return []
+        ready = select.select([*self._partial, *([wake] if wake else [])], [], [], seconds)[0]
+        lines = {each: self._read(each) for each in ready if each != wake}
+        return lines.get(self._stdout, [])
+
+    def drain(self) -> list[str]:
+        """What has been written by now. A pipe holds no more than one read takes."""
+        return self.read(0) + self.read(0)
+
+    def failure(self, what: str) -> Exception:
+        """Why the process ended. SIGKILL and SIGTERM come from the machine, not from the code."""
+        status, tail = self.process.wait(), "\n".join(self.tail)
+        if status >= 0:
+            return TrialError("error", f"{what} exited with status {status}", tail)
+        cause = f"{what} was killed by signal {-status} ({signal.strsignal(-status)})"
+        from_outside = -status in (signal.SIGKILL, signal.SIGTERM)
+        return LostError(cause) if from_outside else TrialError("error", cause, tail)
+
+    def stop(self) -> None:
+        """End the whole group, and any descendant that has left it."""
+        descendants = []
+        if self.process.poll() is None:
+            with suppress(psutil.Error):
+                descendants = psutil.Process(self.process.pid).children(recursive=True)
+            os.killpg(self.guard.pid, signal.SIGTERM)
+            deadline = time.monotonic() + STOP_SECONDS
+            while self.process.poll() is None and time.monotonic() < deadline:
+                self.read(POLL_SECONDS / 5)
+        with suppress(ProcessLookupError):
+            os.killpg(self.guard.pid, signal.SIGKILL)
+        self.process.kill()
+        for each in descendants:
+            with suppress(psutil.Error):
+                each.kill()
+        self.drain()
+        with self.process, self.guard:  # which closes their pipes, and waits for them
+            self._partial = {}
+
+    def _read(self, pipe: int) -> list[str]:
+        chunk = os.read(pipe, MAX_LINE)
+        *whole, rest = re.split(rb"[\r\n]", self._partial.pop(pipe) + chunk)
+        if chunk and len(rest) < MAX_LINE:
+            self._partial[pipe] = rest
+        else:
+            whole.append(rest)
+            self._partial |= {pipe: b""} if chunk else {}
+        lines = [line.decode(errors="replace") for line in whole if line.strip()]
+        if lines:
+            self.tail.extend(line[:500] for line in lines)
+            self.log("\n".join(lines))
+        return lines

@@ -1,0 +1,152 @@
+"""Where an objective comes from: a file, a module, or a function that is sent as it is."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import io
+import os
+import pickle
+import symtable
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import reduce
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from hpo.errors import InputError
+from hpo.learners.custom.base import digest
+
+Objective = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    study_name: str
+    """The default name for a study of it."""
+    search_path: list[str]
+    file: Path | None
+    module: str | None = None
+    function: str = ""
+    pickled: bytes | None = None
+    """It goes from the launcher to its workers, and is never stored."""
+
+    def digest(self) -> str:
+        try:
+            return digest([self.file or self.study_name.encode()])
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {self.file} ({error.strerror}): it must be at that path on every "
+                "machine that runs it."
+            ) from None
+
+    def load(self) -> object:
+        """Runs the user's code, so only the trial's process calls this."""
+        sys.path[:0] = self.search_path
+        if self.pickled:
+            return pickle.loads(self.pickled)
+        sys.argv = [str(self.file)]
+        if self.module:
+            module = importlib.import_module(self.module)
+        else:
+            assert self.file
+            name = self.file.stem + "_" * (self.file.stem in sys.modules)
+            found = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(self.file)))
+            assert found and found.loader
+            sys.modules[name] = module = importlib.util.module_from_spec(found)
+            found.loader.exec_module(module)
+        return reduce(getattr, self.function.split("."), module)
+
+
+def named_source(text: str, folder: Path) -> Source:
+    """`FILE.py:FUNCTION` or `MODULE:FUNCTION`, from `folder`. It is checked without being run."""
+    place, _, function = text.rpartition(":")
+    if not place or not all(map(str.isidentifier, function.split("."))):
+        raise InputError(f"{text} names no function: write it as {place or text}:objective.")
+    is_file = place.endswith(".py") or not all(map(str.isidentifier, place.split(".")))
+    file = (folder / Path(place).expanduser()).resolve() if is_file else _module_file(place, folder)
+    if not file.is_file():
+        raise InputError(f"There is no file {folder / place}: check the path before the colon.")
+    _check_defines(file, function.partition(".")[0])
+    name = (file.stem if is_file else place) + ("" if function == "objective" else f"-{function}")
+    first = file.parent if is_file else folder.resolve()
+    return Source(text, name, [str(first)], file, None if is_file else place, function)
+
+
+def function_source(objective: Objective) -> Source:
+    """Its study is named after what it is made of, so another function never resumes that one."""
+    if not callable(objective):
+        raise InputError(f"The objective is {objective!r}: give a function of one trial.")
+    name = getattr(objective, "__name__", type(objective).__name__).strip("<>")
+    try:
+        pickled = cloudpickle.dumps(objective)
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"The objective cannot be sent to a worker ({error}): make that object inside it."
+        ) from None
+    file = None
+    with suppress(TypeError, OSError):
+        found = Path(inspect.getfile(objective))
+        file = found.resolve() if found.is_file() else None
+    _Hasher(contents := io.BytesIO()).dump(objective)
+    path = [os.path.abspath(each) for each in sys.path]  # noqa: PTH100
+    return Source(name, f"{name}-{digest([contents.getvalue()])[:6]}", path, file, pickled=pickled)
+
+
+class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles without what differs between two runs of one script: ids, lines and sets' order."""
+
+    def persistent_id(self, value: object) -> object:
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_names, value.co_consts
+        if isinstance(value, set | frozenset):
+            return sorted(map(repr, value))
+        if isinstance(value, type) and value.__module__ == "__main__":
+            members = vars(value).items()
+            return value.__name__, [(k, v.__code__) for k, v in members if inspect.isfunction(v)]
+        if inspect.isfunction(value) and value.__module__ not in ("__main__", None):
+            # It is pickled by name alone. Wrapping its code lets an edit show.
+            with suppress(AttributeError):
+                if getattr(sys.modules.get(value.__module__), value.__qualname__) is value:
+                    return value.__qualname__, value.__code__
+        if hasattr(type(value), "__dlpack__"):  # a tensor's own pickle holds its address
+            with suppress(BufferError, RuntimeError, TypeError):
+                return hashlib.sha256(np.from_dlpack(value).tobytes()).digest()  # type: ignore[arg-type]
+        return None
+
+
+def _module_file(module: str, folder: Path) -> Path:
+    """Found as `import` would find it, without running its packages' code."""
+    path: list[str] | None = [str(folder.resolve()), *sys.path]
+    for depth, part in enumerate(module.split(".")):
+        found = importlib.machinery.PathFinder.find_spec(part, path)
+        found = found or (None if depth else importlib.util.find_spec(part))
+        if found is None:
+            raise InputError(
+                f"There is no module {module!r} here: check its name, or give FILE.py."
+            )
+        path = list(found.submodule_search_locations or [])
+    assert found
+    return Path(found.origin or module)
+
+
+def _check_defines(file: Path, name: str) -> None:
+    try:
+        text = importlib.util.decode_source(file.read_bytes())
+        symbols = symtable.symtable(text, str(file), "exec").get_symbols()
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{file} is not valid Python: {error}.") from None
+    names = [each.get_name() for each in symbols if each.is_assigned() or each.is_imported()]
+    if name not in names and "import *" not in text:
+        close = get_close_matches(name, names, n=1)
+        fix = f"did you mean {close[0]}?" if close else "name one that it has at its top level."
+        raise InputError(f"{file} has no function {name!r}: {fix}")

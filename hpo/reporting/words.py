@@ -1,0 +1,33 @@
+"""A study's progress and a trial's outcome, as the command line and the log say them."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `hpo --help` imports this, and should not wait for Optuna
+    from hpo.study.metric import Metric
+    from hpo.study.state import StudyState
+    from hpo.study.trial import Trial
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def progress(state: "StudyState", metric: "Metric") -> str:
+    done, steps = len(state.finished), sum(state.steps_taken.values())
+    trials = f"{done:,} of {count(state.target, 'trial')}"
+    trials = count(done, "trial") if state.unlimited else trials
+    return trials + (
+        f" and {steps:,} of {count(state.budget, metric.step)}" if state.budget else ""
+    )
+
+
+def outcome(trial: "Trial", metric: "Metric") -> str:
+    name = f"trial {trial.number}" if trial.rerun is None else f"finalist run {trial.number}"
+    if trial.state == "LOST":
+        return f"{name} was lost and will be tried again: {trial.detail}"
+    if trial.failed:
+        return f"{name} failed: {trial.detail or f'it {trial.stop}'}"
+    verb = {"budget": "complete", "patience": "stopped by patience"}.get(trial.stop or "", "pruned")
+    after = "" if trial.first_step is None else f" after {count(trial.steps_taken, metric.step)}"
+    value = "" if trial.value is None else f", {metric.short} {metric.show(trial.value)}"
+    return f"{name} {verb}{after}{value}"
