@@ -7,7 +7,6 @@ consulted after every report and never prunes. The objective reads the clock its
 not counted: a trial lasts from one call's start to the next, which includes all that is stored.
 """
 
-import itertools
 import json
 import statistics
 import subprocess
@@ -26,20 +25,24 @@ from benchmarks.figures import print_table
 from benchmarks.service.postgres import running_postgres
 
 PARAMETERS = 5
+REST = 0.4  # seconds: hpo stores reports that are this far apart one by one
 Objective = Callable[[optuna.Trial], float]
 
 
-def timed_objective(steps: int, file: Path) -> Objective:
+def timed_objective(steps: int, rest: float, file: Path) -> Objective:
     def objective(trial: optuna.Trial) -> float:
-        moments = [time.monotonic()]
+        times = [time.monotonic()]
         value = sum(trial.suggest_float(f"x{n}", -1, 1) ** 2 for n in range(PARAMETERS))
         for step in range(1, steps + 1):
-            moments.append(time.monotonic())
+            if rest:
+                time.sleep(rest)
+            began = time.monotonic()
             trial.report(-trial.number, step)  # each trial leads, so that none is pruned
             if trial.should_prune():
                 raise AssertionError("A trial was pruned.")
-        with file.open("a") as times:
-            print(json.dumps([*moments, time.monotonic()]), file=times)
+            times.append(time.monotonic() - began)
+        with file.open("a") as output:
+            print(json.dumps(times), file=output)
         return value
 
     return objective
@@ -54,14 +57,16 @@ def ours(objective: Objective, trials: int, url: str, folder: Path) -> None:
     hpo.optimize(objective, trials=trials, workers=1, storage=url, runs=folder)
 
 
-def measure(tool: Callable[..., None], steps: int, trials: int, url: str) -> list[float]:
+def measure(
+    tool: Callable[..., None], steps: int, rest: float, trials: int, url: str
+) -> list[float]:
     """Milliseconds: a trial, a report, and a report among a curve's first and last hundred."""
     with TemporaryDirectory() as name:
         file = Path(name, "times")
-        tool(timed_objective(steps, file), trials + 1, url, Path(name))
+        tool(timed_objective(steps, rest, file), trials + 1, url, Path(name))
         runs = [json.loads(line) for line in file.read_text().splitlines()]
-    found = [(runs[-1][0] - runs[0][0]) / trials]
-    reports = [[b - a for a, b in itertools.pairwise(run[1:])] for run in runs]
+    found = [(runs[-1][0] - runs[0][0]) / trials - steps * rest]
+    reports = [run[1:] for run in runs]
     for part in (slice(None), slice(100), slice(-100, None))[: 3 if steps > 200 else min(steps, 1)]:
         found.append(statistics.fmean(each for run in reports for each in run[part]))
     return [1000 * each for each in found]
@@ -88,7 +93,8 @@ def start_up(folder: Path) -> float:
             launcher.kill()
 
 
-def main(trials: int = 60, long_trials: int = 3) -> None:
+def main(trials: int = 60, long_trials: int = 2) -> None:
+    cases = [(0, 0.0, trials), (10, 0.0, trials), (10, REST, long_trials), (1000, 0.0, long_trials)]
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with running_postgres() as server, TemporaryDirectory() as folder:
 
@@ -97,13 +103,15 @@ def main(trials: int = 60, long_trials: int = 3) -> None:
                 ("PostgreSQL", server.new_database()),
                 ("SQLite", f"sqlite:///{folder}/db"),
             ):
-                for steps, count in (0, trials), (10, trials), (1000, long_trials):
-                    theirs, mine = (measure(tool, steps, count, url) for tool in (stock, ours))
+                for steps, rest, count in cases:
+                    theirs, mine = (
+                        measure(tool, steps, rest, count, url) for tool in (stock, ours)
+                    )
                     names = "trial", "report", "report 1 to 100", "report 901 to 1,000"
                     for name, a, b in zip(names, theirs, mine, strict=False):
                         yield [
                             database,
-                            f"{steps:,}",
+                            f"{steps:,}" + (f", {rest} s apart" if rest else ""),
                             name,
                             f"{a:,.2f}",
                             f"{b:,.2f}",

@@ -4,15 +4,18 @@ python -m benchmarks.release [COMMIT]
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tarfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from subprocess import PIPE
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import optuna
+import psutil
 import typer
 from optuna.trial import FrozenTrial
 
@@ -43,31 +46,45 @@ def launch(environment: dict[str, str], study: str, flags: str) -> list[FrozenTr
         return [t for name in names for t in optuna.load_study(study_name=name, storage=url).trials]
 
 
+def cpu_seconds(environments: Sequence[dict[str, str]], epochs: int) -> list[float]:
+    """What each version spends on the same epochs of the `omniglot` default, after its first.
+
+    They take turns on one core, so whatever else slows the machine slows them alike.
+    """
+
+    def train(environment: dict[str, str]) -> float:
+        flags = f"-o model --threads 1 --device cpu --set training.epochs={epochs}"
+        command = [sys.executable, "-m", "hpo", "train", "omniglot", *flags.split()]
+        with (
+            TemporaryDirectory() as folder,
+            psutil.Popen(command, env=environment, cwd=folder, stdout=PIPE, stderr=PIPE) as process,
+        ):
+            process.cpu_affinity(process.cpu_affinity()[:1])
+            lines = (line for line in process.stderr if line.startswith(b"epoch"))
+            spent = [sum(process.cpu_times()[:2]) for _ in lines]
+        return float(spent[-1] - spent[0])
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(train, environments))
+
+
 def main(
-    commit: Annotated[str, typer.Argument()] = LAST_RELEASE, rounds: int = 6, epochs: int = 8
+    commit: Annotated[str, typer.Argument()] = LAST_RELEASE, rounds: int = 4, epochs: int = 24
 ) -> None:
     with TemporaryDirectory() as folder:
-        versions = {commit: unpack(commit, Path(folder)), "this version": dict(os.environ)}
+        versions = unpack(commit, Path(folder)), dict(os.environ)
         theirs, ours = (
             [
                 (t.params, t.state, t.value, t.intermediate_values, t.user_attrs["seed"])
                 for t in launch(environment, "demo", "--seed 1")
             ]
-            for environment in versions.values()
+            for environment in versions
         )
         same = sum(a == b for a, b in zip(theirs, ours, strict=False))
         print(f"demo --seed 1: {same} of {len(theirs)} runs are the same, among {len(ours)} here.")
-        seconds: dict[str, list[float]] = {name: [] for name in versions}
-        one_trial = f"--trials 1 --set search.finalists=0 --set search.epochs={epochs}"
-        for turn in range(rounds):
-            for name in list(versions)[:: -1 if turn % 2 else 1]:
-                (trial,) = launch(versions[name], "omniglot", one_trial)
-                seconds[name].append(trial.user_attrs["seconds"])
-    ratio, margin = mean_and_margin([a / b for a, b in zip(*seconds.values(), strict=True)])
-    print_table(
-        ("Version", f"Seconds for {epochs} epochs of the `omniglot` default (median of {rounds})"),
-        [(name, f"{statistics.median(each):.2f}") for name, each in seconds.items()],
-    )
+        seconds = [cpu_seconds(versions, epochs) for _ in range(rounds)]
+    print_table((f"{commit}, s", "This version, s"), [[f"{s:.2f}" for s in row] for row in seconds])
+    ratio, margin = mean_and_margin([a / b for a, b in seconds])
     print(f"This version trains {ratio:.3f} ± {margin:.3f} times as fast.")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import torch
+from filelock import FileLock
 
 from hpo.cli import main
 
@@ -31,13 +32,20 @@ def require(found, reason):
     return found
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all the runners, so that data is decoded and a model trained only once."""
+    folder = tmp_path_factory.getbasetemp()
+    return folder.parent if runner else folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def own_environment(tmp_path_factory):
+def own_environment(shared_folder):
     """No test touches the user's cache, studies or database."""
     with pytest.MonkeyPatch.context() as patch:
         for name in ("HPO_DATA", "HPO_STORAGE", "HPO_RUNS", "HPO_DASHBOARD_PASSWORD", "PGPASSWORD"):
             patch.delenv(name, raising=False)
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(shared_folder / "cache"))
         yield
 
 
@@ -130,7 +138,7 @@ def hpo(capfd, monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def omniglot_model(data, tmp_path_factory):
+def omniglot_model(data, shared_folder):
     """The default config after a few seconds of training."""
     from hpo.learners.siamese.study_file import load_config
     from hpo.learners.siamese.training import best_model
@@ -140,8 +148,9 @@ def omniglot_model(data, tmp_path_factory):
     from oneshot.training.trainer import Trainer
 
     config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False})
-    trainer = Trainer(config, load_data(config, data), find_device("cpu"))
-    list(trainer.results())
-    folder = tmp_path_factory.mktemp("omniglot") / "model"
-    save_model(best_model(trainer), folder)
+    with FileLock(shared_folder / "model.lock"):
+        if not (folder := shared_folder / "model").exists():
+            trainer = Trainer(config, load_data(config, data), find_device("cpu"))
+            list(trainer.results())
+            save_model(best_model(trainer), folder)
     return folder

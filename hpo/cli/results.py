@@ -108,10 +108,13 @@ def dashboard(
     page = f"dashboard/studies/{options.find_study(storage, runs, name).study_id}" if name else ""
     password = os.environ.get("HPO_DASHBOARD_PASSWORD")
     server = Dashboard(database.url, host, port, allow_edits, password)
-    print(server.url + page, flush=True)
-    say(f"Serving {database.url}{'' if allow_edits else ', read-only'}. Ctrl-C stops it.")
-    next_step(f"hpo export{options.place_flags(database, storage, runs, name)} -o best.toml")
-    server.serve()  # returns on Ctrl-C
+
+    def announce() -> None:
+        print(server.url + page, flush=True)
+        say(f"Serving {database.url}{'' if allow_edits else ', read-only'}. Ctrl-C stops it.")
+        next_step(f"hpo export{options.place_flags(database, storage, runs, name)} -o best.toml")
+
+    server.serve(announce)  # returns on Ctrl-C
     raise Exit(130)
 
 

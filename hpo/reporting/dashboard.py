@@ -4,12 +4,12 @@ import base64
 import hmac
 import ipaddress
 import socket
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-import optuna_dashboard
 from waitress.server import create_server
 
 from hpo.errors import InputError
@@ -75,6 +75,8 @@ class Guard:
 
 
 def dashboard_app(url: StorageURL, allow_edits: bool, password: str | None) -> Guard:
+    import optuna_dashboard  # a second or two, which a launch spends in the dashboard's thread
+
     database = Database(url, connections=THREADS)
     database.create_schema()  # or the dashboard fails until the first launch
     database.prepare_optuna()
@@ -102,8 +104,9 @@ class Dashboard:
                 f"Cannot listen on {host} port {port} ({cause}): choose another --port or --host."
             ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-        app = dashboard_app(url, allow_edits, password)
-        self.server = create_server(app, sockets=[listener], threads=THREADS, ident="hpo")
+        self._listener, self._app = listener, partial(dashboard_app, url, allow_edits, password)
 
-    def serve(self) -> None:
-        self.server.run()
+    def serve(self, ready: Callable[[], None] = lambda: None) -> None:
+        server = create_server(self._app(), sockets=[self._listener], threads=THREADS, ident="hpo")
+        ready()
+        server.run()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from hpo.interpreter import python_path
 from hpo.learners.base import Learner, Resources
 from hpo.runtime.worker_config import Timing, WorkerConfig, WorkerExit, WorkerSlot
 
@@ -30,7 +31,7 @@ class ProcessWorker:
     def __init__(self, config: WorkerConfig, slot: WorkerSlot) -> None:
         threads = str(slot.resources.threads)
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            **python_path(),
             "OMP_NUM_THREADS": threads,
             "OPENBLAS_NUM_THREADS": "1",
         }

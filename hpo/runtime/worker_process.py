@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 
 from hpo.errors import StudyError
+from hpo.interpreter import restore_python_path
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.worker import work
 from hpo.runtime.worker_config import WorkerConfig, WorkerSlot
@@ -25,6 +26,7 @@ RELEASE_SECONDS = 2.0
 
 
 def main() -> None:
+    restore_python_path()
     output = os.dup(1)
     os.dup2(2, 1)
     # Python runs signal handlers only between steps, which may be long; this pipe is told at once.

@@ -51,7 +51,8 @@ class HalvingScheduler:
         # The default config and a finalist are being measured, so neither is cut.
         if self.spec.is_baseline(trial) or trial.rerun is not None:
             return trial
-        if (new > 0 and self._falls_behind(state, trial)) or _spends_budget(state, trial):
+        out_of_budget = trial.step != self.spec.steps and _spends_budget(state, trial)
+        if out_of_budget or (new > 0 and self._falls_behind(state, trial)):
             return replace(trial, state="PRUNED", stop="pruned")
         return trial
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.interpreter import python_path
 from hpo.learners.base import Job, LostError, Resources, TrialError
 from hpo.learners.custom import checkpoints
 from hpo.learners.custom.base import CustomLearner, environment
@@ -65,7 +66,7 @@ class ObjectiveProcess:
         with theirs:
             self.group = ProcessGroup(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno())],
-                environment(job.resources),
+                environment(job.resources) | python_path(),
                 folder if folder.is_dir() else None,  # as it may not be, on a cluster
                 job.log,
                 [theirs.fileno()],
@@ -114,17 +115,19 @@ class ObjectiveRun:
         self.saveable: int | None = None
         """The step of a report that is waiting for its answer, and that came with `save=`."""
         self.pending: Any = None
+        self.pause: Callable[[], bool] = lambda: False
 
     @property
     def can_save(self) -> bool:
         return self.saveable is not None
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report | Annotation]:
+        self.pause = pause
         resumed = checkpoints.latest(self.job.checkpoint)[0]
         try:
             yield from self._attempt(pause)
         except TrialError as error:
-            if not resumed or self.reported:
+            if not resumed or self.reported or error.stop != "error":
                 raise
             # The checkpoint may be at fault and not the config, so it costs only a retraining.
             self.job.log(f"it starts again, since on resuming {error}\n{error.traceback}")
@@ -139,13 +142,18 @@ class ObjectiveRun:
             return
         with suppress(InterruptedError), checkpoints.saving(self.job.checkpoint, step) as folder:
             self.process.send(folder)
-            while (message := self.process.receive())[0] == "attribute":
+            while (message := self.process.receive(self._never))[0] == "attribute":
                 self.process.send(None)
             if message[0] != "saved":  # `save` raised, and the objective has gone on from there
                 self.pending = message
                 raise InterruptedError
             if message[1]:
                 raise message[1]
+
+    def _never(self) -> bool:
+        """A pause waits for a checkpoint to be written, but asking enforces the time limit."""
+        self.pause()
+        return False
 
     def _attempt(self, pause: Callable[[], bool]) -> Iterator[Report | Annotation]:
         job, process, paused = self.job, self.process, None

@@ -13,6 +13,7 @@ from typing import Any
 
 import optuna
 
+from hpo.interpreter import restore_python_path
 from hpo.learners.custom.source import Objective
 from hpo.learners.custom.trial import Trial
 
@@ -25,6 +26,7 @@ def main() -> None:
     def stop(*_: object) -> None:
         raise Stopped
 
+    restore_python_path()
     faulthandler.enable()
     worker = Connection(int(sys.argv[1]))
     os.set_inheritable(worker.fileno(), False)

@@ -64,12 +64,16 @@ class ProcessGroup:
                 self.process.wait(seconds)
             return []
         ready = select.select([*self._partial, *([wake] if wake else [])], [], [], seconds)[0]
-        lines = {each: self._read(each) for each in ready if each != wake}
+        lines = {each: self._lines(each, os.read(each, MAX_LINE)) for each in ready if each != wake}
         return lines.get(self._stdout, [])
 
     def drain(self) -> list[str]:
         """What has been written by now. A pipe holds no more than one read takes."""
-        return self.read(0) + self.read(0)
+        lines = self.read(0) + self.read(0)
+        if self.process.poll() is not None:  # a child may hold the pipe, with a last line unended
+            ends = {each: self._lines(each, b"\n") for each in list(self._partial)}
+            lines += ends.get(self._stdout, [])
+        return lines
 
     def failure(self, what: str) -> Exception:
         """Why the process ended. SIGKILL and SIGTERM come from the machine, not from the code."""
@@ -100,8 +104,7 @@ class ProcessGroup:
         with self.process, self.guard:  # which closes their pipes, and waits for them
             self._partial = {}
 
-    def _read(self, pipe: int) -> list[str]:
-        chunk = os.read(pipe, MAX_LINE)
+    def _lines(self, pipe: int, chunk: bytes) -> list[str]:
         *whole, rest = re.split(rb"[\r\n]", self._partial.pop(pipe) + chunk)
         if chunk and len(rest) < MAX_LINE:
             self._partial[pipe] = rest

@@ -5,13 +5,15 @@ import importlib
 import importlib.util
 import inspect
 import io
+import linecache
+import marshal
 import os
 import pickle
 import symtable
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import reduce
 from importlib.machinery import SourceFileLoader
@@ -39,6 +41,8 @@ class Source:
     function: str = ""
     pickled: bytes | None = None
     """It goes from the launcher to its workers, and is never stored."""
+    cells: dict[str, Any] = field(default_factory=dict)
+    """The text of a notebook's cells, which are no files, for tracebacks."""
 
     def digest(self) -> str:
         try:
@@ -52,6 +56,7 @@ class Source:
     def load(self) -> object:
         """Runs the user's code, so only the trial's process calls this."""
         sys.path[:0] = self.search_path
+        linecache.cache.update(self.cells)
         if self.pickled:
             return pickle.loads(self.pickled)
         sys.argv = [str(self.file)]
@@ -88,7 +93,7 @@ def function_source(objective: Objective) -> Source:
         raise InputError(f"The objective is {objective!r}: give a function of one trial.")
     name = getattr(objective, "__name__", type(objective).__name__).strip("<>")
     try:
-        pickled = cloudpickle.dumps(objective)
+        _Pickler(pickled := io.BytesIO()).dump(objective)
     except (pickle.PicklingError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The objective cannot be sent to a worker ({error}): make that object inside it."
@@ -98,8 +103,24 @@ def function_source(objective: Objective) -> Source:
         found = Path(inspect.getfile(objective))
         file = found.resolve() if found.is_file() else None
     _Hasher(contents := io.BytesIO()).dump(objective)
+    cells = {name: each for name, each in linecache.cache.items() if each[1:2] == (None,)}
     path = [os.path.abspath(each) for each in sys.path]  # noqa: PTH100
-    return Source(name, f"{name}-{digest([contents.getvalue()])[:6]}", path, file, pickled=pickled)
+    return Source(
+        name,
+        f"{name}-{digest([contents.getvalue()])[:6]}",
+        path,
+        file,
+        pickled=pickled.getvalue(),
+        cells=cells,
+    )
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> object:
+        """cloudpickle drops the name of a function's file, which tracebacks need."""
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]

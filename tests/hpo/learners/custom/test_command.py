@@ -16,11 +16,18 @@ from tests.studies import LOCAL, eventually, is_gone, optuna_trials, stored
 HOSTILE = "a b; touch ran $(touch ran) `touch ran` '\"*"
 
 
-def test_parameters_arrive_as_they_are_and_only_when_their_conditions_hold(launch, write):
+def test_parameters_arrive_as_they_are_and_only_when_their_conditions_hold(
+    launch, write, monkeypatch
+):
+    monkeypatch.delenv(
+        "PYTHONPATH", raising=False
+    )  # a Python of another version would choke on ours
     write(
         "job/fit.sh",
         """
         for each in "$HPO_SEED" "$@"; do printf '%s\\0' "$each"; done > "$HPO_TRIAL.arguments"
+        [ -z "$PYTHONPATH" ] || exit 1
+        sleep 600 &
         echo 'some noise'; echo 'hpo: {"value": 99}' >&2
         printf 'a progress bar\\r'; printf 'hpo: {"value": %s}' "$HPO_TRIAL"
         """,

@@ -243,3 +243,19 @@ def test_several_objectives_are_refused(hpo):
         api.optimize(lambda trial: 0, direction=["minimize", "maximize"])
     with pytest.raises(api.InputError, match=r"returned 2 values.*one objective at a time"):
         api.optimize(lambda trial: (1, 2), workers=1)
+
+
+def test_a_notebooks_cells_run_and_show_in_tracebacks(hpo):
+    cells = [
+        "import hpo; scale = 3",
+        "def objective(trial):\n    return scale * trial.suggest_int('n', 1, 2) / (scale - 2)",
+        "print(hpo.optimize(objective, trials=4, workers=1).value)",
+        "scale = 2; hpo.optimize(objective, trials=1, workers=1)",
+    ]
+    script = "from IPython import InteractiveShell as Shell\n"
+    script += f"for cell in {cells!r}: ended = Shell.instance().run_cell(cell)\n"
+    script += "print('ended with', ended.error_in_exec)"
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert output.splitlines()[0] == "3.0"
+    error = output.rpartition("ended with")[2]
+    assert "/ (scale - 2)" in error and "ZeroDivisionError" in error
