@@ -22,7 +22,7 @@ def evaluate(
     data: options.Data = None,
 ) -> None:
     """Score a model on classes that it has never seen, with 95% intervals."""
-    from hpo.api import evaluation
+    from hpo.api.models import evaluation
 
     found = evaluation(model, images, report, device, data, say)
     if as_json:

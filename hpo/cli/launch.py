@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-import time
 from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -75,7 +74,8 @@ def launch(
     data: options.Data = None,
 ) -> None:
     """Search for the best config. The same command again resumes."""
-    from hpo import api
+    from hpo.api import with_flags
+    from hpo.api.studies import Launch
     from hpo.study.overrides import parse_overrides
 
     seconds = options.parse_duration(timeout, "--timeout")
@@ -89,9 +89,9 @@ def launch(
         "search.trial_timeout": options.parse_duration(trial_timeout, "--trial-timeout"),
         "search.seed": seed,
     }
-    request = api.Launch(
+    request = Launch(
         study=study,
-        overrides=api.with_flags(parse_overrides(settings or []), flags),
+        overrides=with_flags(parse_overrides(settings or []), flags),
         runs=runs,
         name=name,
         timeout=seconds,
@@ -147,28 +147,21 @@ def worker(
     data: options.Data = None,
 ) -> None:
     """Join a study from this machine, until it is done."""
-    from hpo.api import learner_of
-    from hpo.learners.custom.study_file import read_code
-    from hpo.runtime.launching import worker_pool
-    from hpo.runtime.worker import check_same_problem
-    from hpo.storage.registry import open_study, study_names
+    from hpo.api.studies import joined
 
-    database, own = options.connect(storage, runs), read_code(code) if code else None
-    if code and not own:
-        raise InputError(f"{code} is not FILE.py:FUNCTION or a study file with code: leave it out.")
-    while wait and not any(name in (None, each) for each in study_names(database)):
-        time.sleep(1)
-    if own and name is None and own.study_name in study_names(database):
-        name = own.study_name
-    study = open_study(database, name, newest=not storage)
-    if study.spec.isolated and not own:
-        raise InputError(
-            f"Study {study.name!r} runs your own {study.spec.learner}, and a worker must be "
-            "told which: give it the FILE.py:FUNCTION or the study file."
-        )
-    learner = learner_of(study.spec, data, images, own)
-    with worker_pool(learner, database.url, runs, workers, devices or []) as pool:
-        check_same_problem(study, learner, pool.fingerprint())
+    database = options.connect(storage, runs)
+    with joined(
+        database,
+        code,
+        name,
+        newest=not storage,
+        wait=wait,
+        runs=runs,
+        workers=workers,
+        devices=devices or [],
+        data=data,
+        images=images,
+    ) as (study, pool):
         where = options.place_flags(database, storage, runs, study.name)
         supervise(study, pool, None, where, options.data_flags(study.spec.settings, data, images))
 

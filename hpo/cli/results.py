@@ -140,7 +140,7 @@ def export(
     data: options.Data = None,
 ) -> None:
     """Write the winner's config or weights, or every trial."""
-    from hpo.api import learner_of
+    from hpo.api.studies import learner_of
     from hpo.files import atomic, refuse_occupied
     from hpo.reporting.export import Export
 
@@ -180,7 +180,7 @@ def report(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Write the study's result and charts as one HTML file that opens offline."""
-    from hpo.api import learner_of
+    from hpo.api.studies import learner_of
     from hpo.reporting.study_report import write_study_report
 
     study = options.find_study(storage, runs, name)

@@ -31,18 +31,19 @@ def train(
     data: options.Data = None,
 ) -> None:
     """Train one config at full length. After a kill, the same command goes on."""
-    from hpo import api
+    from hpo.api import with_flags
+    from hpo.api.models import training
     from hpo.learners.siamese.study_file import load_config
     from hpo.study.overrides import parse_overrides
     from oneshot.training.allocator import keep_freed_memory
 
-    overrides = api.with_flags(parse_overrides(settings or []), {"training.seed": seed})
+    overrides = with_flags(parse_overrides(settings or []), {"training.seed": seed})
     chosen = load_config(config, overrides, images)
     refuse_occupied(output, "-o")
     describe_images(images, chosen.flat())
     keep_freed_memory()
     with interruptible() as interrupt:
-        summary = api.training(
+        summary = training(
             chosen, output, device, threads, runs, data, images, _progress, interrupt.is_set
         )
     if summary is None:

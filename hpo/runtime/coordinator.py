@@ -18,7 +18,7 @@ from hpo.study.distributions import dimension_of
 from hpo.study.space import widened
 from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
-from hpo.study.trial import Annotation, Report, Stop, Trial
+from hpo.study.trial import Annotation, Report, Stop, Trial, derive_seed
 
 MAX_ATTEMPTS = 3
 
@@ -63,7 +63,9 @@ class Coordinator:
             if job.number < 0:
                 if self.storage.spec.space.open:
                     job = replace(job, params={}, proposal=job.params)
-                return transaction.add(replace(job, checkpoint=job.label + suffix))
+                # A copy or an older backup of the study may have another config of this number.
+                digest = derive_seed(sorted((job.proposal | job.params).items()), job.seed)
+                return transaction.add(replace(job, checkpoint=f"{job.label}.{digest:x}{suffix}"))
             transaction.update(job)
             return job
 

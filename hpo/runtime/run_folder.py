@@ -28,8 +28,8 @@ class RunFolder:
         if trial.checkpoint:
             return self.checkpoints / Path(trial.checkpoint).name
         # Format 1 stored no name. It was the label and then a digest of the config.
-        found = self.checkpoints.glob(f"{trial.label}.*")
-        return next(found, self.checkpoints / f"{trial.label}.safetensors")
+        found = list(self.checkpoints.glob(f"{trial.label}.{'?' * 16}.safetensors"))
+        return found[0] if len(found) == 1 else self.checkpoints / f"{trial.label}.safetensors"
 
     def log_file(self, trial: Trial) -> Path:
         kind = "trial" if trial.rerun is None else "finalist"

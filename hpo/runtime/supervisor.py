@@ -72,6 +72,10 @@ class Supervisor:
     ) -> Ending:
         database, state = self.storage.database, self.coordinator.state
         if self.coordinator.scheduler.is_done(state):
+            if not state.winner or (
+                self.storage.spec.search.finalists and not state.winner.confirmed
+            ):
+                self.coordinator.choose_winner()
             return _ending(state)
         database.give_up = self.interrupt.is_set
         try:

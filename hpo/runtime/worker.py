@@ -3,17 +3,14 @@
 import os
 import socket
 import threading
-import time
-import traceback
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from hpo.errors import InputError, StudyError
-from hpo.learners.base import Job, Learner, LostError, Run, TrialError
+from hpo.learners.base import Learner
+from hpo.runtime.attempt import Attempt
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
-from hpo.runtime.recorder import Recorder
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
 from hpo.samplers.proposer import Proposer, is_repeat
@@ -22,11 +19,9 @@ from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.registry import read_study
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
-from hpo.study.trial import Report, Trial, derive_seed
+from hpo.study.trial import Trial, derive_seed
 
 IDLE_SECONDS = 0.5
-SIGNAL_SECONDS = 0.5  # by which a signal to a whole job reaches a trial before its worker
-CHECKPOINT_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
 
 
 def work(config: WorkerConfig, slot: WorkerSlot, leave: threading.Event) -> WorkerExit:
@@ -143,89 +138,13 @@ class Worker:
 
     def _attempt(self, trial: Trial) -> None:
         self.drop.clear()
-        self.current, log = trial, partial(self.folder.log, trial)
-        recorder = Recorder(self.coordinator, trial, self.learner.stops_itself)
-        where = f"{self.info.host} {self.info.device}"
-        log(f"attempt {trial.attempt} on {where}, seed {trial.seed}: {trial.params}")
-        job = Job(
-            params=trial.proposal | trial.params,
-            seed=trial.seed,
-            checkpoint=self.folder.checkpoint(trial),
-            resources=self.slot.resources,
-            log=log,
-            number=trial.number,
-            config_id=trial.config_id,
-            should_stop=lambda: recorder.trial.stop == "pruned",
-            study=self.storage.optuna_study,
-        )
-        try:
-            self._run(recorder, self.learner.start(job))
-        except TrialError as error:
-            log(f"failed: {error}\n{error.traceback}".rstrip())
-            recorder.flush()
-            self.coordinator.fail(trial, error.stop, str(error), error.traceback)
-        except (InputError, StudyError):
-            raise
-        except Exception as error:
-            lost = isinstance(error, LostError)
-            log(str(error) if lost else traceback.format_exc())
-            recorder.flush()
-            if lost and self.leave.wait(SIGNAL_SECONDS):
-                return  # one signal went to us both, and leaving releases the trial
-            cause = str(error) if lost else f"it raised {type(error).__name__}: {error}"
-            self.coordinator.retry(trial, cause.splitlines()[0][:300])
-        finally:
-            self.current = None
-            self.learner.cleanup()
-
-    def _run(self, recorder: Recorder, run: Run) -> None:
-        first, metric = recorder.trial, self.storage.spec.metric
-        log, limit = partial(self.folder.log, first), self.coordinator.state.trial_timeout
-        began = since = next_save = time.monotonic()
-
-        def pause() -> bool:
-            if limit and time.monotonic() - began > limit:
-                raise TrialError("timed out", f"it ran for over its time limit of {limit:g} s")
-            recorder.flush_if_due()
-            return self.drop.is_set() or self._leaving() or not recorder.running
-
-        for event in run.reports(pause):
-            seconds = recorder.trial.seconds + time.monotonic() - since
-            recorder.trial = replace(recorder.trial, seconds=seconds, environment=run.environment)
-            report = event if isinstance(event, Report) else None
-            if report and report.step is not None and report.value is not None:
-                log(f"{metric.step} {report.step}: {metric.name} {metric.show(report.value)}")
-            if report and report.stop in ("budget", "patience") and self.learner.saves_models:
-                self._save(recorder, run)  # this may be the winner
-            recorder.add(event)
-            if not recorder.running:
-                break
-            if (
-                report
-                and (now := time.monotonic()) >= next_save
-                and (report.step or 0) >= first.step
-            ):
-                self._save(recorder, run)
-                next_save = now + (time.monotonic() - now) / CHECKPOINT_SHARE
-            since = time.monotonic()
-        self._save(recorder, run)
-        recorder.flush()
-        if recorder.running:
-            log("released")
-            self.coordinator.release(self.slot.id, leaving=False)
-        else:
-            log(f"stopped: {recorder.trial.stop if recorder.owned else 'no longer ours'}")
-
-    def _save(self, recorder: Recorder, run: Run) -> None:
-        """A worker that was given up must leave alone the checkpoint that its successor shares."""
-        if not (recorder.running and run.can_save):
-            return
-        recorder.flush()
-        if self.coordinator.refresh().running(self.slot.id):
-            try:
-                run.save()
-            except OSError as error:  # a full disk costs only the ability to resume
-                self.folder.log(recorder.trial, f"no checkpoint: {error.strerror}")
+        self.current, where = trial, f"{self.info.host} {self.info.device}"
+        self.folder.log(trial, f"attempt {trial.attempt} on {where}, seed {trial.seed}")
+        if trial.params:
+            self.folder.log(trial, str(trial.params))
+        attempt = Attempt(trial, self.learner, self.coordinator, self.folder, self.leave)
+        attempt.run(self.slot.resources, lambda: self.drop.is_set() or self._leaving())
+        self.current = None
 
     def _beat(self) -> None:
         timing = self.config.timing

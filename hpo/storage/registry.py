@@ -130,6 +130,11 @@ def delete_study(database: Database, name: str, uid: str) -> None:
     database.prepare_optuna()
 
     def work(connection: sql.Connection) -> None:
+        stored = get_attribute(
+            connection, STUDY_SYSTEM, study_id(connection, name) or -1, DEFINITION
+        )
+        if not stored or stored["uid"] != uid:
+            return  # it is gone, and any study of that name is a new one
         for each in (name, name + FINALISTS):
             if study_id(connection, each) is not None:
                 optuna.delete_study(study_name=each, storage=database.optuna_storage(connection))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -107,6 +108,10 @@ class CommandRun:
         if final is None and self.last is None:
             detail = f"the command printed no value: have it print a line such as {EXAMPLE}"
             raise TrialError("error", detail, "\n".join(self.group.tail))
+        if final is None:  # it may have left early, on a signal that is also on its way to us
+            time.sleep(POLL_SECONDS)
+            if pause():
+                return
         yield Report(None, final, stop="budget")
 
     def save(self) -> None:

@@ -78,10 +78,11 @@ class ProcessGroup:
     def failure(self, what: str) -> Exception:
         """Why the process ended. SIGKILL and SIGTERM come from the machine, not from the code."""
         status, tail = self.process.wait(), "\n".join(self.tail)
-        if status >= 0:
-            return TrialError("error", f"{what} exited with status {status}", tail)
-        cause = f"{what} was killed by signal {-status} ({signal.strsignal(-status)})"
-        from_outside = -status in (signal.SIGKILL, signal.SIGTERM)
+        cause = f"{what} exited with status {status}"
+        if status < 0:
+            cause = f"{what} was killed by signal {-status} ({signal.strsignal(-status)})"
+        # A shell passes on its child's signal as 128 more than its number.
+        from_outside = {-status, status - 128} & {signal.SIGKILL, signal.SIGTERM}
         return LostError(cause) if from_outside else TrialError("error", cause, tail)
 
     def stop(self) -> None:

@@ -16,7 +16,7 @@ from hpo.learners.custom.source import Objective, function_source, named_source
 from hpo.learners.custom.space_file import read_baseline, read_space
 from hpo.study.metric import Metric
 from hpo.study.overrides import take, with_overrides
-from hpo.study.spec import LIMITS, MAX_TRIALS, Search, StudySpec
+from hpo.study.spec import MAX_TRIALS, Search, StudySpec
 from hpo.study.trial import MAX_STEP
 from hpo.tables import Section, checked, flatten, nest, read_table
 
@@ -70,19 +70,14 @@ def read_code(study: str | os.PathLike[str] | Objective) -> Code | None:
 
 
 def load_study(
-    code: Code, overrides: Mapping[str, Any], stored: StudySpec | None, timed: bool
+    code: Code, overrides: Mapping[str, Any], stored: StudySpec | None, unlimited: bool
 ) -> StudySpec:
-    """The limits among `overrides` are left out: they belong to the launch, not to the spec.
-
-    With a budget or a time limit (`timed`), and no number of trials, there is no such number.
-    """
-    limits = {key: overrides[f"search.{key}"] for key in LIMITS if f"search.{key}" in overrides}
-    others = {k: v for k, v in overrides.items() if k.removeprefix("search.") not in limits}
-    values = with_overrides(flatten(code.table), others)
+    """If `unlimited`, or with a budget, a file that gives no number of trials means any number."""
+    values = with_overrides(flatten(code.table), overrides)
     if isinstance(values.get("direction"), list | tuple):
         raise InputError(f"direction lists several, and {SEVERAL}")
     written = nest(take(values, "search."))
-    unlimited = "trials" not in limits and (timed or "budget" in written | limits)
+    unlimited = unlimited or "budget" in written
     trials = stored.search.trials if stored else MAX_TRIALS if unlimited else TRIALS
     search = checked(Search, SEARCH | {"trials": trials} | written, "search.")
     ranges, chosen = take(values, "space."), take(values, "baseline.")

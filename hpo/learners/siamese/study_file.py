@@ -13,7 +13,7 @@ from hpo.learners.siamese.configs import KIND, SiameseSearch, TrialConfigs, siam
 from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Choice, Space
 from hpo.study.space_file import read_space
-from hpo.study.spec import LIMITS, StudySpec
+from hpo.study.spec import StudySpec
 from hpo.tables import checked, flatten, nest, read_table
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import Config
@@ -69,11 +69,7 @@ def load_study(
     table = _table(source)
     request = {
         "study": str(source) if built_in else table,
-        "set": {
-            key: value
-            for key, value in overrides.items()
-            if key.removeprefix("search.") not in LIMITS
-        },
+        "set": overrides,
         "images": images is not None,
     }
     stored = stored if stored and stored.learner == KIND else None

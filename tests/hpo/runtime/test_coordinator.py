@@ -2,18 +2,23 @@
 
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import optuna
 import pytest
 from optuna_dashboard import get_note
 
 from benchmarks.service.audit import stored_trials, violations
-from benchmarks.service.fake_learner import fake_spec
+from benchmarks.service.fake_learner import FakeLearner, fake_spec
+from hpo.learners.base import Resources
 from hpo.learners.siamese.study_file import load_study
 from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.launching import open_for_launch
+from hpo.runtime.pool import WorkerPool
 from hpo.storage.database import Database
 from hpo.storage.registry import copy_study, delete_study, open_study, study_names
 from hpo.storage.url import parse_url
+from hpo.study.trial import Trial
 from oneshot.errors import InputError
 from tests.studies import claim, finish, new_study, plain, stored, train, worker
 
@@ -36,7 +41,7 @@ def test_a_worker_that_wakes_after_being_given_up_changes_nothing(storage):
     time.sleep(0.2)
     Coordinator(study).beat(worker("other"), grace=0.1)
     retry = claim(study, "other")
-    assert (retry.params, retry.seed, retry.checkpoint) == (lost.params, lost.seed, "config-0")
+    assert (retry.params, retry.seed, retry.checkpoint) == (lost.params, lost.seed, lost.checkpoint)
     assert study.curves()[retry.number] == study.curves()[lost.number] != []
     before = stored_trials(study)
     assert train(study, lost) is None
@@ -98,3 +103,35 @@ def test_a_copy_is_whole_and_resumes_there(storage, tmp_path):
     assert not list(violations(finish(copy), 8))
     with pytest.raises(InputError, match="already has a study"):
         copy_study(source, copy.database)
+
+
+def test_a_limit_stays_until_a_launch_gives_another(storage):
+    def relaunch(**limits):
+        pool = WorkerPool(FakeLearner(fake_spec()), [Resources()], Path())
+        state = open_for_launch(Database(parse_url(storage)), "fake", pool, limits).state()
+        return state.target, state.budget, state.trial_timeout
+
+    assert relaunch(trials=300, budget=50) == relaunch() == (300, 50, None)
+    assert relaunch(trial_timeout=5.0) == (300, 50, 5)
+
+
+def test_a_late_delete_spares_a_new_study_of_the_same_name(storage):
+    old = new_study(storage)
+    delete_study(old.database, old.name, old.definition.uid)
+    new_study(storage)
+    delete_study(old.database, old.name, old.definition.uid)
+    assert study_names(old.database) == [old.name]
+
+
+def test_two_copies_of_a_study_never_share_a_checkpoint_between_different_configs(
+    storage, tmp_path
+):
+    source = new_study(f"sqlite:///{tmp_path}/laptop.db")
+    copy_study(source, Database(parse_url(storage)))
+    names = {
+        Coordinator(study)
+        .claim(worker("a"), lambda _, x=x: Trial(config_id=0, params={"x0": x}, seed=0))
+        .checkpoint
+        for study, x in ((source, 0.1), (stored(storage), 0.2))
+    }
+    assert len(names) == 2

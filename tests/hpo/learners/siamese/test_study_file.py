@@ -122,7 +122,7 @@ def test_changing_a_range_drops_the_files_prior_but_not_one_given_with_it():
 
 
 def test_the_same_command_gives_the_stored_study_after_the_built_in_one_has_changed(monkeypatch):
-    stored = load_study("demo", {"fc.width": 96, "search.trials": 300})
+    stored = load_study("demo", {"fc.width": 96})
     edited = {"demo": built_in_studies()["demo"].replace("high = 128", "high = 112")}
     monkeypatch.setattr("hpo.learners.siamese.study_file.built_in_studies", lambda: edited)
     assert load_study("demo", {"fc.width": 96}, None, stored) == stored

@@ -1,0 +1,163 @@
+"""Where a study meets its learner, which is imported only once it is known to be needed."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpo.errors import InputError
+from hpo.learners.base import Learner
+from hpo.learners.custom import study_file as custom
+from hpo.learners.custom.source import Objective
+from hpo.reporting import words
+from hpo.reporting.export import Export
+from hpo.runtime.launching import (
+    best_configs,
+    changed_code,
+    discard_false_start,
+    open_for_launch,
+    worker_pool,
+)
+from hpo.runtime.pool import WorkerPool
+from hpo.runtime.supervisor import NewlyEnded, Progress, Supervisor
+from hpo.runtime.worker import check_same_problem
+from hpo.storage.database import Database
+from hpo.storage.registry import open_study, read_study, study_names
+from hpo.storage.study_storage import StudyStorage
+from hpo.study.spec import LIMITS, StudySpec
+
+LOG = logging.getLogger("hpo")
+
+
+def learner_of(
+    spec: StudySpec,
+    data: Path | None = None,
+    images: Path | None = None,
+    code: custom.Code | None = None,
+) -> Learner:
+    """A user's own code is only ever what they name here, never what a database says."""
+    if code and images:
+        raise InputError("--images is for the Siamese network: have your own code read its data.")
+    if code and code.kind != spec.learner:
+        raise InputError(f"The study's learner is {spec.learner!r}, not this {code.kind}.")
+    if code or spec.learner != "siamese":
+        return code.learner(spec) if code else Learner(spec)
+    from hpo.learners.siamese.learner import SiameseLearner
+
+    return SiameseLearner(spec, data, images)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """All that `hpo launch` can be told."""
+
+    study: str | os.PathLike[str] | Objective | None
+    overrides: Mapping[str, Any]
+    runs: Path
+    name: str | None = None
+    timeout: float | None = None
+    workers: int | None = None
+    devices: Sequence[str] = ()
+    data: Path | None = None
+    images: Path | None = None
+    earlier: str | None = None
+    ray: str | None = None
+    gpus_per_worker: float | None = None
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """These belong to the launch, and not to the spec: a later one may give others."""
+        given = {key: self.overrides.get(f"search.{key}") for key in LIMITS}
+        return {key: value for key, value in given.items() if value is not None}
+
+    def learner(self, database: Database, notify: Callable[[str], None]) -> tuple[str, Learner]:
+        """And the study's name."""
+        study, code = self.study, custom.read_code(self.study) if self.study else None
+        if code is None:
+            from hpo.learners.siamese import study_file as siamese
+
+            if study is None:
+                study, reason = siamese.default_study(self.devices, self.images)
+                notify(f"Using the built-in study {study}, because {reason}.")
+        name = self.name or (code.study_name if code else Path(str(study)).stem)
+        found = read_study(database, name) if name in study_names(database) else None
+        stored = found.definition.spec if found else None
+        limits = [f"search.{key}" for key in LIMITS]
+        overrides = {k: v for k, v in self.overrides.items() if k not in limits}
+        if code is None:
+            if own := self.overrides.keys() & {"direction", "steps"}:
+                raise InputError(f"--{own.pop()} is for your own code: leave it out.")
+            spec = siamese.load_study(str(study), overrides, self.images, stored)
+            return name, learner_of(spec, self.data, self.images)
+        unlimited = "trials" not in self.limits and bool(self.timeout or "budget" in self.limits)
+        spec = custom.load_study(code, overrides, stored, unlimited)
+        if found and discard_false_start(found, code.learner(spec), self.runs):
+            notify(f"No trial of study {name!r} had a value, so it starts again.")
+            spec = custom.load_study(code, overrides, None, unlimited)
+        return name, learner_of(spec, None, self.images, code)
+
+    @contextmanager
+    def opened(
+        self, database: Database, name: str, learner: Learner
+    ) -> Iterator[tuple[StudyStorage, WorkerPool]]:
+        """The study, created or reopened, and the pool to run it with."""
+        source = open_study(database, self.earlier) if self.earlier else None
+        starts = best_configs(source, learner_of(source.spec)) if source else []
+        placement = self.workers, self.devices, self.ray, self.gpus_per_worker
+        with worker_pool(learner, database.url, self.runs, *placement) as pool:
+            yield open_for_launch(database, name, pool, self.limits, starts), pool
+
+    def run(self, database: Database) -> Export:
+        name, learner = self.learner(database, LOG.info)
+        with self.opened(database, name, learner) as (study, pool):
+            if notice := changed_code(study, pool):
+                LOG.warning(notice)
+            ended = NewlyEnded()
+
+            def watch(progress: Progress) -> None:
+                for trial in ended(progress.state):
+                    level = (
+                        logging.WARNING if trial.failed and study.spec.isolated else logging.INFO
+                    )
+                    LOG.log(level, words.outcome(trial, study.spec.metric))
+
+            Supervisor(study, pool).run(self.timeout, watch)
+        return Export(study, learner)
+
+
+@contextmanager
+def joined(
+    database: Database,
+    code: str | None,
+    name: str | None,
+    *,
+    newest: bool,
+    wait: bool,
+    runs: Path,
+    workers: int | None,
+    devices: Sequence[str],
+    data: Path | None,
+    images: Path | None,
+) -> Iterator[tuple[StudyStorage, WorkerPool]]:
+    """A study that another launched, and a pool to help with it."""
+    own = custom.read_code(code) if code else None
+    if code and not own:
+        raise InputError(f"{code} is not FILE.py:FUNCTION or a study file with code: leave it out.")
+    while wait and not any(name in (None, each) for each in study_names(database)):
+        time.sleep(1)
+    if own and name is None and own.study_name in study_names(database):
+        name = own.study_name
+    study = open_study(database, name, newest)
+    if study.spec.isolated and not own:
+        raise InputError(
+            f"Study {study.name!r} runs your own {study.spec.learner}, and a worker must be "
+            "told which: give it the FILE.py:FUNCTION or the study file."
+        )
+    learner = learner_of(study.definition.spec, data, images, own)
+    with worker_pool(learner, database.url, runs, workers, devices) as pool:
+        check_same_problem(study, learner, pool.fingerprint())
+        yield study, pool

@@ -1,0 +1,117 @@
+"""One worker's attempt at one trial: running it, saving it, and storing how it ended."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from hpo.errors import InputError, StudyError
+from hpo.learners.base import Job, Learner, LostError, Resources, Run, TrialError
+from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.recorder import Recorder
+from hpo.runtime.run_folder import RunFolder
+from hpo.study.trial import Report, Trial
+
+CHECKPOINT_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
+SIGNAL_SECONDS = 0.2  # by which a signal to a whole job may reach a trial before its worker
+
+
+class Attempt:
+    def __init__(
+        self,
+        trial: Trial,
+        learner: Learner,
+        coordinator: Coordinator,
+        folder: RunFolder,
+        leave: threading.Event,
+    ) -> None:
+        self.trial, self.learner, self.coordinator, self.leave = trial, learner, coordinator, leave
+        self.checkpoint, self.log = folder.checkpoint(trial), partial(folder.log, trial)
+        self.recorder = Recorder(coordinator, trial, learner.stops_itself)
+
+    def run(self, resources: Resources, unwanted: Callable[[], bool]) -> None:
+        """Once `unwanted()` is true, the trial is saved and released for any worker."""
+        trial, recorder = self.trial, self.recorder
+        job = Job(
+            params=trial.proposal | trial.params,
+            seed=trial.seed,
+            checkpoint=self.checkpoint,
+            resources=resources,
+            log=self.log,
+            number=trial.number,
+            config_id=trial.config_id,
+            should_stop=lambda: recorder.trial.stop == "pruned",
+            study=self.coordinator.storage.optuna_study,
+        )
+        try:
+            self._follow(self.learner.start(job), unwanted)
+        except (InputError, StudyError):
+            raise
+        except Exception as error:
+            self._ended_by(error)
+        finally:
+            self.learner.cleanup()
+
+    def _follow(self, run: Run, unwanted: Callable[[], bool]) -> None:
+        recorder, limit = self.recorder, self.coordinator.state.trial_timeout
+        began = since = next_save = time.monotonic()
+
+        def pause() -> bool:
+            if limit and time.monotonic() - began > limit:
+                raise TrialError("timed out", f"it ran for over its time limit of {limit:g} s")
+            recorder.flush_if_due()
+            return unwanted() or not recorder.running
+
+        for event in run.reports(pause):
+            seconds = recorder.trial.seconds + time.monotonic() - since
+            recorder.trial = replace(recorder.trial, seconds=seconds, environment=run.environment)
+            if isinstance(event, Report):
+                self._log_report(event)
+                if event.stop in ("budget", "patience") and self.learner.saves_models:
+                    self._save(run)  # this may be the winner
+            recorder.add(event)
+            if not recorder.running:
+                break
+            is_news = isinstance(event, Report) and (event.step or 0) >= self.trial.step
+            if is_news and (now := time.monotonic()) >= next_save:
+                self._save(run)
+                next_save = now + (time.monotonic() - now) / CHECKPOINT_SHARE
+            since = time.monotonic()
+        self._save(run)
+        recorder.flush()
+        if recorder.running:
+            self.log("released")
+            self.coordinator.release(str(self.trial.worker), leaving=False)
+        else:
+            self.log(f"stopped: {recorder.trial.stop if recorder.owned else 'no longer ours'}")
+
+    def _ended_by(self, error: Exception) -> None:
+        expected = isinstance(error, TrialError | LostError)
+        self.log(f"ended: {error}" if expected else traceback.format_exc())
+        self.recorder.flush()
+        if self.learner.spec.isolated and self.leave.wait(SIGNAL_SECONDS):
+            return  # one signal went to us both, and the worker releases the trial as it leaves
+        if isinstance(error, TrialError):
+            self.coordinator.fail(self.trial, error.stop, str(error), error.traceback)
+            self.log(error.traceback or "failed")
+        else:
+            cause = str(error) if expected else f"it raised {type(error).__name__}: {error}"
+            self.coordinator.retry(self.trial, cause.splitlines()[0][:300])
+
+    def _log_report(self, report: Report) -> None:
+        metric = self.learner.spec.metric
+        if report.step is not None and report.value is not None:
+            self.log(f"{metric.step} {report.step}: {metric.name} {metric.show(report.value)}")
+
+    def _save(self, run: Run) -> None:
+        """A worker that was given up must leave alone the checkpoint that its successor shares."""
+        if not (self.recorder.running and run.can_save):
+            return
+        self.recorder.flush()
+        if self.coordinator.refresh().running(self.trial.worker):
+            try:
+                run.save()
+            except OSError as error:  # a full disk costs only the ability to resume
+                self.log(f"no checkpoint: {error.strerror}")
