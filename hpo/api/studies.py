@@ -12,7 +12,7 @@ from typing import Any
 from hpo.errors import InputError
 from hpo.learners.base import Learner
 from hpo.learners.custom import study_file as custom
-from hpo.learners.custom.source import Objective
+from hpo.learners.custom.source import LOADING, Objective
 from hpo.reporting import words
 from hpo.reporting.export import Export
 from hpo.runtime.launching import (
@@ -76,6 +76,11 @@ class Launch:
 
     def learner(self, database: Database, notify: Callable[[str], None]) -> tuple[str, Learner]:
         """And the study's name."""
+        if LOADING in os.environ:
+            raise InputError(
+                "The objective's file starts a study when it is imported: "
+                'put that call under `if __name__ == "__main__":`.'
+            )
         study, code = self.study, custom.read_code(self.study) if self.study else None
         if code is None:
             from hpo.learners.siamese import study_file as siamese

@@ -205,9 +205,13 @@ def supervise(
     if state.winner:
         print(state.winner.sentence(study.spec))
         if study.spec.isolated:
-            print("Parameters:", json.dumps(state.winner.params))
+            print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
         model = [f"hpo export{where}{data_flags} --model model"] * pool.learner.saves_models
         next_step(f"hpo export{where} -o best.toml", *model, f"hpo report{where}")
     elif ending == "done":
-        fix = "see their logs" if study.spec.isolated else "lower the learning rates in the space"
+        fix = (
+            "each failed, or was pruned before it reported"
+            if study.spec.isolated
+            else "lower the learning rates in the space"
+        )
         raise StudyError(f"No trial ended with a value: {fix}.")

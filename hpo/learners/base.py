@@ -35,6 +35,8 @@ class Job:
     should_stop: Callable[[], bool] = lambda: False
     """For a learner that `stops_itself`: whether the reports so far have had the trial pruned."""
     study: Callable[[], optuna.Study] = optuna.create_study
+    stop_study: Callable[[], None] = lambda: None
+    """Let the trials that have begun be the last."""
 
 
 class TrialError(Exception):

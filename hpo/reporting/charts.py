@@ -18,6 +18,7 @@ from hpo.study.trial import Trial
 
 BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
 SHOWN_IMPORTANCES = 12
+WIDE = 50  # values that span a greater ratio are drawn on a log scale
 
 plain_text = matplotlib.rc_context({"text.parse_math": False})
 
@@ -29,11 +30,19 @@ def progress(metric: Metric, state: StudyState) -> bytes:
 
     axes, trials = _axes(f"Compute ({metric.cost or 'seconds'})"), state.finished
     spent = list(itertools.accumulate(map(cost, trials)))
-    scored = [(x, t.value) for x, t in zip(spent, trials, strict=True) if t.value is not None]
-    where, values = zip(*scored, strict=True)
-    best = list(itertools.accumulate(values, min if metric.direction == "minimize" else max))
+    scored = [(x, t) for x, t in zip(spent, trials, strict=True) if _drawable(t.value)]
+    where, values = [x for x, _ in scored], [trial.value or 0.0 for _, trial in scored]
     axes.scatter(where, values, s=10, color=GREY, label="a trial, where it stopped")
-    axes.step(where, best, where="post", color=BLUE, label="best so far")
+    if complete := [(x, trial.value) for x, trial in scored if trial.state == "COMPLETE"]:
+        where, values = map(list, zip(*complete, strict=True))
+        best = list(itertools.accumulate(values, min if metric.direction == "minimize" else max))
+        axes.step(
+            [*where, spent[-1]],
+            [*best, best[-1]],
+            where="post",
+            color=BLUE,
+            label="best complete trial",
+        )
     if (winner := state.winner) and (interval := winner.value.ci95):
         total = spent[-1] + sum(cost(rerun) for rerun in state.reruns if rerun.finished)
         mean = winner.value.mean
@@ -54,7 +63,7 @@ def curves(
             label, colour = "default config", ORANGE
         if state.winner and trial.number == state.winner.number:
             label, colour = "winner", RED
-        if curve := points.get(trial.number):
+        if curve := [each for each in points.get(trial.number, ()) if _drawable(each[1])]:
             axes.plot(
                 *zip(*curve, strict=True),
                 color=colour,
@@ -99,6 +108,11 @@ def sizes(learner: Learner, trials: Sequence[Trial]) -> bytes | None:
     return _of_values(axes, spec.metric)
 
 
+def _drawable(value: float | None) -> bool:
+    """Some objectives return the largest float as a penalty, and no axis can hold that."""
+    return value is not None and abs(value) < 1e200
+
+
 def _axes(across: str) -> Axes:
     axes = Figure(figsize=(9, 3.6), layout="constrained").subplots()
     axes.set_xlabel(across)
@@ -110,6 +124,10 @@ def _of_values(axes: Axes, metric: Metric) -> bytes:
     axes.set_ylabel(metric.name[:1].upper() + metric.name[1:])
     if metric.percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    elif 0 < WIDE * axes.dataLim.ymin < axes.dataLim.ymax:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid(axis="y", color="#e3e7ec")
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return _svg(axes)

@@ -29,7 +29,7 @@ class Export:
             if self.state.winner is None:
                 raise InputError(
                     f"Study {self.storage.name!r} has no trial with a score yet: "
-                    "let `hpo launch` run for longer."
+                    "`hpo status` shows how far it is."
                 )
             number = self.state.winner.number
         trial = next((each for each in self.state.trials if each.number == number), None)
@@ -85,7 +85,10 @@ class Export:
         keys = list(dict.fromkeys(itertools.chain(self.storage.spec.space.dimensions, *used)))
         rows = [(self._facts(trial), map(trial.params.get, keys)) for trial in self.state.rows]
         # The byte-order mark is what makes Excel read the file as UTF-8.
-        with atomic(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        with (
+            atomic(path) as draft,
+            draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+        ):
             writer = csv.writer(file)
             writer.writerow(map(_inert, [*rows[0][0], *keys]))
             writer.writerows(map(_inert, [*facts.values(), *values]) for facts, values in rows)

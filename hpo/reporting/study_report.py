@@ -1,5 +1,6 @@
 """The page that `hpo report` writes."""
 
+from collections import Counter
 from pathlib import Path
 
 from hpo.learners.base import Learner
@@ -23,7 +24,7 @@ def write_study_report(path: Path, storage: StudyStorage, learner: Learner) -> N
         metric=spec.metric,
         winner=state.winner,
         trials=len(state.finished),
-        failed=sum(trial.failed for trial in state.finished),
+        failures=Counter(t.detail or f"it {t.stop}" for t in state.finished if t.failed),
         compute=compute(state),
         common_step=findings.common_step(spec),
         charts={

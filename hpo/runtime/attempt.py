@@ -44,6 +44,9 @@ class Attempt:
             config_id=trial.config_id,
             should_stop=lambda: recorder.trial.stop == "pruned",
             study=self.coordinator.storage.optuna_study,
+            stop_study=lambda: self.coordinator.update_control(
+                lambda state: replace(state, target=state.begun)
+            ),
         )
         try:
             self._follow(self.learner.start(job), unwanted)
@@ -85,7 +88,7 @@ class Attempt:
             self.log("released")
             self.coordinator.release(str(self.trial.worker), leaving=False)
         else:
-            self.log(f"stopped: {recorder.trial.stop if recorder.owned else 'no longer ours'}")
+            self.log(recorder.trial.state.lower() if recorder.owned else "no longer ours")
 
     def _ended_by(self, error: Exception) -> None:
         expected = isinstance(error, TrialError | LostError)

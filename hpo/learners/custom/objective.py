@@ -183,6 +183,9 @@ class ObjectiveRun:
                 case ("study",):
                     study = job.study()
                     process.send((study.study_name, study.direction, study.trials))
+                case ("stop",):
+                    job.stop_study()
+                    process.send(None)
                 case ("report", step, value, has_save):
                     self.reported, self.resumable = True, self.resumable or has_save
                     # An objective that resumed at its last step would have nothing to return.

@@ -14,7 +14,7 @@ from typing import Any
 import optuna
 
 from hpo.interpreter import restore_python_path
-from hpo.learners.custom.source import Objective
+from hpo.learners.custom.source import LOADING, Objective
 from hpo.learners.custom.trial import Trial
 
 
@@ -34,7 +34,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, stop)
     with suppress(Stopped, EOFError, ConnectionError):
         try:
+            os.environ[LOADING] = "1"
             objective = worker.recv().load()
+            del os.environ[LOADING]
         except (Exception, SystemExit) as error:
             worker.send(("raised", *_explained(error)))
             return

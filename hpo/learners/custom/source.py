@@ -18,16 +18,19 @@ from difflib import get_close_matches
 from functools import reduce
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from hpo.errors import InputError
+from hpo.learners.custom import module_state
 from hpo.learners.custom.base import digest
 
 Objective = Callable[[Any], Any]
+LOADING = "HPO_LOADING"
+"""Set while an objective's file is imported, so that the file cannot start workers of its own."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Source:
     function: str = ""
     pickled: bytes | None = None
     """It goes from the launcher to its workers, and is never stored."""
+    state: bytes = b""
     cells: dict[str, Any] = field(default_factory=dict)
     """The text of a notebook's cells, which are no files, for tracebacks."""
 
@@ -58,7 +62,9 @@ class Source:
         sys.path[:0] = self.search_path
         linecache.cache.update(self.cells)
         if self.pickled:
-            return pickle.loads(self.pickled)
+            objective = pickle.loads(self.pickled)
+            module_state.restore(pickle.loads(self.state))
+            return objective
         sys.argv = [str(self.file)]
         if self.module:
             module = importlib.import_module(self.module)
@@ -93,7 +99,9 @@ def function_source(objective: Objective) -> Source:
         raise InputError(f"The objective is {objective!r}: give a function of one trial.")
     name = getattr(objective, "__name__", type(objective).__name__).strip("<>")
     try:
-        _Pickler(pickled := io.BytesIO()).dump(objective)
+        (pickler := _Pickler(pickled := io.BytesIO())).dump(objective)
+        state = module_state.gather(pickler.modules)
+        pickled_state = cloudpickle.dumps(state)
     except (pickle.PicklingError, TypeError, RuntimeError) as error:
         raise InputError(
             f"The objective cannot be sent to a worker ({error}): make that object inside it."
@@ -102,7 +110,7 @@ def function_source(objective: Objective) -> Source:
     with suppress(TypeError, OSError):
         found = Path(inspect.getfile(objective))
         file = found.resolve() if found.is_file() else None
-    _Hasher(contents := io.BytesIO()).dump(objective)
+    _Hasher(contents := io.BytesIO()).dump((objective, state))
     cells = {name: each for name, each in linecache.cache.items() if each[1:2] == (None,)}
     path = [os.path.abspath(each) for each in sys.path]  # noqa: PTH100
     return Source(
@@ -111,14 +119,21 @@ def function_source(objective: Objective) -> Source:
         path,
         file,
         pickled=pickled.getvalue(),
+        state=pickled_state,
         cells=cells,
     )
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.modules: list[ModuleType] = []
+        """The user's own, which the trial's process will import."""
+
     def reducer_override(self, value: object) -> object:
-        """cloudpickle drops the name of a function's file, which tracebacks need."""
-        if isinstance(value, CodeType):
+        if (module := module_state.own_module(value)) and (value is module or _is_named(value)):
+            self.modules.append(module)
+        if isinstance(value, CodeType):  # cloudpickle drops its file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
@@ -134,15 +149,18 @@ class _Hasher(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type) and value.__module__ == "__main__":
             members = vars(value).items()
             return value.__name__, [(k, v.__code__) for k, v in members if inspect.isfunction(v)]
-        if inspect.isfunction(value) and value.__module__ not in ("__main__", None):
-            # It is pickled by name alone. Wrapping its code lets an edit show.
-            with suppress(AttributeError):
-                if getattr(sys.modules.get(value.__module__), value.__qualname__) is value:
-                    return value.__qualname__, value.__code__
+        if inspect.isfunction(value) and _is_named(value):  # or an edit would not show
+            return value.__qualname__, value.__code__
         if hasattr(type(value), "__dlpack__"):  # a tensor's own pickle holds its address
             with suppress(BufferError, RuntimeError, TypeError):
                 return hashlib.sha256(np.from_dlpack(value).tobytes()).digest()  # type: ignore[arg-type]
         return None
+
+
+def _is_named(value: Any) -> bool:
+    """Whether a function or class is pickled by its name alone."""
+    module = sys.modules.get(value.__module__) if value.__module__ != "__main__" else None
+    return getattr(module, value.__qualname__, None) is value
 
 
 def _module_file(module: str, folder: Path) -> Path:

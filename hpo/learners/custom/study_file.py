@@ -32,7 +32,7 @@ class _Header(Section):
     command: list[str] | None = Field(default=None, min_length=1)
     direction: Literal["minimize", "maximize"] = "minimize"
     steps: int | None = Field(default=None, ge=1, le=MAX_STEP)
-    metric: str = Field(default="value", pattern=r"^\P{C}{1,80}$")
+    metric: str = Field(default="value", min_length=1, max_length=80)
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,8 @@ def load_study(
     search = checked(Search, SEARCH | {"trials": trials} | written, "search.")
     ranges, chosen = take(values, "space."), take(values, "baseline.")
     header = checked(_Header, nest(values))
+    if not header.metric.isprintable():
+        raise InputError(f"metric is {header.metric!r}: give a name on one line.")
     if header.objective or header.command:
         raise InputError("--set cannot change the code: name it in place of the study.")
     names = code.table["space"] if isinstance(code.table.get("space"), dict) else {}

@@ -3,12 +3,14 @@
 import json
 import os
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -35,6 +37,7 @@ class Trial(optuna.trial.BaseTrial):
         self.step = step
         """The checkpoint's step, or 0."""
         self._worker, self._number, self._started = worker, number, datetime.now()
+        self._last_step = -1
         self._params: dict[str, Any] = {}
         self._distributions: dict[str, BaseDistribution] = {}
         self._user_attrs: dict[str, Any] = {}
@@ -68,7 +71,13 @@ class Trial(optuna.trial.BaseTrial):
         """`save` is called with an empty folder, and only when a checkpoint is wanted."""
         if not 0 <= (step := int(step)) <= MAX_STEP:
             raise ValueError(f"The step is {step}, and must be from 0 to {MAX_STEP:,}.")
+        if step <= self._last_step:
+            warnings.warn(
+                f"Step {step} is not after step {self._last_step}, and is ignored.", stacklevel=2
+            )
+            return
         with self._lock:
+            self._last_step = step
             reply = self._ask("report", step, float(value), save is not None)
             while save and isinstance(reply, Path):
                 try:
@@ -95,11 +104,12 @@ class Trial(optuna.trial.BaseTrial):
 
     @property
     def study(self) -> optuna.Study:
-        """A copy of the study as it is now. Changing it changes nothing."""
+        """A copy of the study as it is now. Of changes to it, only `stop` has an effect."""
         name, direction, trials = self._ask("study")
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(study_name=name, direction=direction)
         study.add_trials(trials)
+        study.stop = lambda: self._ask("stop")  # type: ignore[method-assign]
         return study
 
     @property
@@ -145,7 +155,7 @@ class Trial(optuna.trial.BaseTrial):
 
 
 def _label(choice: Any) -> Any:
-    choice = choice.item() if type(choice).__module__ == "numpy" and not choice.shape else choice
+    choice = choice.item() if isinstance(choice, np.generic) else choice
     if type(choice) in PLAIN:
         return choice
     text = getattr(choice, "__name__", None) or str(choice)

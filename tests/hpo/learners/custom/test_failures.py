@@ -100,6 +100,8 @@ def test_each_kind_of_failure_ends_its_trial_with_its_cause_and_the_study_goes_o
     assert [t.state.name for t in trials[9:]] == ["PRUNED", "FAIL", "COMPLETE", "COMPLETE"]
     counts = hpo("status", "--json").json["trials"]
     assert (counts["finished"], counts["failed"], counts["lost"]) == (12, 9, 1)
+    hpo("report")
+    assert "the objective raised KeyError" in Path("report.html").read_text(encoding="utf-8")
     eventually(all_gone)
 
 

@@ -259,3 +259,45 @@ def test_a_notebooks_cells_run_and_show_in_tracebacks(hpo):
     assert output.splitlines()[0] == "3.0"
     error = output.rpartition("ended with")[2]
     assert "/ (scale - 2)" in error and "ZeroDivisionError" in error
+
+
+def test_what_a_script_sets_in_its_own_modules_reaches_the_objective(write):
+    write("config.py", "OPTIONS, SCALE, MISSING = {'shift': 0}, 1, object()")
+    write(
+        "model.py",
+        """
+        import config
+
+        def objective(trial, options=config.OPTIONS, missing=config.MISSING):
+            assert missing is config.MISSING
+            return config.SCALE * trial.suggest_int("one", 1, 1) + options["shift"]
+        """,
+    )
+    write(
+        "script.py",
+        """
+        import config, hpo, model
+
+        for config.SCALE, config.OPTIONS["shift"] in (10, 1), (100, 2):
+            print(hpo.optimize(model.objective, trials=1, workers=1).value)
+        """,
+    )
+    assert subprocess.check_output([sys.executable, "script.py"]).split() == [b"11.0", b"102.0"]
+
+
+def test_a_file_that_starts_a_study_on_import_is_refused(launch, write):
+    write(
+        "train.py", "import hpo\ndef objective(trial): return 0\nhpo.optimize(objective, trials=1)"
+    )
+    assert "put that call under" in launch("train.py:objective", status=2).err
+
+
+def test_an_objective_can_stop_its_study(hpo):
+    def objective(trial):
+        if trial.number == 2:
+            trial.study.stop()
+        return trial.suggest_categorical("f", [np.tanh, np.sin])(0) + (trial.number - 1) * 1e308
+
+    trials = api.optimize(objective, workers=1).study.trials
+    assert [trial.state.name for trial in trials] == ["COMPLETE"] * 3
+    hpo("report")
