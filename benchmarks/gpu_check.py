@@ -28,9 +28,10 @@ GPU_STUDY = "--trials 24 --set search.epochs=16"
 def stages(device: str) -> dict[str, tuple[str, int]]:
     """Each one's arguments to Python, and its limit in seconds on a GPU."""
     small = device == "cpu"
+    tests = "divergence" if small else "cuda"  # on a CPU the rest run with the other tests
     speed = "--seconds 0.01 --limit 1 --pairs 2" if small else "--seconds 3 --limit 40"
     return {
-        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {device.partition(':')[0]}", 120),
+        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {tests}", 120),
         "doctor": (f"-m hpo doctor --device {device}", 60),
         "speed": (f"-m benchmarks.speed --device {device} {speed}", 180),
         "study": (

@@ -1,6 +1,6 @@
 """Our search beside stock Optuna's, on surrogates of recorded trainings.
 
-python -m benchmarks.search --plot benchmarks/search/results.png
+python -m benchmarks.search --plot search.png
 """
 
 import itertools

@@ -125,8 +125,10 @@ def test_a_copy_of_an_old_study_is_whole(hpo, files, expected):
     assert_holds(views, old["optuna"])
 
 
-def test_an_interrupted_training_goes_on(hpo, files, expected):
-    assert "Resuming at epoch" in hpo(*expected["training"]).err
+@pytest.mark.parametrize("source", ["demo", "saved-demo.toml"])
+def test_an_interrupted_training_goes_on(hpo, files, expected, source):
+    command, _, *flags = expected["training"]
+    assert "Resuming at epoch" in hpo(command, source, *flags).err
 
 
 def test_models_give_the_same_scores(hpo, files, expected):

@@ -22,7 +22,8 @@ def test_the_fixtures_still_open_after_a_config_key_is_added(tmp_path):
     check = "from oneshot.config.schema import Config; assert Config.of({}).schedule.warm_up == 3"
     subprocess.run([sys.executable, "-c", check], env=environment, check=True)
 
-    chosen = "(finished_study or interrupted_study) and sqlite or models or configs or training"
+    # The recipe uses the new key, so the built-in `demo` is now another config than its saved file.
+    chosen = "(finished_study or interrupted_study) and sqlite or models or configs or saved"
     command = ["-m", "pytest", "-q", "tests/compatibility/test_format1.py", "-k", chosen]
     command += ["--basetemp", tmp_path / "runs", "-p", "no:cacheprovider"]
     environment.pop("PYTEST_XDIST_WORKER", None)

@@ -44,7 +44,11 @@ def part_way(study):
     return psutil.Process(next(iter(study.workers())).pid)
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe", "random"])
+@pytest.mark.parametrize(
+    ("storage", "sampler"),
+    [("sqlite", "gp"), ("postgresql", "tpe"), ("postgresql", "random")],
+    indirect=["storage"],
+)
 def test_launchers_that_start_together_on_an_empty_database_count_exactly(
     launch, start, storage, sampler
 ):
