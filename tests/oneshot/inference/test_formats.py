@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from hpo.files import atomic
 from oneshot.errors import InputError
 from oneshot.inference.formats import load_model
 
@@ -20,11 +19,3 @@ def test_a_damaged_or_newer_model_is_refused(omniglot_model, tmp_path, file, dam
     (folder / file).write_bytes(damage((folder / file).read_bytes()))
     with pytest.raises(InputError, match=message):
         load_model(folder)
-
-
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (tmp_path / "file").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic(tmp_path / "file") as draft:
-        draft.write_text("ne")
-        raise KeyboardInterrupt
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

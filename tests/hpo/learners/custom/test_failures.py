@@ -132,7 +132,8 @@ def test_a_trial_that_is_stopped_goes_on_from_its_checkpoint(hpo, launch, write,
         hpo("stop")
     elif how == "SIGTERM to all":  # as Slurm sends it
         for process in [psutil.Process(launcher.pid), *psutil.Process(launcher.pid).children(True)]:
-            process.terminate()
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
     else:
         launcher.send_signal(signal.SIGINT)
     assert launcher.wait(60) == {"stop": 0, "SIGTERM to all": 143}.get(how, 130)
