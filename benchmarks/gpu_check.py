@@ -29,7 +29,7 @@ def stages(device: str) -> dict[str, tuple[str, int]]:
     """Each one's arguments to Python, and its limit in seconds on a GPU."""
     small = device == "cpu"
     tests = "divergence" if small else "cuda"  # on a CPU the rest run with the other tests
-    speed = "--seconds 0.01 --limit 1 --pairs 2" if small else "--seconds 3 --limit 40"
+    speed = "--seconds 0.01 --limit 0.1 --pairs 2" if small else "--seconds 3 --limit 40"
     return {
         "tests": (f"-m pytest -q {DEVICE_TESTS} -k {tests}", 120),
         "doctor": (f"-m hpo doctor --device {device}", 60),

@@ -85,6 +85,8 @@ class FakeRun:
 
 
 class FakeLearner(Learner):
+    saves_models = True
+
     def __init__(self, spec: StudySpec, behaviour: Behaviour | None = None) -> None:
         super().__init__(spec)
         self.behaviour = behaviour or Behaviour()

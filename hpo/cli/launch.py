@@ -4,7 +4,6 @@ import json
 import os
 import threading
 from collections import Counter
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -117,9 +116,10 @@ def launch(
             opened, pool, seconds, where, options.data_flags(opened.spec.settings, data, images)
         )
     if dashboard:
-        say("The dashboard stays up until Ctrl-C.")
-        with suppress(KeyboardInterrupt):
-            serving.join()
+        with interruptible() as interrupt:
+            say("The dashboard stays up until Ctrl-C.")
+            while serving.is_alive() and not interrupt.wait(0.2):
+                pass
 
 
 def _serve_dashboard(study: "StudyStorage", port: int) -> threading.Thread:
