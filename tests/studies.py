@@ -11,13 +11,13 @@ from hpo.learners.base import Resources
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.launching import open_for_launch
 from hpo.runtime.pool import WorkerPool
-from hpo.samplers.proposer import Proposer
+from hpo.schedulers.planner import Planner
 from hpo.storage.dashboard_note import update_note
 from hpo.storage.database import Database
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.registry import read_study, study_names
 from hpo.storage.url import parse_url
-from hpo.study.trial import Report, Trial
+from hpo.study.trial import Report
 
 LOCAL = "sqlite:///hpo-runs/studies.db"
 
@@ -43,22 +43,27 @@ def worker(name):
     return WorkerInfo(name, "host", 1, "cpu")
 
 
-def claim(study, name="a"):
-    def propose(state):
-        proposer = Proposer(study.spec, lambda _: True)
-        params = proposer.propose(state.trials, state.begun, state.begun)
-        return Trial(config_id=state.begun, params=params, seed=state.begun)
+def planner(study):
+    return Planner(study.spec, lambda _: True, lambda _: True)
 
-    return Coordinator(study).claim(worker(name), propose)
+
+def claim(study, name="a"):
+    return Coordinator(study).claim(worker(name), planner(study).next_job)
 
 
 def train(study, trial, until=10**6):
-    """Report until the trial ends, or up to a step."""
+    """Report until the trial ends or is paused, or up to a step."""
     coordinator, last = Coordinator(study), study.spec.steps
     for step in reported_steps(last):
-        if trial and trial.open and step <= until:
+        if trial and trial.state == "RUNNING" and trial.step < step <= until:
             value, stop = true_value(trial.params, trial.seed, step), "budget" * (step == last)
-            trial = coordinator.report(trial, [Report(step, value, stop=stop or None)])
+            before, trial = (
+                trial,
+                coordinator.report(trial, [Report(step, value, stop=stop or None)]),
+            )
+            at_rung = trial and trial.state == "RUNNING" and trial.rungs != before.rungs
+            if at_rung and (stop := planner(study).review(coordinator.state, trial, True)):
+                trial = coordinator.stop(trial, stop, False)
     return trial
 
 

@@ -1,50 +1,148 @@
-"""The product's own sampler and scheduler, run on any learner with no database."""
+"""The product's own sampler and scheduler on the virtual clock, with no database."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, ClassVar
 
-from hpo.learners.base import Job, Learner
-from hpo.samplers.proposer import Proposer
-from hpo.schedulers.choice import scheduler_for
-from hpo.study.space import Params
+import numpy as np
+
+from benchmarks.search.clock import Setting
+from benchmarks.search.tasks import Config, Parameter
+from hpo.learners.custom.study_file import SEARCH
+from hpo.samplers.proposer import Feasible
+from hpo.schedulers.planner import Planner
+from hpo.study.metric import Metric
+from hpo.study.space import Choice, Dimension, Range, Space
+from hpo.study.spec import MAX_TRIALS, Search, StudySpec
 from hpo.study.state import StudyState
-from hpo.study.trial import Report, Trial, derive_seed
+from hpo.study.trial import Report, Trial
+
+PRIOR_SPREAD, PRIOR_DRAWS = 0.15, 25
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a search would have exported, had it been given this many trials."""
+class VirtualStudy:
+    """What workers and the coordinator do with a planner's decisions."""
 
-    trials: int
-    cost: float
-    """The virtual clock: MACs × images, the finalists' included."""
-    winner: Params
+    def __init__(
+        self, spec: StudySpec, is_feasible: Feasible = lambda _: True, resumes: bool = True
+    ) -> None:
+        self.saved: set[int] = set()
+        self.planner = Planner(spec, is_feasible, lambda trial: trial.config_id in self.saved)
+        self.scheduler, self.resumes = self.planner.scheduler, resumes
+        self.state = StudyState([], [], spec.search.trials, budget=spec.search.budget)
+
+    def claim(self) -> Trial | None:
+        self.saved -= {trial.config_id for trial in self.scheduler.evicted(self.state)}
+        if (job := self.planner.next_job(self.state)) is None:
+            return None
+        for each in self.scheduler.hopeless(self.state):
+            if each.config_id != job.config_id:
+                self.state = self.state.with_trial(replace(each, state="PRUNED", stop="pruned"))
+        rows = self.state.trials if job.rerun is None else self.state.reruns
+        job = replace(job, state="RUNNING", number=len(rows) if job.number < 0 else job.number)
+        self.state = self.state.with_trial(job)
+        return job
+
+    def report(self, trial: Trial, report: Report) -> Trial:
+        after = self.scheduler.on_report(self.state, trial, report)
+        self.state = self.state.with_trial(after)
+        at_rung = after.state == "RUNNING" and after.rungs != trial.rungs
+        if at_rung and (stop := self.planner.review(self.state, after, self.resumes)):
+            after = replace(after, state="PAUSED" if stop == "paused" else "PRUNED", stop=stop)
+            self.saved.add(after.config_id)
+            self.state = self.state.with_trial(after)
+        for each in [] if after.state == "RUNNING" else self.scheduler.abandoned(self.state):
+            self.state = self.state.with_trial(replace(each, state="PRUNED", stop="pruned"))
+        return after
 
 
-def reports(learner: Learner, params: Params, seed: int) -> Iterator[Report]:
-    run = learner.start(Job(params, seed, Path("/nonexistent")))
-    return (each for each in run.reports(lambda: False) if isinstance(each, Report))
+class Ours:
+    """As `hpo.optimize(objective, steps=..., budget=...)` with nothing else set."""
+
+    resumes = True
+    search: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting, task = setting, setting.task
+        limits = {"trials": MAX_TRIALS, "budget": setting.budget, "seed": setting.seed}
+        spec = StudySpec(
+            learner="curves",
+            search=Search(**SEARCH | limits | self.search),
+            steps=task.steps,
+            space=Space(
+                dimensions={each.name: _dimension(each) for each in task.parameters},
+                conditions={
+                    each.name: {each.when[0]: list(each.when[1])}
+                    for each in task.parameters
+                    if each.when
+                },
+            ),
+        )
+        self.study = VirtualStudy(self.changed(spec), resumes=self.resumes)
+        self.running: dict[Hashable, Trial] = {}
+
+    def changed(self, spec: StudySpec) -> StudySpec:
+        return spec
+
+    def ask(self) -> tuple[Hashable, Config] | None:
+        if (job := self.study.claim()) is None:
+            return None
+        name = job.config_id, job.redone  # one that has lost its checkpoint starts again
+        self.running[name] = job
+        return name, job.params
+
+    def tell(self, trial: Hashable, step: int, loss: float) -> bool:
+        report = Report(step, loss, stop="budget" if step == self.setting.task.steps else None)
+        self.running[trial] = after = self.study.report(self.running[trial], report)
+        return after.state == "RUNNING"
 
 
-def our_search(learner: Learner, ends: Collection[int]) -> Iterator[Outcome]:
-    """The outcome at each number of trials in `ends`. Each pays for its own finalists alone."""
-    spec, trials = learner.spec, list[Trial]()
-    proposer, scheduler = Proposer(spec, learner.is_feasible), scheduler_for(spec)
+class NoResuming(Ours):
+    resumes = False
 
-    def propose() -> Trial:
-        n, seed = len(trials), spec.search.seed
-        params = proposer.propose(trials, n, derive_seed(seed, "proposal", n, 0))
-        return Trial(number=n, config_id=n, params=params, seed=derive_seed(seed, "trial", n))
 
-    for end in sorted(ends):
-        state = StudyState(trials, [], end)
-        while job := scheduler.next_job(state, propose):
-            for report in reports(learner, job.params, job.seed):
-                if not (job := scheduler.on_report(state, job, report)).open:
-                    break
-            trials += [job] if job.rerun is None else []
-            state = replace(state, reruns=[*state.reruns, *([] if job.rerun is None else [job])])
-        winner = scheduler.winner(state)
-        cost = sum(each.cost for each in state.rows)
-        yield Outcome(end, cost, winner.params if winner else spec.baseline or {})
+class TimeLimit(Ours):
+    """As with `timeout`: the supervisor has turned the time into steps."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.study.state = replace(self.study.state, budget=None, horizon=setting.budget)
+
+
+class Release(Ours):
+    """The sampler and the ladder of version 0.1, which its studies still run."""
+
+    search: ClassVar = {"sampler": "gp", "pruner": "ladder", "rungs": [2, 8, 32], "keep": 0.25}
+
+    def changed(self, spec: StudySpec) -> StudySpec:
+        return spec.model_copy(update={"rules": 1, "metric": Metric(bounds=(0, 1))})
+
+
+class RightPrior(Ours):
+    """A prior on every parameter, centred on the best of a few random configs."""
+
+    choose = staticmethod(np.argmin)
+
+    def changed(self, spec: StudySpec) -> StudySpec:
+        task, generator = self.setting.task, np.random.default_rng(self.setting.seed)
+        drawn = list(map(task.config, generator.random((PRIOR_DRAWS, len(task.parameters)))))
+        centre = drawn[self.choose(task.curves(drawn).min(1))]
+        dimensions = {
+            key: each.model_copy(update={"prior": centre[key], "spread": PRIOR_SPREAD})
+            for key, each in spec.space.dimensions.items()
+        }
+        space = spec.space.model_copy(update={"dimensions": dimensions})
+        return spec.model_copy(update={"space": space})
+
+
+class WrongPrior(RightPrior):
+    """Centred on the worst."""
+
+    choose = staticmethod(np.argmax)
+
+
+def _dimension(each: Parameter) -> Dimension:
+    if each.choices:
+        return Choice(choices=list(each.choices))
+    kind = int if each.whole else float
+    return Range(low=kind(each.low), high=kind(each.high), spacing="log" if each.log else "linear")

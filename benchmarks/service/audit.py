@@ -10,7 +10,9 @@ from optuna.trial import FrozenTrial
 from benchmarks.service.fake_learner import true_value
 from hpo.storage.study_storage import StudyStorage
 
-REPORTED = re.compile(r"^trial (\d+) \w+ after (\d+) steps?, log likelihood (\S+)", re.MULTILINE)
+REPORTED = re.compile(
+    r"^trial (\d+) (?:complete|pruned) after (\d+) steps?, log likelihood (\S+)", re.MULTILINE
+)
 
 
 def counts(trial: FrozenTrial) -> bool:

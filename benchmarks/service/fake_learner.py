@@ -61,6 +61,7 @@ class FakeRun:
     steps: int
     done: int
     can_save: bool = True
+    can_resume: bool = True
     environment: dict[str, str | int] = field(default_factory=dict)
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:

@@ -97,6 +97,11 @@ class Launch:
             if own := self.overrides.keys() & {"direction", "steps"}:
                 raise InputError(f"--{own.pop()} is for your own code: leave it out.")
             spec = siamese.load_study(str(study), overrides, self.images, stored)
+            if spec.settings.get("data.with_validation"):
+                raise InputError(
+                    "A search cannot train on the classes that score it: "
+                    "leave data.with_validation to `hpo train`."
+                )
             return name, learner_of(spec, self.data, self.images)
         unlimited = "trials" not in self.limits and bool(self.timeout or "budget" in self.limits)
         spec = custom.load_study(code, overrides, stored, unlimited)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import typer
 
-from hpo.cli import doctor, evaluate, launch, manage, paper, results, train, use
+from hpo.cli import doctor, evaluate, launch, manage, paper, results, steer, train, use
 from hpo.cli.output import say
 from hpo.errors import InputError, StudyError
 
@@ -34,12 +34,20 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         results.report,
     ],
     "Models": [train.train, evaluate.evaluate, use.classify, use.compare, use.onnx],
-    "Studies": [manage.studies, manage.stop, manage.copy, manage.delete],
+    "Studies": [
+        manage.studies,
+        steer.enqueue,
+        steer.change_range,
+        manage.stop,
+        manage.copy,
+        manage.delete,
+    ],
     "This machine and the paper": [doctor.doctor, paper.reproduce],
 }
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        name = "range" if command is steer.change_range else None
+        app.command(name, rich_help_panel=panel)(command)
 
 
 def main() -> None:

@@ -178,6 +178,7 @@ def supervise(
     from hpo.runtime.launching import changed_code, unused_keys
     from hpo.runtime.run_folder import RunFolder
     from hpo.runtime.supervisor import Supervisor
+    from hpo.study.explanation import why
 
     state, metric = study.state(), study.spec.metric
     devices = Counter(each.device for each in pool.resources)
@@ -204,6 +205,8 @@ def supervise(
         say(f"Warning: the study file names {key!r}, which no trial has asked for.")
     if state.winner:
         print(state.winner.sentence(study.spec))
+        if reason := why(study.spec, state):
+            say(reason)
         if study.spec.isolated:
             print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
         model = [f"hpo export{where}{data_flags} --model model"] * pool.learner.saves_models

@@ -1,5 +1,6 @@
 """A running study's progress: a live bar on a terminal, and a line for each trial in a log."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,8 @@ from hpo.cli.output import duration, errors, say
 from hpo.reporting import words
 from hpo.runtime.supervisor import NewlyEnded, Progress
 from hpo.study.metric import Metric
+
+QUIET_SECONDS = 30.0  # after which a log is told how the running trials stand
 
 
 @contextmanager
@@ -22,16 +25,23 @@ def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
         disable=not errors.is_terminal,
     )
     task = bar.add_task("starting")
-    ended = NewlyEnded()
+    ended, next_line = NewlyEnded(), 0.0
 
     def watch(progress: Progress) -> None:
+        nonlocal next_line
         state, summary = progress.state, _summary(progress, metric)
-        for trial in ended(state):
-            if not errors.is_terminal:
+        news = ended(state)
+        if not errors.is_terminal:
+            if not news and time.monotonic() >= next_line:
+                news = [trial for trial in state.running() if trial.value is not None]
+            for trial in news:
                 say(f"{words.outcome(trial, metric)} | {summary}")
-            elif trial.stop != "pruned":
-                say(words.outcome(trial, metric))
-        done = len(state.finished)
+                next_line = time.monotonic() + QUIET_SECONDS
+        else:
+            for trial in news:
+                if trial.stop not in ("pruned", "paused"):
+                    say(words.outcome(trial, metric))
+        done = state.tried
         if steps := [str(trial.step) for trial in state.running() if trial.step]:
             summary += f"; at {metric.step} {', '.join(steps[:4])}"
         total = None if state.unlimited else state.target
@@ -46,6 +56,8 @@ def _summary(progress: Progress, metric: Metric) -> str:
     parts = [words.progress(state, metric)]
     if state.search_over and not progress.done:
         parts.append("re-running finalists")
+    elif state.begun >= state.target and state.paused:
+        parts.append("finishing the best")
     if winner := state.winner:
         parts.append(f"best {metric.show(winner.value.mean)} (trial {winner.number})")
     if progress.seconds_left and not progress.done:

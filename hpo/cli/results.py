@@ -32,12 +32,15 @@ def status(
         print_json(document)
         return
     trials, metric, winner = document["trials"], study.spec.metric, state.winner
-    kinds = "complete", "pruned", "failed", "lost", "running", "waiting"
+    kinds = "complete", "pruned", "failed", "lost", "running", "paused", "waiting"
     counts = trials | {"failed": trials["failed"] - trials["lost"]}
     states = ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
     print(f"{study.name}: {progress(state, metric)} done ({states})")
-    print(winner.sentence(study.spec) if winner else "No trial has finished with a score yet.")
-    if failed := [trial for trial in state.finished if trial.failed and study.spec.isolated]:
+    print(winner.sentence(study.spec) if winner else "No trial has a score yet.")
+    if winner and document["best"]["why"]:
+        print(document["best"]["why"])
+    told = (t for t in state.finished if t.failed and (study.spec.isolated or t.stop == "refused"))
+    if failed := list(told):
         say(f"Last failure: {outcome(failed[-1], metric)}")
     compute = document["compute"]
     cost = f", {compute['cost']:.3g} {metric.cost}" if metric.cost else ""
@@ -77,7 +80,7 @@ def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
     rows = []
     for study, each in zip(studies, documents, strict=True):
         trials, best = each["trials"], each["best"]
-        done = f"{trials['finished']} of {trials['target']}"
+        done = f"{trials['finished'] + trials['paused']} of {trials['target']}"
         value = f"{each['metric']} {study.spec.metric.show(best['value'])}" if best else "-"
         unconfirmed = " (unconfirmed)" * bool(
             best and not best["confirmed"] and study.spec.search.finalists
@@ -184,7 +187,7 @@ def report(
     from hpo.reporting.study_report import write_study_report
 
     study = options.find_study(storage, runs, name)
-    write_study_report(output, study, learner_of(study.spec))
-    print(f"Wrote {output}.")
     place = options.place_flags(study.database, storage, runs, study.name)
+    write_study_report(output, study, learner_of(study.spec), place)
+    print(f"Wrote {output}.")
     next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{place} -o best.toml")

@@ -25,6 +25,10 @@ def train(
     seed: Annotated[int | None, Option(min=0, help="Default: the config's own.")] = None,
     device: options.Device = None,
     threads: Annotated[int | None, Option(min=1, help="CPU threads. Default: every core.")] = None,
+    with_validation: Annotated[
+        bool,
+        Option("--with-validation", help="Train on the validation classes too, for a last model."),
+    ] = False,
     settings: options.Settings = None,
     images: options.Images = None,
     runs: options.Runs = options.RUNS,
@@ -37,7 +41,8 @@ def train(
     from hpo.study.overrides import parse_overrides
     from oneshot.training.allocator import keep_freed_memory
 
-    overrides = with_flags(parse_overrides(settings or []), {"training.seed": seed})
+    flags = {"training.seed": seed, "data.with_validation": with_validation or None}
+    overrides = with_flags(parse_overrides(settings or []), flags)
     chosen = load_config(config, overrides, images)
     refuse_occupied(output, "-o")
     describe_images(images, chosen.flat())
@@ -53,6 +58,10 @@ def train(
         f"Wrote {output}: validation error {summary['validation_error']:.2%} at epoch "
         f"{summary['best_epoch']} of {summary['epochs']:.0f} (stop: {summary['stop']})."
     )
+    if chosen.data.with_validation:
+        say(
+            "It trained on the validation classes, so that error flatters: only the tests judge it."
+        )
     where = options.data_flags(chosen.flat(), data, images)
     next_step(f"hpo evaluate {shlex.quote(str(output))}{where}")
 

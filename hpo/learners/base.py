@@ -1,7 +1,7 @@
 """The seam between the search and what it tunes: parameters go in, and reports come out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,7 +9,7 @@ import optuna
 import tomlkit
 
 from hpo.errors import InputError
-from hpo.study.space import Params
+from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Annotation, Report, Stop, Trial
 
@@ -32,8 +32,10 @@ class Job:
     log: Callable[[str], None] = lambda _: None
     number: int = 0
     config_id: int = 0
+    ranges: Mapping[str, Range] = field(default_factory=dict)
+    """Those that `hpo range` has changed, which replace the ones that an objective names."""
     should_stop: Callable[[], bool] = lambda: False
-    """For a learner that `stops_itself`: whether the reports so far have had the trial pruned."""
+    """For a learner that `stops_itself`: whether the trial has been pruned or paused."""
     study: Callable[[], optuna.Study] = optuna.create_study
     stop_study: Callable[[], None] = lambda: None
     """Let the trials that have begun be the last."""
@@ -59,6 +61,10 @@ class Run(Protocol):
     @property
     def can_save(self) -> bool:
         """Whether `save` would do anything now."""
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether it could go on from a checkpoint, were it paused now."""
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report | Annotation]:
         """Train, until a report with a `stop`, or until `pause()` is true.
@@ -107,12 +113,22 @@ class Learner:
         """Load the data, refuse what cannot be trained with `resources`, and identify the data."""
         return ""
 
+    def has_checkpoint(self, checkpoint: Path) -> bool:
+        return checkpoint.exists()
+
+    def check_range(self, key: str, span: Range) -> None:
+        """Refuse a range whose ends cannot be trained."""
+
     def is_feasible(self, params: Params) -> bool:
         return True
 
     def size(self, params: Params) -> float | None:
         """What it costs to use the trained model."""
         return None
+
+    def measures(self, params: Params) -> dict[str, float]:
+        """Columns for the CSV, such as the model's size."""
+        return {}
 
     def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
         """The devices to train on, with each GPU's free bytes."""

@@ -17,7 +17,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
 BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
-SHOWN_IMPORTANCES = 12
+SHOWN_IMPORTANCES, NUMBERED = 12, 4
 WIDE = 50  # values that span a greater ratio are drawn on a log scale
 
 plain_text = matplotlib.rc_context({"text.parse_math": False})
@@ -28,7 +28,10 @@ def progress(metric: Metric, state: StudyState) -> bytes:
     def cost(trial: Trial) -> float:
         return trial.cost if metric.cost else trial.seconds
 
-    axes, trials = _axes(f"Compute ({metric.cost or 'seconds'})"), state.finished
+    axes = _axes(f"Compute ({metric.cost or 'seconds'})")
+    # Each counts where it last moved, since a paused trial may have gone on much later.
+    trials = [trial for trial in state.trials if trial.state != "LOST"]
+    trials.sort(key=lambda t: max(t.config_id + 1, t.begun_at_end, *t.begun_then))
     spent = list(itertools.accumulate(map(cost, trials)))
     scored = [(x, t) for x, t in zip(spent, trials, strict=True) if _drawable(t.value)]
     where, values = [x for x, _ in scored], [trial.value or 0.0 for _, trial in scored]
@@ -43,11 +46,20 @@ def progress(metric: Metric, state: StudyState) -> bytes:
             color=BLUE,
             label="best complete trial",
         )
+    ended = [(x, trial) for x, trial in scored if trial.state == "COMPLETE"]
+    _number(axes, sorted(ended, key=lambda pair: metric.loss(pair[1].value or 0.0)))
     if (winner := state.winner) and (interval := winner.value.ci95):
         total = spent[-1] + sum(cost(rerun) for rerun in state.reruns if rerun.finished)
         mean = winner.value.mean
         bars = [[mean - interval[0]], [interval[1] - mean]]
-        axes.errorbar(total, mean, bars, fmt="D", color=RED, label="winner, on fresh seeds")
+        axes.errorbar(
+            total,
+            mean,
+            bars,
+            fmt="D",
+            color=RED,
+            label=f"winner, trial {winner.number}, on fresh seeds",
+        )
     axes.set_xlim(left=0)
     return _of_values(axes, metric)
 
@@ -58,11 +70,13 @@ def curves(
 ) -> bytes | None:
     axes, labelled = _axes(spec.metric.step.capitalize()), set()
     for trial in reversed(ranked(spec, state.trials)):
-        label, colour = ("pruned", GREY) if trial.state == "PRUNED" else ("complete", BLUE)
+        label, colour = "complete", BLUE
+        if trial.state != "COMPLETE":
+            label, colour = "pruned" if trial.finished else "paused or running", GREY
         if spec.is_baseline(trial):
             label, colour = "default config", ORANGE
         if state.winner and trial.number == state.winner.number:
-            label, colour = "winner", RED
+            label, colour = f"winner, trial {trial.number}", RED
         if curve := [each for each in points.get(trial.number, ()) if _drawable(each[1])]:
             axes.plot(
                 *zip(*curve, strict=True),
@@ -89,23 +103,40 @@ def importances(shares: Mapping[str, float]) -> bytes:
 
 
 @plain_text
-def sizes(learner: Learner, trials: Sequence[Trial]) -> bytes | None:
+def sizes(learner: Learner, state: StudyState) -> bytes | None:
     spec, axes = learner.spec, _axes(learner.size_label)
     ends: dict[int, list[tuple[float, float | None]]] = {}
-    for trial in ranked(spec, trials):
-        if size := learner.size(trial.params):
-            step = trial.step if trial.state == "PRUNED" else spec.steps or 0
-            ends.setdefault(step, []).append((size, trial.value))
+    sized = [(size, t) for t in ranked(spec, state.trials) if (size := learner.size(t.params))]
+    for size, trial in sized:
+        rung = max((each for each in spec.rungs if each <= trial.step), default=trial.step)
+        step = spec.steps or 0 if trial.state == "COMPLETE" else rung
+        ends.setdefault(step, []).append((size, trial.value))
     if not ends:
         return None
     for step, points in sorted(ends.items()):
         x, y = zip(*points, strict=True)
         axes.scatter(x, y, s=16, label=f"after {spec.metric.step} {step}")
+    _number(axes, sized)
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     return _of_values(axes, spec.metric)
+
+
+def _number(axes: Axes, points: Sequence[tuple[float, Trial]]) -> None:
+    """Write the first few trials' numbers by their dots, on alternate sides."""
+    first = sorted(points[:NUMBERED], key=lambda pair: pair[0])
+    for index, (x, trial) in enumerate(first):
+        axes.annotate(
+            str(trial.number),
+            (x, trial.value or 0.0),
+            (0, 5 if index % 2 else -11),
+            textcoords="offset points",
+            ha="center",
+            fontsize=8,
+        )
+    axes.margins(y=0.08)
 
 
 def _drawable(value: float | None) -> bool:

@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import textwrap
+from functools import cached_property
 from pathlib import Path
 
 from hpo.errors import InputError
@@ -33,7 +34,7 @@ class Export:
                 )
             number = self.state.winner.number
         trial = next((each for each in self.state.trials if each.number == number), None)
-        if trial is None or not trial.finished:
+        if trial is None or not (trial.finished or (trial.open and trial.value is not None)):
             state = f"is {trial.state}, with no result" if trial else "does not exist"
             raise InputError(
                 f"Trial {number} {state}: `hpo export --csv FILE` lists the finished ones."
@@ -49,7 +50,7 @@ class Export:
             "seed": trial.seed,
             metric.name.replace(" ", "_"): trial.in_optuna(metric)[1],
             f"{metric.step}s": trial.step,
-            "stop": trial.stop,
+            "stop": trial.stop or "unfinished",
             **{key: value for key, value in trial.environment.items() if not key.endswith("_mb")},
             "fingerprint": definition.fingerprint,
             **definition.versions,
@@ -65,7 +66,11 @@ class Export:
             raise InputError("A study of your own code keeps no model: leave out --model.")
         place = RunFolder(runs, self.storage)
         rows = [each for each in (trial, *self.state.reruns) if each.config_id == trial.config_id]
-        kept = [row for row in rows if row.state == "COMPLETE" and place.checkpoint(row).exists()]
+        # If time ran out before any trial ended, the best unfinished one is all that there is.
+        usable = [row for row in rows if row.state == "COMPLETE"]
+        winner = self.state.winner
+        usable = usable or [trial] * bool(winner and winner.number == trial.number and winner.step)
+        kept = [row for row in usable if place.checkpoint(row).exists()]
         if kept:
             check_same_data(self.storage, self.learner.fingerprint(Resources()))
         for row in sorted(kept, key=lambda row: self.metric.loss(row.value or 0.0)):
@@ -100,7 +105,7 @@ class Export:
             "config": trial.config_id,
             "rerun": trial.rerun,
             "number": trial.number,
-            "state": state,
+            "state": "PAUSED" if trial.paused else state,
             "stop": trial.stop,
             self.metric.key: value,
             f"{self.metric.step}s": trial.step,
@@ -110,7 +115,17 @@ class Export:
             "attempt": trial.attempt,
             "device": trial.environment.get("device"),
             "detail": trial.detail,
+            "name": f"{'trial' if trial.rerun is None else 'finalist run'} {trial.number}",
+            "trial": self._numbers.get(trial.config_id)
+            if trial.rerun is not None
+            else trial.number,
+            **self.learner.measures(trial.params),
         }
+
+    @cached_property
+    def _numbers(self) -> dict[int, int]:
+        """Each config's trial."""
+        return {trial.config_id: trial.number for trial in self.state.trials}
 
 
 def _inert(cell: object) -> object:

@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, FloatDistribution
 
 from hpo.study.distributions import distribution_of
 from hpo.study.ranking import ranked
-from hpo.study.space import Range
+from hpo.study.space import Params, Range, Value
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
@@ -26,6 +26,8 @@ class Edge:
     key: str
     end: str
     value: float
+    wider: float
+    """Where to move it."""
     pressed: int
     among: int
 
@@ -37,7 +39,10 @@ def common_step(spec: StudySpec) -> int | None:
 
 def importances(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, float]:
     """From every trial's value at the first rung, since few trials reach the last."""
-    finished, dimensions = [trial for trial in trials if trial.finished], spec.space.dimensions
+    finished, dimensions = (
+        [t for t in trials if (t.finished or t.paused) and t.params],
+        spec.space.dimensions,
+    )
     if len(finished) < LEAST_TRIALS or not dimensions:
         return {}
     mirror, rung = optuna.create_study(), len(spec.rungs) - len(spec.pruning_rungs)
@@ -57,16 +62,37 @@ def importances(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, float]:
         return optuna.importance.get_param_importances(mirror, params=used) if used else {}
 
 
-def pressed_edges(spec: StudySpec, trials: Sequence[Trial]) -> list[Edge]:
-    """The ends of ranges at which the best trials gather."""
+def pressed_edges(spec: StudySpec, trials: Sequence[Trial], winner: Params) -> list[Edge]:
+    """The ends of ranges at which the winner lies, and most of the best trials."""
     order = ranked(spec, trials)
     best, edges = order[: min(BEST, len(order) // 3)], []
     for key, span in spec.space.dimensions.items():
         if isinstance(span, Range) and len(order) >= LEAST_TRIALS:
             for end, value in (("low", span.low), ("high", span.high)):
-                held = [t.params[key] for t in best if span.holds(t.params.get(key))]
-                gaps = [span.position(each) - span.position(value) for each in held]
-                pressed = sum(abs(gap) <= NEAR for gap in gaps)
-                if pressed >= PRESSED * len(best) and value != 0:  # nothing lies below zero
-                    edges.append(Edge(key, end, value, pressed, len(best)))
+                pressed = sum(_is_near(span, trial.params.get(key), value) for trial in best)
+                wider = _wider(span, end)
+                if pressed >= PRESSED * len(best) and _is_near(span, winner.get(key), value):
+                    edges += [Edge(key, end, value, wider, pressed, len(best))] * (wider != value)
     return edges
+
+
+def _is_near(span: Range, value: Value, end: float) -> bool:
+    return span.holds(value) and abs(span.position(value) - span.position(end)) <= NEAR
+
+
+def _wider(span: Range, end: str) -> float:
+    """The end, half the range's length further out, in whole steps. It does not cross zero."""
+    value, outwards = (span.low, -1) if end == "low" else (span.high, 1)
+    if span.spacing == "log" and span.low > 0:
+        wider = value * min(math.sqrt(span.high / span.low), 10) ** outwards
+    else:
+        wider = value + outwards * (span.high - span.low) / 2
+    if value * wider <= 0:  # zero itself is often no value to train with
+        wider = value / 2
+    if not span.stepped:
+        return (
+            float(f"{wider:.2g}") if float(f"{wider:.2g}") * outwards > value * outwards else wider
+        )
+    steps = math.ceil(abs(wider - value) / span.step - 1e-9)
+    stepped = round(value + outwards * steps * span.step, 15)
+    return value if value * stepped <= 0 else stepped

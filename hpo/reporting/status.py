@@ -5,6 +5,7 @@ from typing import Any
 
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.study_storage import StudyStorage
+from hpo.study.explanation import why
 from hpo.study.state import StudyState
 
 
@@ -22,6 +23,7 @@ def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:
             "default_value": baseline,
             "confirmed": winner.confirmed,
             "params": winner.params,
+            "why": why(storage.spec, state),
         }
         if metric.key != "value":
             best |= {metric.name.replace(" ", "_"): value, f"default_{metric.key}": baseline}
@@ -47,11 +49,12 @@ def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:
             "pruned": states["PRUNED"],
             "failed": states["FAIL"],
             "running": states["RUNNING"],
-            "waiting": states["WAITING"],
+            "waiting": states["WAITING"] - len(state.paused) + len(state.queue),
+            "paused": len(state.paused),
             "lost": sum(trial.state == "LOST" for trial in state.trials),
             "finished": len(state.finished),
         },
-        "steps": {"taken": sum(state.steps_taken.values()), "budget": state.budget},
+        "steps": {"taken": state.spent, "budget": state.budget},
         "done": scheduler_for(storage.spec).is_done(state) and not state.closed,
         "best": best,
         "compute": compute(state),

@@ -13,7 +13,7 @@ def count(number: int, noun: str) -> str:
 
 
 def progress(state: "StudyState", metric: "Metric") -> str:
-    done, steps = len(state.finished), sum(state.steps_taken.values())
+    done, steps = state.tried, state.spent
     trials = f"{done:,} of {count(state.target, 'trial')}"
     trials = count(done, "trial") if state.unlimited else trials
     return trials + (
@@ -27,7 +27,12 @@ def outcome(trial: "Trial", metric: "Metric") -> str:
         return f"{name} was lost and will be tried again: {trial.detail}"
     if trial.failed:
         return f"{name} failed: {trial.detail or f'it {trial.stop}'}"
-    verb = {"budget": "complete", "patience": "stopped by patience"}.get(trial.stop or "", "pruned")
-    after = "" if trial.first_step is None else f" after {count(trial.steps_taken, metric.step)}"
+    verbs = {"budget": "complete", "patience": "stopped by patience", "paused": "paused"}
+    verb = "running" if trial.state == "RUNNING" else verbs.get(trial.stop or "", "pruned")
+    after = (
+        ""
+        if trial.first_step is None
+        else f" after {count(trial.steps_taken - trial.redone, metric.step)}"
+    )
     value = "" if trial.value is None else f", {metric.short} {metric.show(trial.value)}"
     return f"{name} {verb}{after}{value}"

@@ -12,10 +12,16 @@ from hpo.learners.base import Job, Learner, LostError, Resources, Run, TrialErro
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.recorder import Recorder
 from hpo.runtime.run_folder import RunFolder
-from hpo.study.trial import Report, Trial
+from hpo.study.state import StudyState
+from hpo.study.trial import Report, Stop, Trial
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
+FAULT_SECONDS = 10.0  # for a machine's fault to pass, such as a neighbour that holds its memory
 SIGNAL_SECONDS = 0.2  # by which a signal to a whole job may reach a trial before its worker
+
+
+Review = Callable[[StudyState, Trial, bool], Stop | None]
+"""What becomes of a trial at a rung, given whether it could be resumed."""
 
 
 class Attempt:
@@ -26,9 +32,13 @@ class Attempt:
         coordinator: Coordinator,
         folder: RunFolder,
         leave: threading.Event,
+        review: Review,
     ) -> None:
+        self.review = review
         self.trial, self.learner, self.coordinator, self.leave = trial, learner, coordinator, leave
         self.checkpoint, self.log = folder.checkpoint(trial), partial(folder.log, trial)
+        # A resumed run reports its past again, which is no reason to save.
+        self._known_step = trial.step - (not self.checkpoint.exists())
         self.recorder = Recorder(coordinator, trial, learner.stops_itself)
 
     def run(self, resources: Resources, unwanted: Callable[[], bool]) -> None:
@@ -42,7 +52,8 @@ class Attempt:
             log=self.log,
             number=trial.number,
             config_id=trial.config_id,
-            should_stop=lambda: recorder.trial.stop == "pruned",
+            ranges=self.coordinator.storage.learnt.ranges,
+            should_stop=lambda: recorder.trial.stop in ("pruned", "paused"),
             study=self.coordinator.storage.optuna_study,
             stop_study=lambda: self.coordinator.update_control(
                 lambda state: replace(state, target=state.begun)
@@ -60,6 +71,8 @@ class Attempt:
     def _follow(self, run: Run, unwanted: Callable[[], bool]) -> None:
         recorder, limit = self.recorder, self.coordinator.state.trial_timeout
         began = since = next_save = time.monotonic()
+        if self.learner.spec.search.pruner == "pause" and self.trial.attempt == 1:
+            began -= self.trial.seconds  # or a trial that is often paused would have no limit
 
         def pause() -> bool:
             if limit and time.monotonic() - began > limit:
@@ -74,10 +87,13 @@ class Attempt:
                 self._log_report(event)
                 if event.stop in ("budget", "patience") and self.learner.saves_models:
                     self._save(run)  # this may be the winner
+            rungs = recorder.trial.rungs
             recorder.add(event)
+            if recorder.running and recorder.trial.rungs != rungs and not recorder.trial.stop:
+                self._decide(run)
             if not recorder.running:
                 break
-            is_news = isinstance(event, Report) and (event.step or 0) >= self.trial.step
+            is_news = isinstance(event, Report) and (event.step or 0) > self._known_step
             if is_news and (now := time.monotonic()) >= next_save:
                 self._save(run)
                 next_save = now + (time.monotonic() - now) / CHECKPOINT_SHARE
@@ -89,6 +105,13 @@ class Attempt:
             self.coordinator.release(str(self.trial.worker), leaving=False)
         else:
             self.log(recorder.trial.state.lower() if recorder.owned else "no longer ours")
+
+    def _decide(self, run: Run) -> None:
+        """The checkpoint is written first, so that a paused trial has one."""
+        if stop := self.review(self.coordinator.state, self.recorder.trial, run.can_resume):
+            if stop == "paused":
+                self._save(run)
+            self.recorder.stop(stop)
 
     def _ended_by(self, error: Exception) -> None:
         expected = isinstance(error, TrialError | LostError)
@@ -102,6 +125,8 @@ class Attempt:
         else:
             cause = str(error) if expected else f"it raised {type(error).__name__}: {error}"
             self.coordinator.retry(self.trial, cause.splitlines()[0][:300])
+            if isinstance(error, LostError) and not self.learner.spec.isolated:
+                self.leave.wait(FAULT_SECONDS * self.trial.attempt)
 
     def _log_report(self, report: Report) -> None:
         metric = self.learner.spec.metric

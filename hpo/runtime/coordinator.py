@@ -5,7 +5,7 @@ repeat. A change to a running trial first checks that the worker still owns it.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -15,10 +15,10 @@ from hpo.storage import heartbeats
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.distributions import dimension_of
-from hpo.study.space import widened
+from hpo.study.space import Params, Range, widened
 from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
-from hpo.study.trial import Annotation, Report, Stop, Trial, derive_seed
+from hpo.study.trial import Annotation, Report, State, Stop, Trial, derive_seed
 
 MAX_ATTEMPTS = 3
 
@@ -48,28 +48,68 @@ class Coordinator:
         self._write(self._choose_winner)
 
     def claim(
-        self, worker: WorkerInfo, propose: Callable[[StudyState], Trial], suffix: str = ""
+        self,
+        worker: WorkerInfo,
+        choose: Callable[[StudyState], Trial | None],
+        suffix: str = "",
+        hopeless: Sequence[Trial] = (),
     ) -> Trial | None:
-        """Give the worker the scheduler's next job. `suffix` ends a new checkpoint's name."""
+        """Give the worker the job that it chooses. `suffix` ends a new checkpoint's name.
+
+        The trials in `hopeless` are pruned, if they are still paused as they were.
+        """
 
         def change(transaction: Transaction) -> Trial | None:
             state = transaction.state
             heartbeats.beat(transaction.connection, transaction.uid, worker)
             if mine := state.running(worker.id):
                 return mine[0]
-            if (job := self.scheduler.next_job(state, lambda: propose(state))) is None:
+            if (job := choose(state)) is None:
+                return None
+            for trial in hopeless:
+                if trial.config_id != job.config_id and transaction.get(trial) == trial:
+                    _prune(transaction, trial)
+            if job.rerun is None and job.config_id == state.begun and not state.unlimited:
+                target = max(state.target + job.failed, state.begun + 1)  # the queue may pass it
+                if target != state.target:
+                    transaction.set_control(replace(transaction.state, target=target))
+            if job.failed:  # a queued config that does not fit the space
+                transaction.add(job)
                 return None
             job = replace(job, state="RUNNING", worker=worker.id)
-            if job.number < 0:
-                if self.storage.spec.space.open:
-                    job = replace(job, params={}, proposal=job.params)
-                # A copy or an older backup of the study may have another config of this number.
-                digest = derive_seed(sorted((job.proposal | job.params).items()), job.seed)
-                return transaction.add(replace(job, checkpoint=f"{job.label}.{digest:x}{suffix}"))
-            transaction.update(job)
-            return job
+            if transaction.get(job):
+                transaction.update(job)
+                return job
+            if self.storage.spec.space.open:
+                job = replace(job, params={}, proposal=job.params)
+            # A copy or an older backup of the study may have another config of this number.
+            digest = derive_seed(sorted((job.proposal | job.params).items()), job.seed)
+            return transaction.add(replace(job, checkpoint=f"{job.label}.{digest:x}{suffix}"))
 
         return self._write(change)
+
+    def enqueue(self, params: Params) -> int:
+        """The number of the trial that will try `params`."""
+        return self.storage.write(lambda transaction: transaction.enqueue(params))
+
+    def change_ranges(self, ranges: Mapping[str, Range]) -> None:
+        def change(transaction: Transaction) -> None:
+            learnt = transaction.learnt
+            transaction.set_learnt(
+                learnt.model_copy(update={"ranges": learnt.ranges | dict(ranges)})
+            )
+
+        self.storage.write(change)
+
+    def stop(self, trial: Trial, stop: Stop, advisory: bool) -> Trial | None:
+        """Pause or prune a trial at its rung. If `advisory`, its learner is only asked to stop."""
+
+        def change(transaction: Transaction, stored: Trial) -> Trial:
+            state: State = "RUNNING" if advisory else "PAUSED" if stop == "paused" else "PRUNED"
+            transaction.update(stored := replace(stored, state=state, stop=stop))
+            return stored
+
+        return self._change_own(trial, change)
 
     def report(
         self, trial: Trial, events: Sequence[Report | Annotation], advisory: bool = False
@@ -85,7 +125,7 @@ class Coordinator:
                 if isinstance(event, Annotation):
                     added.params.update(event.params)
                     added.attributes.update(event.attributes)
-                elif stored.open:
+                elif stored.state == "RUNNING":
                     before, stored = stored, scheduler.on_report(transaction.state, stored, event)
                     if stored is not before and event.step is not None and event.value is not None:
                         points.append((event.step, event.value))
@@ -117,7 +157,7 @@ class Coordinator:
 
         def change(transaction: Transaction) -> None:
             for trial in transaction.state.running(worker):
-                transaction.update(replace(trial, state="WAITING", worker=None))
+                transaction.update(_released(trial))
             heartbeats.deregister(transaction.connection, [worker] if leaving else [])
 
         self._write(change)
@@ -161,7 +201,7 @@ class Coordinator:
             steps = max(steps or 0, trial.step) or None
         for key, (_, distribution) in added.params.items():
             dimensions[key] = widened(dimensions.get(key), dimension_of(distribution))
-        return Learnt(steps=steps, dimensions=dimensions)
+        return Learnt(steps=steps, dimensions=dimensions, ranges=learnt.ranges)
 
     @property
     def _kills_workers(self) -> bool:
@@ -176,7 +216,8 @@ class Coordinator:
             if stored is None or stored.worker != trial.worker:
                 return None
             if stored.state != "RUNNING":
-                return stored if stored.finished and stored.stop != "given up" else None
+                ended = stored.finished or stored.paused
+                return stored if ended and stored.stop != "given up" else None
             return change(transaction, stored)
 
         return self._write(fenced)
@@ -185,7 +226,9 @@ class Coordinator:
         def changed(transaction: Transaction) -> T:
             before = transaction.state.search_over
             result = change(transaction)
-            if transaction.finished_a_trial or transaction.state.search_over != before:
+            for trial in self.scheduler.abandoned(transaction.state):
+                _prune(transaction, trial)
+            if transaction.changed_ranks or transaction.state.search_over != before:
                 self._choose_winner(transaction)
             self.state = transaction.state
             return result
@@ -198,17 +241,33 @@ class Coordinator:
             transaction.set_control(replace(state, winner=winner))
 
 
+def _released(trial: Trial) -> Trial:
+    """A request to pause lapses, since its checkpoint may never have been written."""
+    stop = None if trial.stop == "paused" else trial.stop
+    return replace(trial, state="WAITING", worker=None, stop=stop)
+
+
+def _prune(transaction: Transaction, trial: Trial) -> None:
+    transaction.update(replace(trial, state="PRUNED", stop="pruned"))
+
+
 def _fail(transaction: Transaction, trial: Trial, stop: Stop, detail: str) -> Trial:
     trial = replace(trial, state="FAILED", stop=stop, value=None, detail=detail)
+    trial = replace(trial, begun_at_end=transaction.state.begun)
     transaction.update(trial)
     return trial
 
 
 def _retry(transaction: Transaction, trial: Trial, cause: str, suspect: bool) -> Trial:
-    """The lost attempt keeps its row, and the retry gets a new one."""
-    if suspect and trial.attempt >= MAX_ATTEMPTS:
-        detail = f"lost {trial.attempt} times, last because {cause}"
+    """The lost attempt keeps its row, and the retry gets a new one.
+
+    A trial is given up only if it keeps being lost at one step. One that gets further each time is
+    meeting its machines' faults, such as pre-emptions.
+    """
+    rows = (t for t in transaction.state.rows if t.state == "LOST" and t.label == trial.label)
+    if suspect and (times := 1 + sum(t.step == trial.step for t in rows)) >= MAX_ATTEMPTS:
+        detail = f"lost {times} times, last because {cause}"
         return _fail(transaction, trial, "given up", detail)
-    transaction.add(replace(trial, state="WAITING", worker=None, attempt=trial.attempt + 1), trial)
+    transaction.add(replace(_released(trial), attempt=trial.attempt + 1), trial)
     transaction.update(lost := replace(trial, state="LOST", stop="lost", detail=cause))
     return lost

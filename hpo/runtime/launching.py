@@ -88,15 +88,7 @@ def open_for_launch(
         versions=versions(learner.packages),
     )
     storage = create_study(database, name, definition)
-    if differences := storage.definition.spec.differences(spec):
-        listed = [
-            f"{key} is {old!r} there, {new!r} here" for key, (old, new) in differences.items()
-        ]
-        more = f", and {len(listed) - 3} more" if len(listed) > 3 else ""
-        raise InputError(
-            f"Study {name!r} already exists with other settings ({'; '.join(listed[:3])}{more}): "
-            "use the same ones to resume it, or another --name."
-        )
+    _check_same_search(storage, spec)
     check_same_problem(storage, learner, definition.fingerprint)
     before, now = (each.search.model_dump(include=set(LIMITS)) for each in (storage.spec, spec))
     changes = {key: now[key] for key in LIMITS if now[key] != before[key]} | given
@@ -108,10 +100,27 @@ def open_for_launch(
             budget=changes.get("budget", state.budget),
             trial_timeout=changes.get("trial_timeout", state.trial_timeout),
             closed=False,
+            horizon=None,
         )
 
     Coordinator(storage).update_control(reopen)
     return storage
+
+
+def _check_same_search(storage: StudyStorage, spec: StudySpec) -> None:
+    """A range may be as the study began with it, or as `hpo range` has left it."""
+    first, now = (each.differences(spec) for each in (storage.definition.spec, storage.spec))
+    changed = tuple(f"space.{key}." for key in storage.spec.space.changed)
+    keys = [key for key in first if key in now or not key.startswith(changed)]
+    if listed := [f"{key} is {first[key][0]!r} there, {first[key][1]!r} here" for key in keys]:
+        more = f", and {len(listed) - 3} more" if len(listed) > 3 else ""
+        ends = any(key.startswith("space.") and key.endswith((".low", ".high")) for key in keys)
+        raise InputError(
+            f"Study {storage.name!r} already exists with other settings "
+            f"({'; '.join(listed[:3])}{more}): use the same ones to resume it, or another --name."
+            + " `hpo range` changes a range in place."
+            * ends
+        )
 
 
 def discard_false_start(storage: StudyStorage, learner: Learner, runs: Path) -> bool:

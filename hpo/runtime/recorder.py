@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from hpo.runtime.coordinator import Coordinator
-from hpo.study.trial import Annotation, Report, Trial
+from hpo.study.trial import Annotation, Report, Stop, Trial
 
 WRITING_SHARE = 0.05  # of the time, at most, goes on reports that decide nothing
 FIRST_SECONDS, MOST_SECONDS = 0.1, 1.0  # for which a trial's first report, or any, is held back
@@ -21,7 +21,7 @@ class Recorder:
 
     @property
     def running(self) -> bool:
-        return self.owned and self.trial.open
+        return self.owned and self.trial.state == "RUNNING"
 
     def add(self, event: Report | Annotation) -> None:
         """A report at a rung or at the end is stored at once, for the scheduler to decide on."""
@@ -30,11 +30,16 @@ class Recorder:
             before, state = self.trial, self.coordinator.state
             after = self.coordinator.scheduler.on_report(state, before, event)
             asked_before = after.state == "PRUNED" and before.stop == "pruned" and not event.stop
-            if after.rungs != before.rungs or not (after.open or asked_before):
+            if after.rungs != before.rungs or not (after.state == "RUNNING" or asked_before):
                 self.flush()
             else:
                 self.trial = replace(after, state="RUNNING")
                 self.flush_if_due()
+
+    def stop(self, stop: Stop) -> None:
+        """Pause or prune the trial, whose reports must have been stored."""
+        stored = self.coordinator.stop(self.trial, stop, self.advisory)
+        self.trial, self.owned = stored or self.trial, stored is not None
 
     def flush_if_due(self) -> None:
         if time.monotonic() >= self._due:

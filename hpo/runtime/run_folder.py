@@ -44,10 +44,14 @@ class RunFolder:
                 log.write(f"{datetime.now():%F %T} {message}\n")
 
     def prune(self, state: StudyState, keep_contenders: bool) -> None:
-        """Delete the checkpoints of finished trials, or only of those that can no longer win."""
-        keep = scheduler_for(self.storage.spec).contenders(state) if keep_contenders else ()
+        """Delete the checkpoints of finished trials, and of the least promising paused ones.
+
+        With `keep_contenders`, not those that hold a model which may win.
+        """
+        scheduler = scheduler_for(self.storage.spec)
+        keep = scheduler.contenders(state) if keep_contenders else ()
         spent = [trial for trial in state.rows if trial.finished and trial.config_id not in keep]
-        names = {trial.checkpoint or trial.label for trial in spent}
+        names = {trial.checkpoint or trial.label for trial in (*spent, *scheduler.evicted(state))}
         with suppress(OSError):
             for file in list(self.checkpoints.iterdir()):
                 if file.name.startswith(DRAFT):  # a worker may have been killed while writing it

@@ -12,6 +12,7 @@ from typing import Literal
 from hpo.errors import InputError, StudyError
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
+from hpo.runtime.pace import Pacer
 from hpo.runtime.pool import WorkerHandle, WorkerPool
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
@@ -23,6 +24,7 @@ from hpo.study.trial import Trial
 POLL_SECONDS = 0.5
 NOTE_SECONDS = 5.0
 STOP_SECONDS = 8.0
+TIME_MARGIN = 0.9  # the share of the time left that the scheduler plans on
 MAX_FRUITLESS_DEATHS = 20  # for each worker of the pool, with no trial finishing in between
 
 Ending = Literal["done", "timeout", "stopped", "interrupted"]
@@ -36,20 +38,22 @@ class Progress:
 
 
 class NewlyEnded:
-    """Called with each state in turn, it gives the rows that have ended since the one before."""
+    """Called with each state in turn, it gives the rows that have ended or paused since the last.
+
+    A paused trial that is pruned where it lay is no news.
+    """
 
     def __init__(self) -> None:
-        self.seen: set[tuple[bool, int]] | None = None
+        self.seen: set[tuple[bool, int, int, bool]] | None = None
 
     def __call__(self, state: StudyState) -> list[Trial]:
-        ended = {(t.rerun is None, t.number): t for t in state.rows if not t.open}
+        ended = {
+            (t.rerun is None, t.number, t.step, t.state in ("PAUSED", "PRUNED")): t
+            for t in state.rows
+            if t.paused or not t.open
+        }
         new, self.seen = ended.keys() - (ended if self.seen is None else self.seen), set(ended)
         return [ended[key] for key in sorted(new)]
-
-
-def seconds_per_step(state: StudyState) -> float | None:
-    timed = [trial for trial in state.rows if trial.state != "LOST" and trial.steps_taken]
-    return sum(t.seconds for t in timed) / sum(t.steps_taken for t in timed) if timed else None
 
 
 class Supervisor:
@@ -90,16 +94,16 @@ class Supervisor:
             self._stop_workers()
 
     def _supervise(self, timeout: float | None, watch: Callable[[Progress], None]) -> Ending:
-        began, finished = time.monotonic(), 0
+        began, finished, pacer = time.monotonic(), 0, Pacer()
         while not self.interrupt.is_set():
             state, scheduler = self.coordinator.refresh(), self.coordinator.scheduler
             if done := scheduler.is_done(state):
                 self.coordinator.choose_winner()
                 state = self.coordinator.state
-            if len(state.finished) > finished:
-                finished, self.deaths = len(state.finished), 0
+            if state.tried > finished:
+                finished, self.deaths = state.tried, 0
             workers = max(len(self.pool.resources), len(self.storage.workers()))
-            pace = seconds_per_step(state)
+            pace = pacer.seconds_per_step(state, workers)
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = timeout - (time.monotonic() - began) if timeout else float("inf")
             watch(Progress(state, done, min(left, search + finals) if pace else None))
@@ -110,10 +114,14 @@ class Supervisor:
                 )
             stopped = state.stops != self.config.stops
             if done or stopped or left <= 0:
+                if not (done or stopped) and state.paused:  # which closing prunes
+                    self._close()
+                    state = self.coordinator.state
                 self._update_note(state, 0)
                 self.folder.prune(state, self.pool.learner.saves_models)
                 return _ending(state) if done else "stopped" if stopped else "timeout"
-            self._close_in_time(state, timeout or 0, left, finals)
+            if timeout:
+                self._keep_to_time(state, timeout, left, finals, pace and pace / workers)
             self._replace_leavers()
             self._update_note(state, NOTE_SECONDS)
             self.interrupt.wait(POLL_SECONDS)
@@ -125,12 +133,33 @@ class Supervisor:
             update_note(self.storage)
             self.note, self.note_time = shown, time.monotonic()
 
-    def _close_in_time(self, state: StudyState, timeout: float, left: float, finals: float) -> None:
-        """The finalists get the time that they need, with a margin, but at most half of it."""
-        reserve = min(1.25 * finals + 2 * self.pool.timing.beat, timeout / 2)
-        has_first = any(trial.config_id == 0 for trial in state.finished)
-        if finals and left <= reserve and has_first and not state.search_over:
-            self.coordinator.update_control(lambda state: replace(state, closed=True))
+    def _keep_to_time(
+        self, state: StudyState, timeout: float, left: float, finals: float, pace: float | None
+    ) -> None:
+        """Tell the scheduler how many steps there is time for, and end the search when they are up.
+
+        The finalists get the time that they need, with a margin, but at most half of it.
+        """
+        if state.search_over:
+            return
+        spec = self.storage.spec
+        reserve = min(1.25 * finals + 2 * self.pool.timing.beat, timeout / 2) if finals else 0
+        if spec.search.pruner == "pause":
+            has_result = any(trial.state == "COMPLETE" for trial in state.trials)
+            if pace:
+                steps = max(int(TIME_MARGIN * (left - reserve) / pace), 0)
+                if not state.horizon or abs(state.spent + steps - state.horizon) > max(
+                    steps / 20, 1
+                ):
+                    horizon = max(state.spent + steps, 1)
+                    self.coordinator.update_control(lambda state: replace(state, horizon=horizon))
+        else:
+            has_result = any(trial.config_id == 0 for trial in state.finished)
+        if finals and left <= reserve and has_result:
+            self._close()
+
+    def _close(self) -> None:
+        self.coordinator.update_control(lambda state: replace(state, closed=True))
 
     def _replace_leavers(self) -> None:
         for index, resources in enumerate(self.pool.resources):

@@ -4,7 +4,6 @@ import os
 import socket
 import threading
 from contextlib import suppress
-from dataclasses import replace
 
 from hpo.errors import InputError, StudyError
 from hpo.learners.base import Learner
@@ -13,13 +12,13 @@ from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
-from hpo.samplers.proposer import Proposer, is_repeat
+from hpo.schedulers.planner import Planner
 from hpo.storage.database import Database
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.registry import read_study
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial, derive_seed
+from hpo.study.trial import Trial
 
 IDLE_SECONDS = 0.5
 
@@ -68,7 +67,7 @@ class Worker:
         self.storage = storage = read_study(database, config.study)
         self.coordinator = Coordinator(storage)
         self.folder = RunFolder(config.runs, storage)
-        self._proposer: Proposer | None = None
+        self._planner: Planner | None = None
         self.current: Trial | None = None
         self.drop = threading.Event()  # the current trial is no longer wanted from this worker
         self.ended = threading.Event()
@@ -82,10 +81,7 @@ class Worker:
         try:
             while not self._is_over(state := self.coordinator.refresh()):
                 self.folder.prune(state, self.learner.saves_models)
-                if trial := self._claim(state):
-                    self._attempt(trial)
-                else:
-                    self.leave.wait(IDLE_SECONDS)
+                self._work_once(state)
         except StudyError:
             if not self.leave.is_set():  # else it only stopped waiting for the database
                 raise
@@ -100,12 +96,17 @@ class Worker:
             raise self.failure
 
     @property
-    def proposer(self) -> Proposer:
+    def planner(self) -> Planner:
         """Made again when the study has learnt more of its space."""
-        if self._proposer is None or self._proposer.spec is not self.storage.spec:
-            starts = self.storage.definition.starts
-            self._proposer = Proposer(self.storage.spec, self.learner.is_feasible, starts)
-        return self._proposer
+        if self._planner is None or self._planner.spec is not self.storage.spec:
+            self._planner = Planner(
+                self.storage.spec,
+                self.learner.is_feasible,
+                lambda trial: self.learner.has_checkpoint(self.folder.checkpoint(trial)),
+                self.storage.definition.starts,
+                self.slot.index,
+            )
+        return self._planner
 
     def _is_over(self, state: StudyState) -> bool:
         return self._leaving() or self.coordinator.scheduler.is_done(state)
@@ -113,36 +114,34 @@ class Worker:
     def _leaving(self) -> bool:
         return self.leave.is_set() or self.coordinator.state.stops != self.config.stops
 
-    def _claim(self, seen: StudyState) -> Trial | None:
-        # Proposing takes a while, so it is done before taking the lock, on a slightly older view.
-        early = self.coordinator.scheduler.next_job(seen, lambda: self._propose(seen))
-        if early is None or repeated_failure(self.storage.spec, seen, self.config.launch):
-            return None
-
-        def settle(now: StudyState) -> Trial:
-            opening = min(seen.begun, now.begun) < len(self.proposer.starts)
-            was_new = early.config_id == seen.begun  # and not a job that another has since taken
-            if opening or not was_new or is_repeat(early.params, now.trials):
-                return self._propose(now)
-            return replace(early, config_id=now.begun, seed=self._seed(now.begun))
-
-        return self.coordinator.claim(self.info, settle, self.learner.checkpoint_suffix)
-
-    def _propose(self, state: StudyState) -> Trial:
-        draw = derive_seed(self.storage.spec.search.seed, "proposal", state.begun, self.slot.index)
-        params = self.proposer.propose(state.trials, state.begun, draw)
-        return Trial(config_id=state.begun, params=params, seed=self._seed(state.begun))
-
-    def _seed(self, config_id: int) -> int:
-        return derive_seed(self.storage.spec.search.seed, "trial", config_id)
+    def _work_once(self, seen: StudyState) -> None:
+        # Choosing takes a while, so it is done before taking the lock, on a slightly older view.
+        planner = self.planner
+        job = planner.next_job(seen)
+        if job is None or repeated_failure(planner.spec, seen, self.config.launch):
+            self.leave.wait(IDLE_SECONDS)
+        elif trial := self.coordinator.claim(
+            self.info,
+            lambda now: planner.brought_up_to_date(job, seen, now),
+            self.learner.checkpoint_suffix,
+            planner.scheduler.hopeless(seen),
+        ):
+            self._attempt(trial)
 
     def _attempt(self, trial: Trial) -> None:
         self.drop.clear()
         self.current, where = trial, f"{self.info.host} {self.info.device}"
         self.folder.log(trial, f"attempt {trial.attempt} on {where}, seed {trial.seed}")
-        if trial.params:
+        if trial.params and trial.first_step is None:
             self.folder.log(trial, str(trial.params))
-        attempt = Attempt(trial, self.learner, self.coordinator, self.folder, self.leave)
+        attempt = Attempt(
+            trial,
+            self.learner,
+            self.coordinator,
+            self.folder,
+            self.leave,
+            lambda state, at_rung, can_resume: self.planner.review(state, at_rung, can_resume),
+        )
         attempt.run(self.slot.resources, lambda: self.drop.is_set() or self._leaving())
         self.current = None
 

@@ -1,6 +1,7 @@
 """What a sampler must do."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -9,9 +10,21 @@ from hpo.samplers.prior import Points
 from hpo.study.trial import Trial
 
 
-class Sampler(Protocol):
-    startup_trials: int
-    """How many trials must finish before it is asked. Until then configs come from the prior."""
+@dataclass(frozen=True)
+class Room:
+    """What a study's limits mean for its sampler."""
 
-    def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
-        """Positions `[candidates, dimensions]` from 0 to 1, the most promising first."""
+    configs: float = 100
+    """The most that they allow, each trained to the first rung."""
+    timed: bool = False
+    """Time is the limit, so a config whose steps are slow costs more."""
+
+
+class Sampler(Protocol):
+    def candidates(
+        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+    ) -> Points | None:
+        """Positions `[candidates, dimensions]` from 0 to 1, the most promising first.
+
+        None leaves it to the prior.
+        """

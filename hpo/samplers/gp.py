@@ -9,11 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hpo.samplers.base import Room
 from hpo.samplers.prior import Points, Prior
 from hpo.study.ranking import rank_key
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
+STARTUP_TRIALS = 16
 MAX_TRIALS = 300  # the best and the newest; this bounds a proposal's time
 CARRY_OVER = 0.96  # the correlation between a config's effects at budgets a factor of e apart
 NOISE = 0.1  # of a good config's loss, as a share of the variance between configs
@@ -29,16 +31,18 @@ IN_FAMILY = 0.3  # how much less often a member of a family moves, as they may b
 
 
 class GPSampler:
-    startup_trials = 16
-
     def __init__(self, spec: StudySpec, prior: Prior) -> None:
         self.spec, self.prior = spec, prior
         self.budgets = np.log([*spec.rungs, spec.steps or 1 + max(spec.rungs, default=0)])
         self.points: dict[int, Points] = {}
 
-    def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
+    def candidates(
+        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+    ) -> Points | None:
         """Points from the prior and near the best trials, the most promising first."""
-        finished = [trial for trial in trials if trial.finished]
+        finished = [trial for trial in trials if trial.finished or trial.paused]
+        if len(finished) < STARTUP_TRIALS:
+            return None
         order = sorted(finished, key=lambda trial: rank_key(self.spec, trial))
         best = order[: MAX_TRIALS // 3]
         newest = sorted(order[len(best) :], key=lambda trial: -trial.config_id)
@@ -112,7 +116,8 @@ class GPSampler:
             here = rungs == rung
             sound = losses[here & ~failed]
             losses[here] -= np.median(sound) if len(sound) else losses[here][0] - 1
-        spread = 1.5 * np.median(np.abs(losses[rungs == 0])) + 1e-9
+        first = np.abs(losses[rungs == 0])  # over half of these are 0 if most trials tie
+        spread = 1.5 * (np.median(first) or first.mean() or 1) + 1e-9
         # A disaster says "not here", and should not say it louder than everything else together.
         return owners, rungs, np.minimum(losses / spread, 3.0)
 

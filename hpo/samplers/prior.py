@@ -23,7 +23,7 @@ class Prior:
     """
 
     def __init__(self, spec: StudySpec) -> None:
-        self.dimensions = spec.space.dimensions
+        self.dimensions, self.clipped = spec.space.dimensions, spec.rules == 1
         self.informed = np.array([d.spread is not None for d in self.dimensions.values()])
         self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
         self.mode = {key: _mode(key, each, spec) for key, each in self.dimensions.items()}
@@ -60,6 +60,8 @@ class Prior:
 
     def draw(self, count: int, generator: np.random.Generator) -> Points:
         believed = self.centre + self.steps(count, generator)
+        if not self.clipped:  # folded back, so that draws do not pile up at a range's ends
+            believed = np.abs((believed + 1) % 2 - 1)
         anywhere = generator.random(believed.shape)
         # A choice has no neighbours: a long step from its prior leads to any of the others.
         chosen = np.where(np.abs(believed - self.centre) < NEAR_CHOICE, self.centre, anywhere)

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hpo.samplers.base import Sampler
+from hpo.samplers.base import Room, Sampler
+from hpo.samplers.fitted import FittedSampler
 from hpo.samplers.gp import GPSampler
 from hpo.samplers.prior import Points, Prior
 from hpo.samplers.tpe import TPESampler
@@ -14,17 +15,21 @@ from hpo.study.trial import Trial
 
 MAX_DRAWS, MAX_REPEATS = 5000, 1000
 
-SAMPLERS: dict[str, Callable[[StudySpec, Prior], Sampler]] = {"gp": GPSampler, "tpe": TPESampler}
-"""By the value of `search.sampler`. With `random` there is none, and the prior does it all."""
-
 Feasible = Callable[[Params], bool]
 
 
 class Proposer:
     def __init__(
-        self, spec: StudySpec, is_feasible: Feasible, starts: Sequence[Params] = ()
+        self,
+        spec: StudySpec,
+        is_feasible: Feasible,
+        starts: Sequence[Params] = (),
+        fitted: Callable[[], Sampler] | None = None,
     ) -> None:
-        """`starts` are tried between the default config and the prior's mode."""
+        """`starts` are tried between the default config and the prior's mode.
+
+        `fitted` gives that sampler, for a caller that has one to share.
+        """
         self.spec, self.is_feasible, self.prior = spec, is_feasible, Prior(spec)
         self.starts = [*starts] if spec.baseline is None else [spec.baseline, *starts]
         space = spec.space
@@ -35,17 +40,18 @@ class Proposer:
         mode = space.active(((spec.baseline or {}) if space.open else self.prior.mode) | favoured)
         if favoured and mode not in self.starts and is_feasible(mode):
             self.starts.append(mode)
-        kind = SAMPLERS.get(spec.search.sampler)
-        self.sampler = kind(spec, self.prior) if kind and space.dimensions else None
+        self.sampler = _sampler(spec, self.prior, fitted) if space.dimensions else None
 
-    def propose(self, trials: Sequence[Trial], config_id: int, seed: int) -> Params:
+    def propose(
+        self, trials: Sequence[Trial], config_id: int, seed: int, room: Room | None = None
+    ) -> Params:
         """It repeats an earlier config only when the space is used up."""
         if config_id < len(self.starts):
             return self.starts[config_id]
         if not self.spec.space.dimensions:
             return {}
-        repeats = []
-        for point in self._points(trials, np.random.default_rng(seed)):
+        repeats, trials = [], [trial for trial in trials if trial.stop != "refused"]
+        for point in self._points(trials, np.random.default_rng(seed), room or Room()):
             params = self.spec.space.active(self.prior.params(point))
             if self.is_feasible(params):
                 if not is_repeat(params, trials):
@@ -55,9 +61,11 @@ class Proposer:
                     break
         return next(iter(repeats), self.spec.baseline or self.prior.mode)
 
-    def _points(self, trials: Sequence[Trial], generator: np.random.Generator) -> Iterator[Points]:
-        if self.sampler and sum(trial.finished for trial in trials) >= self.sampler.startup_trials:
-            candidates = self.sampler.candidates(trials, generator)
+    def _points(
+        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+    ) -> Iterator[Points]:
+        candidates = self.sampler.candidates(trials, generator, room) if self.sampler else None
+        if candidates is not None:
             yield from candidates
             # None would do. Keep what can be kept of the best, and draw its structure again.
             space = self.spec.space
@@ -69,9 +77,17 @@ class Proposer:
             yield from self.prior.draw(50, generator)
 
 
+def _sampler(spec: StudySpec, prior: Prior, fitted: Callable[[], Sampler] | None) -> Sampler | None:
+    """With `random` there is none, and the prior does it all."""
+    if spec.search.sampler == "fitted":
+        return fitted() if fitted else FittedSampler(spec)
+    kind = {"gp": GPSampler, "tpe": TPESampler}.get(spec.search.sampler)
+    return kind(spec, prior) if kind else None
+
+
 def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:
     """In an open space a trial uses only some of what is proposed, and the rest is no news."""
-    used = ((trial.open and trial.proposal) or trial.params for trial in trials)
+    used = ((trial.open and not trial.rungs and trial.proposal) or trial.params for trial in trials)
     return any(each and each.items() <= params.items() for each in used)
 
 

@@ -9,11 +9,13 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState
 
+from hpo.samplers.base import Room
 from hpo.samplers.prior import TREND, Points, Prior
 from hpo.study.ranking import as_if_prunable, rank_key
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
+STARTUP_TRIALS = 10
 EDGE = 0.999
 # The best of Optuna's usual 24 is little better than chance in 27 dimensions.
 LEAST_CANDIDATES, CANDIDATES_A_DIMENSION, MOST_CANDIDATES = 24, 12, 300
@@ -26,8 +28,6 @@ class TPESampler:
     axis is squashed so that the prior is uniform on it, which is what TPE assumes. The trend that a
     family's members share has an axis of its own, or TPE would have to move them one by one.
     """
-
-    startup_trials = 10
 
     def __init__(self, spec: StudySpec, prior: Prior) -> None:
         self.spec, self.prior = spec, prior
@@ -46,10 +46,18 @@ class TPESampler:
         self.keys: dict[int, tuple[int, float]] = {}
         """The rank key of each trial in the mirror, by config."""
 
-    def candidates(self, trials: Sequence[Trial], generator: np.random.Generator) -> Points:
-        for trial in trials:
-            if trial.finished and trial.config_id not in self.keys:
-                self.keys[trial.config_id] = rank_key(self.spec, trial)
+    def candidates(
+        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+    ) -> Points | None:
+        finished = [trial for trial in trials if trial.finished or trial.paused]
+        if len(finished) < STARTUP_TRIALS:
+            return None
+        for trial in finished:
+            new, self.keys[trial.config_id] = (
+                trial.config_id not in self.keys,
+                rank_key(self.spec, trial),
+            )
+            if new:
                 squashed = self._squash(self.prior.point(trial.params))
                 pairs = zip(self.axes, squashed.tolist(), strict=True)
                 params = {key: value for key, value in pairs if not math.isnan(value)}

@@ -1,27 +1,165 @@
-"""What a scheduler must do. Every method is a pure function of the study's state."""
+"""What every scheduler does: keep a trial's reports, serve the queue, and run the finalists.
 
+Each method is a pure function of the study's state.
+"""
+
+import bisect
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from hpo.schedulers.finalists import Finalists, FixedFinalists
+from hpo.schedulers.race import Race
+from hpo.study.ranking import ranked
+from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
-from hpo.study.trial import Report, Trial
+from hpo.study.trial import Report, Stop, Trial
 from hpo.study.winner import Winner
 
+if TYPE_CHECKING:
+    from hpo.samplers.fitted import FittedSampler
 
-class Scheduler(Protocol):
-    def next_job(self, state: StudyState, propose: Callable[[], Trial]) -> Trial | None:
-        """What a free worker should run, if anything. `propose` gives a trial of a new config."""
+Propose = Callable[[], Trial]
+"""Gives a trial of a new config: the first in the queue, or the sampler's."""
+HasCheckpoint = Callable[[Trial], bool]
+"""Whether the worker that asks can reach a paused trial's checkpoint."""
+
+
+class Scheduler(ABC):
+    def __init__(self, spec: StudySpec, worker: int = 0) -> None:
+        self.spec, self.worker = spec, worker
+        self.finalists: Finalists = FixedFinalists(spec) if spec.rules == 1 else Race(spec)
+
+    @cached_property
+    def fitted(self) -> "FittedSampler":
+        """One model serves a worker's sampler and its scheduler."""
+        from hpo.samplers.fitted import FittedSampler  # SciPy is slow to import, for `status`
+
+        return FittedSampler(self.spec, self.worker)
+
+    def next_job(
+        self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint = lambda _: True
+    ) -> Trial | None:
+        """What a free worker should run: a waiting trial, the search's next, or a re-run."""
+        job = None
+        if not state.closed:
+            job = next((trial for trial in state.trials if trial.state == "WAITING"), None)
+            if not job and not state.budget_spent:
+                job = propose() if state.queue else self._search_job(state, propose, has_checkpoint)
+        return job or self.finalists.next_job(state)
 
     def on_report(self, state: StudyState, trial: Trial, report: Report) -> Trial:
-        """`trial` after the report: still running, pruned, complete or failed."""
+        """`trial` after the report: still running, paused, pruned, complete or failed."""
+        after = self._recorded(trial, report)
+        news = len(after.rungs) - len(trial.rungs)
+        if after.state == "RUNNING" and after is not trial and not self._is_measured(after):
+            spent = after.step != self.spec.steps and _spends_budget(state, after)
+            if spent or (news > 0 and not after.queued and self._falls_behind(state, after)):
+                after = replace(after, state="PRUNED", stop="pruned")
+        if news and self.spec.rules > 1:
+            after = replace(after, begun_then=after.begun_then + (state.begun,) * news)
+        return replace(after, begun_at_end=state.begun) if after.finished else after
+
+    def review(
+        self, state: StudyState, trial: Trial, can_resume: bool, has_checkpoint: HasCheckpoint
+    ) -> Stop | None:
+        """Whether a trial that has just reached a rung is "paused" or "pruned" there.
+
+        This may take a while, so unlike `on_report` it is asked outside any transaction.
+        """
+        return None
+
+    def abandoned(self, state: StudyState) -> list[Trial]:
+        """The paused trials, once it is sure that none of them will go on."""
+        return []
+
+    def hopeless(self, state: StudyState) -> list[Trial]:
+        """The paused trials that are all but sure to lose. Like `review`, this may take a while."""
+        return []
 
     def winner(self, state: StudyState) -> Winner | None:
         """Choose the winner afresh. `state.winner` is what this last gave."""
+        return self.finalists.winner(state)
 
-    def is_done(self, state: StudyState) -> bool: ...
+    def is_done(self, state: StudyState) -> bool:
+        if not state.search_over or (state.winner and state.winner.confirmed):
+            return state.search_over
+        unfinished = any(rerun.open for rerun in self.finalists.reruns(state))
+        return not unfinished and not self.finalists.next_rerun(state)
 
     def contenders(self, state: StudyState) -> set[int]:
-        """The finished configs that may yet win, whose checkpoints must be kept."""
+        """The configs that may yet win, whose checkpoints hold a model."""
+        best = self.finalists.among(state.trials) + ranked(self.spec, state.trials)[:1]
+        return {each.config_id for each in (*best, state.winner) if each}
+
+    def evicted(self, state: StudyState) -> list[Trial]:
+        """The paused trials whose checkpoints are not worth their room on disk."""
+        return []
 
     def steps_left(self, state: StudyState) -> tuple[float, float]:
         """The steps that the search, and then the finalists, are expected still to take."""
+        search, last = self.spec.search, self.spec.steps or 1
+        budget = max(0, state.budget - state.spent) if state.budget else math.inf
+        configs = search.finalists + (self.spec.baseline is not None)
+        configs = len(self.finalists.among(state.trials)) if state.search_over else configs
+        planned = configs * search.reruns * last if search.finalists else 0
+        reruns = [each for each in self.finalists.reruns(state) if each.state != "LOST"]
+        trained = sum(last if rerun.finished else rerun.step for rerun in reruns)
+        searching = 0 if state.search_over else min(self._search_steps_left(state), budget)
+        return searching, max(planned - trained, 0)
+
+    @abstractmethod
+    def _search_job(
+        self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint
+    ) -> Trial | None: ...
+
+    @abstractmethod
+    def _search_steps_left(self, state: StudyState) -> float: ...
+
+    def _falls_behind(self, state: StudyState, trial: Trial) -> bool:
+        return False
+
+    def _is_measured(self, trial: Trial) -> bool:
+        """If so, nothing cuts it short."""
+        return trial.rerun is not None or self.spec.is_baseline(trial)
+
+    def _at_rung(self, trial: Trial) -> float | None:
+        """The value that a rung keeps."""
+        return trial.value
+
+    def _recorded(self, trial: Trial, report: Report) -> Trial:
+        metric = self.spec.metric
+        if report.step is not None:
+            if trial.first_step is not None and report.step <= trial.step and report.stop is None:
+                return trial  # it is going over ground that an earlier attempt reported
+            first = report.step if trial.first_step is None else trial.first_step
+            trial = replace(trial, first_step=first, step=report.step, cost=float(report.cost))
+        if report.stop == "pruned":
+            paused = trial.stop == "paused"  # a learner stops in the same way for either
+            return replace(
+                trial, state="PAUSED" if paused else "PRUNED", stop=trial.stop or "pruned"
+            )
+        if report.stop == "diverged":
+            return replace(trial, state="FAILED", stop="diverged", value=None)
+        value = next((v for v in (report.best, report.value, trial.value) if v is not None), None)
+        if value is None or not math.isfinite(value):
+            detail = f"its {metric.name} is {value}"
+            return replace(trial, state="FAILED", stop="diverged", value=None, detail=detail)
+        best = trial.best
+        if report.step is not None and (best is None or metric.loss(value) < metric.loss(best)):
+            best = value
+        trial = replace(trial, value=value, best=best)
+        if news := max(bisect.bisect(self.spec.all_rungs, trial.step) - len(trial.rungs), 0):
+            kept = self._at_rung(trial)
+            trial = replace(trial, rungs=trial.rungs + (value if kept is None else kept,) * news)
+        return replace(trial, state="COMPLETE", stop=report.stop) if report.stop else trial
+
+
+def _spends_budget(state: StudyState, trial: Trial) -> bool:
+    if state.budget is None:
+        return False
+    others = state.spent - state.steps_taken.get(trial.config_id, 0)
+    return others + trial.steps_taken >= state.budget

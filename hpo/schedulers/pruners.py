@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from hpo.study.spec import Search
+from hpo.study.spec import Search, StudySpec
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,18 @@ class Rung:
     """Of the other trials that reached it. Lower is better."""
     promoted: int
     """How many of them went on."""
+
+
+def rung_met(spec: StudySpec, state: StudyState, trial: Trial) -> Rung:
+    """The highest rung that `trial` has reached: one report may cross several."""
+    index = len(trial.rungs) - 1
+    met = [
+        each
+        for each in state.trials
+        if len(each.rungs) > index and each.state != "LOST" and each.config_id != trial.config_id
+    ]
+    promoted = sum(len(each.rungs) > index + 1 or each.stop != "pruned" for each in met)
+    return Rung([spec.metric.loss(each.rungs[index]) for each in met], promoted)
 
 
 class Pruner(Protocol):

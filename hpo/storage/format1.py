@@ -32,6 +32,7 @@ def definition(stored: dict[str, Any]) -> dict[str, Any]:
         "description": f"The objective is the one-shot error on `{values['data.source']}`.",
         "metric": _METRIC,
         "search": search,
+        "rules": 1,
         "steps": min(search["epochs"], values["training.epochs"]),
         "space": space | {"families": families, "structural": structural, "priors": {}},
         "baseline": {key: values[key] for key in keys},

@@ -18,7 +18,7 @@ from hpo.study.metric import Metric
 from hpo.study.space import Belief, Choice, Dimension, Params, Range, Space
 from hpo.study.spec import Learnt, Search, StudySpec
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial
+from hpo.study.trial import Queued, Trial
 from hpo.study.winner import Estimate, Winner
 from hpo.tables import Layout
 
@@ -26,6 +26,10 @@ FORMAT = 2
 DEFINITION, CONTROL, TRIAL = "hpo:definition", "hpo:control", "hpo:trial"
 WINNER = "winner"
 """The user attribute that shows the winner in Optuna and the dashboard."""
+QUEUED = "fixed_params"
+"""The system attribute in which Optuna's `enqueue_trial` leaves a waiting trial's parameters."""
+PAUSED = "paused"
+"""The user attribute of a paused trial, which Optuna shows as waiting."""
 FINALISTS = ".finalists"
 """Ends the name of the Optuna study that holds the finalists' re-runs."""
 
@@ -46,10 +50,11 @@ class StudyDefinition:
 
 
 _DEFINITION = Layout(StudyDefinition, "uid fingerprint revision starts versions")
-_SPEC = Layout(StudySpec, "learner settings request description steps baseline isolated")
+_SPEC = Layout(StudySpec, "learner settings request description steps baseline isolated rules")
 _METRIC = Layout(Metric, "name key direction bounds percent step cost")
 _SEARCH = Layout(
-    Search, "trials budget trial_timeout seed sampler pruner rungs keep finalists reruns"
+    Search,
+    "trials budget trial_timeout seed sampler pruner rungs keep checkpoints finalists reruns",
 )
 _SPACE = Layout(Space, "ties families structural conditions fixed open")
 _BELIEF = Layout(Belief, "value spread")
@@ -57,12 +62,12 @@ _LEARNT = Layout(Learnt, "steps")
 _RANGE = Layout(Range, "low high step spacing knee prior spread")
 _CHOICE = Layout(Choice, "choices prior spread")
 _CONTROL = Layout(StudyState, "target closed stops budget trial_timeout")
-_WINNER = Layout(Winner, "number params confirmed", ordinal="config_id")
+_WINNER = Layout(Winner, "number params confirmed step", ordinal="config_id")
 _ESTIMATE = Layout(Estimate, "mean ci95")
 _TRIAL = Layout(
     Trial,
     "number state rerun params proposal seed attempt worker checkpoint first_step step rungs value "
-    "stop detail traceback cost seconds",
+    "stop detail traceback cost seconds queued begun_then begun_at_end redone best",
     ordinal="config_id",
     conditions="environment",
 )
@@ -105,14 +110,20 @@ def encode_control(state: StudyState, learnt: Learnt, uid: str, version: int) ->
         return _CONTROL.write(state) | {"uid": uid}
     winner = state.winner and encode_winner(state.winner, "value")
     found = _LEARNT.write(learnt) | _encode_dimensions(learnt.dimensions)
+    found["ranges"] = {key: _RANGE.write(each) for key, each in learnt.ranges.items()}
     # A worker of format 1 leaves when `uid` is not its study's, so none goes on after an upgrade.
     identity = {"format": FORMAT, "study": uid, "uid": None}
-    return identity | _CONTROL.write(state) | {"winner": winner, "learnt": found}
+    return (
+        identity
+        | _CONTROL.write(state)
+        | {"horizon": state.horizon, "winner": winner, "learnt": found}
+    )
 
 
 def decode_learnt(stored: Document) -> Learnt:
     """`stored` is the control document's `learnt`."""
-    return _LEARNT.read(stored, dimensions=_decode_dimensions(stored))
+    ranges = {key: _RANGE.read(each) for key, each in stored.get("ranges", {}).items()}
+    return _LEARNT.read(stored, dimensions=_decode_dimensions(stored), ranges=ranges)
 
 
 def control_uid(stored: Document) -> str:
@@ -120,11 +131,12 @@ def control_uid(stored: Document) -> str:
 
 
 def decode_control(
-    name: str, stored: Document, trials: list[Trial], reruns: list[Trial]
+    name: str, stored: Document, trials: list[Trial], reruns: list[Trial], queue: list[Queued]
 ) -> StudyState:
     _refuse_newer(name, stored)
     winner = stored["winner"] and _decode_winner(stored["winner"])
-    return _CONTROL.read(stored, trials=trials, reruns=reruns, winner=winner)
+    rows = {"trials": trials, "reruns": reruns, "queue": queue}
+    return _CONTROL.read(stored, winner=winner, horizon=stored.get("horizon"), **rows)
 
 
 def encode_winner(winner: Winner, key: str) -> Document:
@@ -139,7 +151,8 @@ def encode_trial(trial: Trial) -> Document:
 
 def decode_trial(stored: Document) -> Trial:
     stored = format1.trial(stored) if format_of(stored) == 1 else stored
-    return _TRIAL.read(stored, rungs=tuple(stored["rungs"]))
+    tuples = {key: tuple(stored.get(key, ())) for key in ("rungs", "begun_then")}
+    return _TRIAL.read(stored, **tuples)
 
 
 def user_attributes(trial: Trial, metric: Metric) -> Document:

@@ -8,8 +8,8 @@ import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sql
@@ -85,25 +85,36 @@ def set_attributes(
         connection.execute(upsert, rows)
 
 
+def delete_attribute(
+    connection: sql.Connection, table: sql.TableClause, owner: int, key: str
+) -> None:
+    connection.execute(table.delete().where(table.c[0] == owner, table.c.key == key))
+
+
 def changed_trials(
     connection: sql.Connection, study: int, key: str, after: int, among: Collection[int]
-) -> Iterator[tuple[int, str, Any]]:
-    """The id, state and system attribute `key` of the trials after an id, or among some ids."""
+) -> Sequence[tuple[int, int, str, str | None]]:
+    """The trials after an id, or among some ids: each one's id, number and state, and the JSON of
+    its system attribute `key`, if it has that."""
+    attribute = (TRIAL_SYSTEM.c.trial_id == _TRIALS.c.trial_id) & (TRIAL_SYSTEM.c.key == key)
     query = (
-        sql.select(_TRIALS.c.trial_id, _TRIALS.c.state, TRIAL_SYSTEM.c.value_json)
-        .join(TRIAL_SYSTEM, TRIAL_SYSTEM.c.trial_id == _TRIALS.c.trial_id)
-        .where(_TRIALS.c.study_id == study, TRIAL_SYSTEM.c.key == key)
+        sql.select(_TRIALS.c.trial_id, _TRIALS.c.number, _TRIALS.c.state, TRIAL_SYSTEM.c.value_json)
+        .outerjoin(TRIAL_SYSTEM, attribute)
+        .where(_TRIALS.c.study_id == study)
         .where((_TRIALS.c.trial_id > after) | _TRIALS.c.trial_id.in_(among))
         .order_by(_TRIALS.c.trial_id)
     )
-    return ((trial, state, json.loads(text)) for trial, state, text in connection.execute(query))
+    return connection.execute(query).all()
 
 
 def add_trial(connection: sql.Connection, study: int, state: str) -> tuple[int, int]:
     """The new trial's id and number."""
+    if connection.dialect.name != "sqlite":  # Optuna takes this lock to number a trial it enqueues
+        connection.execute(_STUDIES.select().where(_STUDIES.c.study_id == study).with_for_update())
     number = connection.scalar(sql.select(sql.func.count()).where(_TRIALS.c.study_id == study)) or 0
+    began = None if state == "WAITING" else _now()
     insert = _TRIALS.insert().values(
-        study_id=study, number=number, state=_enum(state), datetime_start=_now()
+        study_id=study, number=number, state=_enum(state), datetime_start=began
     )
     return connection.execute(insert.returning(_TRIALS.c.trial_id)).scalar_one(), number
 
@@ -124,9 +135,14 @@ def add_params(
         connection.execute(_PARAMS.insert(), rows)
 
 
-def set_state(connection: sql.Connection, trial: int, state: str, value: float | None) -> None:
+def set_state(
+    connection: sql.Connection, trial: int, state: str, value: float | None, seconds: float | None
+) -> None:
+    """With `seconds`, its start is put that long ago, so that its duration leaves out any wait."""
     ended = state not in ("WAITING", "RUNNING")
     row: dict[str, Any] = {"state": _enum(state), "datetime_complete": _now() if ended else None}
+    if seconds is not None:
+        row["datetime_start"] = _now() - timedelta(seconds=seconds)
     connection.execute(_TRIALS.update().where(_TRIALS.c.trial_id == trial).values(row))
     if state in ("COMPLETE", "PRUNED") and value is not None:
         row = {"trial_id": trial, "objective": 0, "value": value, "value_type": _enum("FINITE")}

@@ -16,6 +16,7 @@ from hpo.storage.formats import CONTROL, DEFINITION, FORMAT, WINNER, StudyDefini
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, get_attribute, set_attributes
 from hpo.storage.trial_store import TrialStore
+from hpo.study.space import Params
 from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
 from hpo.study.trial import Annotation, Trial
@@ -44,6 +45,7 @@ class StudyStorage:
         if stored != self._learnt_document:
             self._learnt_document, self.learnt = stored, formats.decode_learnt(stored)
             self.spec = self.definition.spec.with_learnt(self.learnt)
+            self.trials.spec = self.reruns.spec = self.spec
 
     def optuna_study(self) -> optuna.Study:
         """A copy in memory, as Optuna reads it."""
@@ -82,11 +84,12 @@ class Transaction:
             raise StudyError(
                 f"Study {storage.name!r} has been deleted: launch it again to start over."
             )
-        self.version, self.finished_a_trial = formats.format_of(control), False
+        self.version, self.changed_ranks = formats.format_of(control), False
         if self.version == 1:
             control = format1.control(control, self._get(STUDY_USER, WINNER))
-        trials, reruns = storage.trials.refresh(connection), storage.reruns.refresh(connection)
-        self.state = formats.decode_control(storage.name, control, trials, reruns)
+        trials, queue = storage.trials.refresh(connection)
+        reruns = storage.reruns.refresh(connection)[0]
+        self.state = formats.decode_control(storage.name, control, trials, reruns, queue)
         storage.read_learnt(control["learnt"])
         self.learnt = storage.learnt
 
@@ -97,8 +100,15 @@ class Transaction:
     def add(self, trial: Trial, lost: Trial | None = None) -> Trial:
         self.upgrade()
         trial = self._store(trial).add(self.connection, trial, lost)
-        self._set_rows(trial, lambda rows: [*rows, trial])
+        self.state = self.state.with_trial(trial)
         return trial
+
+    def enqueue(self, params: Params) -> int:
+        """The trial's number. A config that is in the queue already is not added again."""
+        same = (each.number for each in self.state.queue if each.params == params)
+        if (number := next(same, None)) is None:
+            number = self.storage.trials.enqueue(self.connection, params)
+        return number
 
     def update(
         self,
@@ -108,8 +118,12 @@ class Transaction:
     ) -> None:
         self.upgrade()
         self._store(trial).update(self.connection, trial, points, added)
-        self.finished_a_trial |= trial.finished
-        self._set_rows(trial, lambda rows: [trial if t.number == trial.number else t for t in rows])
+        before, ranks_early = self.get(trial) or trial, self.storage.spec.rules > 1
+        first = before.value is None and trial.value is not None
+        self.changed_ranks |= trial.finished or (
+            ranks_early and (first or before.rungs != trial.rungs)
+        )
+        self.state = self.state.with_trial(trial)
 
     def set_control(self, state: StudyState) -> None:
         """Store the target, the winner and the rest of `state` that is not its trials."""
@@ -122,6 +136,7 @@ class Transaction:
 
     def set_learnt(self, learnt: Learnt) -> None:
         if learnt != self.learnt:
+            self.upgrade()
             self.learnt = learnt
             self.set_control(self.state)
 
@@ -142,10 +157,6 @@ class Transaction:
 
     def _store(self, trial: Trial) -> TrialStore:
         return self.storage.trials if trial.rerun is None else self.storage.reruns
-
-    def _set_rows(self, like: Trial, change: Callable[[Any], Any]) -> None:
-        name = "trials" if like.rerun is None else "reruns"
-        self.state = replace(self.state, **{name: change(getattr(self.state, name))})
 
     def _get(self, table: sql.TableClause, key: str) -> Any:
         return get_attribute(self.connection, table, self.storage.study_id, key)

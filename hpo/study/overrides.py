@@ -9,15 +9,15 @@ from hpo.errors import InputError
 from hpo.tables import flatten
 
 
-def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+def parse_overrides(
+    settings: Iterable[str], flag: str = "--set ", example: str = "search.epochs=4"
+) -> dict[str, Any]:
     """`KEY=VALUE` strings. A value is read as TOML, or else taken as a bare word."""
     overrides: dict[str, Any] = {}
     for setting in settings:
         key, equals, text = (piece.strip() for piece in setting.partition("="))
         if not (key and equals and text):
-            raise InputError(
-                f"--set {setting} is not KEY=VALUE: write it as --set search.epochs=4."
-            )
+            raise InputError(f"{flag}{setting} is not KEY=VALUE: write it as {flag}{example}.")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

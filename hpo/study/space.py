@@ -122,6 +122,8 @@ class Space(Section):
     open: bool = False
     """The learner names its parameters as it runs, so `dimensions` grows with the study."""
     priors: dict[str, Belief] = Field(default={})
+    changed: list[str] = Field(default=[])
+    """The keys whose ranges a user has changed since the study began."""
 
     def active(self, params: Params) -> Params:
         """Without the keys whose conditions do not hold."""
@@ -133,12 +135,13 @@ class Space(Section):
                 params.pop(key, None)
         return params
 
-    def with_learnt(self, learnt: Mapping[str, Dimension]) -> "Space":
+    def with_learnt(self, learnt: Mapping[str, Dimension], ranges: Mapping[str, Range]) -> "Space":
         added = {key: each for key, each in learnt.items() if key not in self.fixed}
         for key in added.keys() & self.priors.keys():
             prior = {"prior": added[key].nearest(self.priors[key].value)}
             added[key] = added[key].model_copy(update=prior | {"spread": self.priors[key].spread})
-        return self.model_copy(update={"dimensions": added | self.dimensions})
+        dimensions = added | self.dimensions | dict(ranges)
+        return self.model_copy(update={"dimensions": dimensions, "changed": list(ranges)})
 
     def with_ties(self, params: Mapping[str, Value], fixed: Mapping[str, Value]) -> Params:
         """`params` and the tied keys. A key that is not searched has its value in `fixed`."""

@@ -1,20 +1,26 @@
 """A study's spec: what is searched, for what, and how."""
 
 import math
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import Field
 
 from hpo.study.metric import Metric
-from hpo.study.space import Dimension, Params, Space
+from hpo.study.space import Dimension, Params, Range, Space
 from hpo.study.trial import Trial
 from hpo.tables import Section, flatten
 
 MAX_TRIALS = 100_000
 LIMITS = "trials", "budget", "trial_timeout"
 """The keys of `[search]` that a later launch may change."""
-AUTOMATIC_RUNGS = [2 * 3**power for power in range(19)]
+RULES = 2
 EARLIEST, LATEST = 1 / 30, 0.7  # of a trial's length: where an automatic rung may prune
+
+
+@cache
+def _powers(factor: int) -> list[int]:
+    return [2 * factor**power for power in range(30)]
 
 
 class Search(Section):
@@ -30,27 +36,35 @@ class Search(Section):
         default=None, gt=0, description="seconds after which a running trial fails"
     )
     seed: int = Field(default=0, ge=0, description="decides the proposals and each trial's seed")
-    sampler: Literal["gp", "tpe", "random"] = Field(
-        default="gp", description="what proposes the next config"
+    sampler: Literal["fitted", "gp", "tpe", "random"] = Field(
+        default="fitted", description="what proposes the next config"
     )
-    pruner: Literal["ladder", "halving", "median", "none"] = Field(
-        default="ladder", description="what stops a trial early"
+    pruner: Literal["pause", "ladder", "halving", "median", "none"] = Field(
+        default="pause", description="what pauses or stops a trial early"
     )
     rungs: list[int] | None = Field(
-        default=[2, 8, 32], description="the steps after which a trial may be pruned"
+        default=[2, 8, 32], description="the steps after which a trial may be paused or pruned"
     )
-    keep: float = Field(default=0.25, gt=0, le=1, description="the share that goes on from a rung")
+    keep: float = Field(
+        default=0.25,
+        gt=0,
+        le=1,
+        description="the share that goes on from a rung; for pause, what that would cost",
+    )
+    checkpoints: int = Field(default=40, ge=0, description="the most paused trials kept on disk")
     finalists: int = Field(
         default=2, ge=0, le=100, description="best configs to re-run beside the default; 0 for none"
     )
-    reruns: int = Field(default=2, ge=2, le=100, description="fresh seeds for each finalist")
+    reruns: int = Field(default=2, ge=2, le=100, description="fresh seeds a finalist, on average")
 
 
 class Learnt(Section):
-    """What a study has found out from its trials about what its spec leaves open."""
+    """What a study has found out from its trials, and been told since, that its spec lacks."""
 
     steps: int | None = None
     dimensions: dict[str, Dimension] = Field(default={})
+    ranges: dict[str, Range] = Field(default={})
+    """As `hpo range` has changed them."""
 
 
 class StudySpec(Section):
@@ -71,22 +85,36 @@ class StudySpec(Section):
     """The default config. It is the first trial, and what the winner is measured against."""
     isolated: bool = False
     """It is a user's code, in a process of its own: it may be edited, and cannot kill a worker."""
+    rules: int = RULES
+    """The format in which it began. A study keeps that release's draws, scores and finalists."""
+
+    @property
+    def all_rungs(self) -> list[int]:
+        """Where a trial's value is kept. They do not depend on a length that is learnt late."""
+        if self.search.rungs is not None:
+            return self.rungs
+        factor = 2 if self.search.pruner == "pause" else 3
+        return _powers(factor)
 
     @property
     def rungs(self) -> list[int]:
         """The steps at which trials are compared."""
         if self.search.rungs is None:
-            return [rung for rung in AUTOMATIC_RUNGS if rung <= LATEST * (self.steps or 0)]
+            return [rung for rung in self.all_rungs if rung <= LATEST * (self.steps or 0)]
         return sorted({rung for rung in self.search.rungs if 0 < rung < (self.steps or math.inf)})
 
     @property
     def pruning_rungs(self) -> list[int]:
-        """Automatic rungs are the same for any length, so it can be learnt late. Not all prune."""
+        """Automatic rungs that come very early in a long trial decide nothing."""
         earliest = EARLIEST * (self.steps or 0) if self.search.rungs is None else 0
         return [rung for rung in self.rungs if rung >= earliest]
 
+    def decides_at(self, trial: Trial) -> bool:
+        """Whether the highest rung that `trial` has reached may pause or prune it."""
+        return bool(trial.rungs) and self.all_rungs[len(trial.rungs) - 1] in self.pruning_rungs
+
     def with_learnt(self, learnt: "Learnt") -> "StudySpec":
-        space = self.space.with_learnt(learnt.dimensions)
+        space = self.space.with_learnt(learnt.dimensions, learnt.ranges)
         return self.model_copy(update={"steps": self.steps or learnt.steps, "space": space})
 
     def is_baseline(self, trial: Trial) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from optuna.distributions import BaseDistribution
@@ -9,17 +10,19 @@ from optuna.distributions import BaseDistribution
 from hpo.study.metric import Metric
 from hpo.study.space import Params, Value
 
-State = Literal["WAITING", "RUNNING", "COMPLETE", "PRUNED", "FAILED", "LOST"]
+State = Literal["WAITING", "RUNNING", "PAUSED", "COMPLETE", "PRUNED", "FAILED", "LOST"]
 """FAILED is the config's own result. LOST is an attempt that a machine lost, and is tried again."""
 Stop = Literal[
     "budget",
     "patience",
     "pruned",
+    "paused",
     "diverged",
     "too large",
     "error",
     "timed out",
     "given up",
+    "refused",
     "lost",
 ]
 MAX_STEP = 2**31 - 1  # the most that Optuna's column holds
@@ -66,16 +69,25 @@ class Trial:
     worker: str | None = None
     checkpoint: str | None = None
     """Its name in the study's folder. Format 1 stored none."""
+    queued: bool = False
+    """A user asked for it, so it runs to its end."""
 
     first_step: int | None = None
     step: int = 0
     """The last that was reported."""
     rungs: tuple[float, ...] = ()
     """Its value at each rung that it has reached."""
+    begun_then: tuple[int, ...] = ()
+    """How many configs had begun when it reached each rung."""
+    begun_at_end: int = 0
+    redone: int = 0
+    """Steps that it took again, because its checkpoint was gone."""
     value: float | None = None
     """The latest. A trial that failed has none."""
+    best: float | None = None
+    """The best that it has reported at a step."""
     stop: Stop | None = None
-    """On a running trial, "pruned" is a request that its learner has yet to act on."""
+    """On a running trial, "pruned" or "paused" is a request that its learner has yet to act on."""
     detail: str = ""
     traceback: str = ""
     cost: float = 0.0
@@ -91,16 +103,20 @@ class Trial:
 
     @property
     def open(self) -> bool:
-        return self.state in ("WAITING", "RUNNING")
+        return self.state in ("WAITING", "RUNNING", "PAUSED")
+
+    @property
+    def paused(self) -> bool:
+        return self.state == "PAUSED"
 
     @property
     def failed(self) -> bool:
         return self.state == "FAILED"
 
-    @property
+    @cached_property
     def steps_taken(self) -> int:
         """Counting a step 0, and a trial that reports nothing as one."""
-        return max(self.step + (self.first_step == 0), int(self.finished))
+        return max(self.step + (self.first_step == 0), int(self.finished)) + self.redone
 
     @property
     def label(self) -> str:
@@ -112,9 +128,19 @@ class Trial:
 
         Where the metric has a worst value, a failure shows as pruned with it, so plots include it.
         """
-        if self.failed and metric.worst is not None:
+        if self.paused:
+            return "WAITING", self.value
+        if self.failed and metric.worst is not None and self.stop != "refused":
             return "PRUNED", metric.worst
         return "FAIL" if self.state in ("FAILED", "LOST") else self.state, self.value
+
+
+@dataclass(frozen=True)
+class Queued:
+    """A row that `hpo enqueue` or Optuna's `enqueue_trial` has added, and no worker has begun."""
+
+    number: int
+    params: Params
 
 
 def derive_seed(*parts: object) -> int:

@@ -28,15 +28,19 @@ class Winner:
     baseline: Estimate | None
     gain: Estimate | None = None
     """By how much it is better than the baseline."""
+    step: int | None = None
+    """How far it has trained, if no trial has reached its end."""
 
     def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
         metric = spec.metric
-        is_baseline = self.baseline is not None and self.config_id == 0
+        is_baseline = spec.baseline is not None and self.config_id == 0
         which = f"trial {self.number}" + (" (the default config)" if is_baseline else "")
         line = f"Winner: {which}, {metric.name} {self.value.show(metric)}"
         if self.baseline and not is_baseline:
             line += f"; the default config has {self.baseline.show(metric)}"
+        if self.step is not None:
+            return f"{line}, after {metric.step} {self.step}. No trial has run to its end."
         if not spec.search.finalists:
             return f"{line}. That is the best single run, which is partly luck."
         if not self.confirmed:

@@ -20,6 +20,7 @@ from hpo.study.trial import MAX_STEP, Report
 
 PREFIX = "hpo:"
 EXAMPLE = 'hpo: {"step": 3, "value": 0.41}'
+MARKER = "report"
 MAX_SCRIPT_BYTES = 10**6  # a larger file among the arguments is data, and not part of the code
 
 
@@ -44,6 +45,9 @@ class CommandLearner(CustomLearner):
                 scripts += [file] * (file.is_file() and file.stat().st_size <= MAX_SCRIPT_BYTES)
         return digest([self.label.encode(), *scripts])
 
+    def has_checkpoint(self, checkpoint: Path) -> bool:
+        return (checkpoint / MARKER).exists()
+
     def start(self, job: Job) -> "CommandRun":
         pairs = ((f"--{key}", _argument(value)) for key, value in self.values(job.params).items())
         arguments = [*self.command, *(part for pair in pairs for part in pair)]
@@ -62,13 +66,22 @@ class CommandRun:
     can_save = False
 
     def __init__(self, arguments: Sequence[str], folder: Path, job: Job) -> None:
-        self.files, self.marker = job.checkpoint / "files", job.checkpoint / "report"
+        self.arguments, self.folder, self.job = arguments, folder, job
+        self.files, self.marker = job.checkpoint / "files", job.checkpoint / MARKER
         self.environment: dict[str, str | int] = {"device": job.resources.device}
         self.environment["threads"] = job.resources.threads
         self.last: Report | None = None
         with suppress(OSError, TrialError):
             self.last = parse_report(self.marker.read_text(encoding="utf-8"))
             job.log(f"resumed at step {self.last.step}")
+        self._start()
+
+    @property
+    def can_resume(self) -> bool:
+        return self.marker.exists()
+
+    def _start(self) -> None:
+        arguments, folder, job = self.arguments, self.folder, self.job
         if self.last is None:
             shutil.rmtree(job.checkpoint, ignore_errors=True)
         with suppress(OSError):  # with a full disk, a command that saves nothing can still run
@@ -88,7 +101,20 @@ class CommandRun:
             ) from None
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        yield from filter(None, [self.last])
+        yield from filter(None, [resumed := self.last])
+        try:
+            yield from self._attempt(pause)
+        except TrialError as error:
+            if resumed is None or self.last is not resumed or error.stop != "error":
+                raise
+            # The checkpoint may be at fault and not the config, so it costs only a retraining.
+            self.job.log(f"it starts again, since on resuming {error}\n{error.traceback}")
+            self.group.stop()
+            self.last = None
+            self._start()
+            yield from self._attempt(pause)
+
+    def _attempt(self, pause: Callable[[], bool]) -> Iterator[Report]:
         final, ended = None, False
         while not ended:
             if pause():

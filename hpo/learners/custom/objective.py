@@ -35,6 +35,9 @@ class ObjectiveLearner(CustomLearner):
     def fingerprint(self, resources: Resources) -> str:
         return self.source.digest()
 
+    def has_checkpoint(self, checkpoint: Path) -> bool:
+        return checkpoints.latest(checkpoint)[0] is not None
+
     def start(self, job: Job) -> "ObjectiveRun":
         return ObjectiveRun(self, job)
 
@@ -111,7 +114,7 @@ class ObjectiveRun:
             "threads": job.resources.threads,
             "code": self.process.code,
         }
-        self.reported = self.resumable = False
+        self.reported, self.resumable = False, job.checkpoint.exists()
         self.saveable: int | None = None
         """The step of a report that is waiting for its answer, and that came with `save=`."""
         self.pending: Any = None
@@ -120,6 +123,10 @@ class ObjectiveRun:
     @property
     def can_save(self) -> bool:
         return self.saveable is not None
+
+    @property
+    def can_resume(self) -> bool:
+        return self.resumable
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report | Annotation]:
         self.pause = pause
@@ -174,7 +181,7 @@ class ObjectiveRun:
             self.pending = None
             match message:
                 case ("suggest", name, distribution):
-                    value = suggestion(self.learner.spec, job, name, distribution)
+                    value, distribution = suggestion(self.learner.spec, job, name, distribution)
                     process.send(value)
                     yield Annotation(params={name: (value, distribution)})
                 case ("attribute", key, value):

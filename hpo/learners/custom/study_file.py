@@ -22,7 +22,7 @@ from hpo.tables import Section, checked, flatten, nest, read_table
 
 FORMAT = 1
 TRIALS = 100
-SEARCH = {"sampler": "tpe", "pruner": "halving", "rungs": None, "keep": 1 / 3, "finalists": 0}
+SEARCH = {"rungs": None, "keep": 0.5, "finalists": 0}
 
 
 class _Header(Section):

@@ -6,12 +6,23 @@ from optuna.distributions import BaseDistribution
 
 from hpo.errors import InputError
 from hpo.learners.base import Job
-from hpo.study.distributions import dimension_of
+from hpo.study.distributions import dimension_of, distribution_of
 from hpo.study.space import Choice, Value
 from hpo.study.spec import StudySpec
 
 
-def suggestion(spec: StudySpec, job: Job, name: str, distribution: BaseDistribution) -> Value:
+def suggestion(
+    spec: StudySpec, job: Job, name: str, asked: BaseDistribution
+) -> tuple[Value, BaseDistribution]:
+    """With the distribution that it is from, which `hpo range` may have changed."""
+    used = job.params.get(name)
+    # A trial that began before a range was narrowed keeps its value.
+    if name in job.ranges and (job.ranges[name].holds(used) or not dimension_of(asked).holds(used)):
+        asked = distribution_of(job.ranges[name])
+    return _value(spec, job, name, asked), asked
+
+
+def _value(spec: StudySpec, job: Job, name: str, distribution: BaseDistribution) -> Value:
     """The sampler's proposal, if the call allows it. Else a draw that any attempt would repeat.
 
     The sampler has nothing for a name that no trial has used yet, and may miss a range that

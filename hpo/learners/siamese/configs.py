@@ -9,7 +9,7 @@ from hpo.study.metric import Metric
 from hpo.study.space import Choice, Space, Value
 from hpo.study.spec import Search, StudySpec
 from oneshot.config.formats import stored_config
-from oneshot.config.schema import LAYERS, MAX_STEPS_PER_EPOCH, Config, Layer
+from oneshot.config.schema import CONVOLUTIONS, LAYERS, MAX_STEPS_PER_EPOCH, WAYS, Config, Layer
 from oneshot.config.shapes import UnbuildableError, cost_per_epoch, cost_per_step, macs_per_image
 
 KIND = "siamese"
@@ -21,6 +21,7 @@ METRIC = Metric(
     step="epoch",
     cost="MACs × images",
 )
+DATA = {"omniglot": "Omniglot's characters", "glyphs": "generated glyphs", "images": "your images"}
 STRUCTURAL = "size", "filters", "width", "convolutions", "padding", "final_pool"
 
 
@@ -40,6 +41,7 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
     values, keys = config.flat(), space.dimensions
     own = {"search.max_macs": search.max_macs, "search.equal_cost": search.equal_cost}
     families = {f"{layer}.{field}": field for layer in LAYERS for field in Layer.model_fields}
+    families |= {f"{layer}.filters": "width" for layer in CONVOLUTIONS}
     hints = {
         "families": {key: families[key] for key in keys if key in families},
         "structural": [key for key in keys if key.endswith(STRUCTURAL)],
@@ -48,8 +50,12 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
     return StudySpec(
         learner=KIND,
         settings=values | own,
-        description="The objective is the one-shot error on the validation part of "
-        f"`{config.data.source}` at {config.image.size} px, by the `{config.recipe}` recipe.{cap}",
+        description=f"The data are {DATA[config.data.source]}, and the recipe is "
+        f"`{config.recipe}`. The objective is the one-shot error on validation classes, which no "
+        f"trial trains on: given one image each of up to {WAYS} classes, how often a new image is "
+        f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time. "
+        "Compute is counted in MACs × images: the multiply-accumulates to embed one image, times "
+        f"the images trained on.{cap}",
         metric=METRIC,
         search=Search(**{key: getattr(search, key) for key in Search.model_fields}),
         steps=min(search.epochs, config.training.epochs),

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from hpo.errors import InputError
 from hpo.learners.base import Job, Learner, Resources, Run
 from hpo.learners.siamese.configs import TrialConfigs
-from hpo.study.space import Params
+from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 from oneshot.config.formats import config_text
 from oneshot.config.schema import REVISION, Config
-from oneshot.config.shapes import macs_per_image, training_bytes
+from oneshot.config.shapes import macs_per_image, training_bytes, weight_count
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.run import Runner
@@ -44,7 +44,7 @@ class SiameseLearner(Learner):
         self.data = path and path.absolute()  # a worker on a cluster starts in another folder
 
     def start(self, job: Job) -> Run:
-        return self._runner.start(self.configs.trial(job.params, job.seed), job)
+        return self._runner.start(self.configs.trial(job.params, job.seed), job, self.spec)
 
     def cleanup(self) -> None:
         self._runner.cleanup()
@@ -55,8 +55,16 @@ class SiameseLearner(Learner):
     def is_feasible(self, params: Params) -> bool:
         return self.configs.is_feasible(params)
 
+    def check_range(self, key: str, span: Range) -> None:
+        for value in (span.low, span.high):
+            self.configs.default.replace({key: value})
+
     def size(self, params: Params) -> float:
         return macs_per_image(self.configs.trial(params, 0)) / 1e6
+
+    def measures(self, params: Params) -> dict[str, float]:
+        config = self.configs.trial(params, 0)
+        return {"weights": weight_count(config), "macs_per_image": macs_per_image(config)}
 
     def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
         from oneshot.nn.devices import HOST, find_device, gpu_names
@@ -84,7 +92,7 @@ class SiameseLearner(Learner):
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         config = self.configs.trial(trial.params, trial.seed)
-        return self._runner.save_model(config, checkpoint, folder)
+        return self._runner.save_model(config, checkpoint, folder, trial.state == "COMPLETE")
 
     @cached_property
     def _runner(self) -> "Runner":

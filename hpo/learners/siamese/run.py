@@ -1,17 +1,21 @@
 """Training a study's trials, with the same `Trainer` as `hpo train`."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import torch
 
 from hpo.errors import InputError
-from hpo.learners.base import Job, Resources, TrialError
-from hpo.learners.siamese.training import best_model
+from hpo.learners.base import Job, LostError, Resources, TrialError
+from hpo.learners.siamese.training import best_model, model_error
+from hpo.study.spec import StudySpec
 from hpo.study.trial import Report
 from oneshot.config.schema import Config, Data, Image
+from oneshot.config.shapes import training_bytes
 from oneshot.data.batches import check_batch
 from oneshot.data.data_module import DataModule, load_data
 from oneshot.errors import MissingDataError
@@ -23,6 +27,7 @@ from oneshot.training.stopping import Result
 from oneshot.training.trainer import Trainer
 
 KEPT_DATASETS = 6
+ROOMY = 4  # a training that should fit this many times over is not why memory ran out
 
 
 class Runner:
@@ -43,31 +48,34 @@ class Runner:
         check_batch(config, dataset.train)
         return dataset.fingerprint
 
-    def start(self, config: Config, job: Job) -> "SiameseRun":
+    def start(self, config: Config, job: Job, spec: StudySpec) -> "SiameseRun":
         torch.set_num_threads(job.resources.threads)
         keep_freed_memory()
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
-        with _within_memory(self.device):
-            trainer = Trainer(config, dataset, self.device)
+        rungs = spec.rungs if spec.rules > 1 else ()  # format 1 waited for the next validation
+        with _within_memory(config, self.device):
+            trainer = Trainer(config, dataset, self.device, rungs)
             try:
                 if resume(trainer, job.checkpoint):
                     job.log(f"resumed at epoch {trainer.steps / trainer.steps_per_epoch:.1f}")
             except DamagedCheckpointError:  # it costs a trial only the time to redo it
                 job.log("the checkpoint is damaged, so it starts again")
-                trainer = Trainer(config, dataset, self.device)
-        return SiameseRun(trainer, job.checkpoint)
+                trainer = Trainer(config, dataset, self.device, rungs)
+        return SiameseRun(trainer, job.checkpoint, spec.rules > 1)
 
     def cleanup(self) -> None:
         self.device.release_memory()
         return_freed_memory()
 
-    def save_model(self, config: Config, checkpoint: Path, folder: Path) -> bool:
+    def save_model(self, config: Config, checkpoint: Path, folder: Path, whole: bool) -> bool:
         anywhere = config.replace({"training.precision": "auto"})
         trainer = Trainer(anywhere, self._dataset(config), find_device())
         resume(trainer, checkpoint)
-        if trainer.finished:  # it is not, if the last save failed or was on another machine
+        # A complete trial's is not finished if the last save failed, or was on another machine.
+        usable = trainer.finished if whole else trainer.last is not None
+        if usable:
             save_model(best_model(trainer), folder)
-        return trainer.finished
+        return usable
 
     def _dataset(self, config: Config) -> DataModule:
         """Trials that prepare their images alike share one copy."""
@@ -81,10 +89,11 @@ class Runner:
 
 
 class SiameseRun:
-    can_save = True
+    can_save = can_resume = True
 
-    def __init__(self, trainer: Trainer, checkpoint: Path) -> None:
-        self.trainer, self.checkpoint = trainer, checkpoint
+    def __init__(self, trainer: Trainer, checkpoint: Path, as_saved: bool) -> None:
+        """If `as_saved`, its end is scored as its saved model would be, in every pose."""
+        self.trainer, self.checkpoint, self.as_saved = trainer, checkpoint, as_saved
         self.environment: dict[str, str | int] = {
             "device": f"{trainer.device} ({trainer.device.model})",
             "precision": trainer.step.precision,
@@ -93,11 +102,13 @@ class SiameseRun:
         }
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        yield from map(as_report, list(self.trainer.history))
-        with _within_memory(self.trainer.device):
-            for result in self.trainer.results(pause):
+        with _within_memory(self.trainer.config, self.trainer.device):
+            for result in itertools.chain(list(self.trainer.history), self.trainer.results(pause)):
                 self.environment |= _memory()
-                yield as_report(result)
+                report = as_report(result)
+                if self.as_saved and result.stop in ("budget", "patience"):
+                    report = replace(report, best=model_error(self.trainer))
+                yield report
 
     def save(self) -> None:
         save_checkpoint(self.trainer, self.checkpoint)
@@ -114,10 +125,12 @@ def _memory() -> dict[str, int]:
 
 
 @contextmanager
-def _within_memory(device: Device) -> Iterator[None]:
+def _within_memory(config: Config, device: Device) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        if is_out_of_memory(error):
-            raise TrialError("too large", f"it ran out of memory on {device}") from None
-        raise
+        if not is_out_of_memory(error):
+            raise
+        if ROOMY * training_bytes(config) < device.total_memory():
+            raise LostError(f"something else has taken the memory of {device}") from None
+        raise TrialError("too large", f"it ran out of memory on {device}") from None

@@ -20,6 +20,7 @@ from oneshot.config.schema import Config
 from oneshot.config.shapes import UnbuildableError, macs_per_image
 
 FORMAT = 1
+FORMAT1_SEARCH = {"sampler": "gp", "pruner": "ladder"}  # what its studies had by default
 STEER_SIZING = "image.kind", "data.split_seed"  # other defaults for a set of images follow these
 # Trials are compared with each other, so these cannot differ between them.
 SHARED = (
@@ -78,13 +79,14 @@ def load_study(
     earlier = TrialConfigs(stored).default.flat() if stored else {}
     if stored and stored.request is None:  # of format 1
         table = _format1_studies().get(str(source), table)
-        spec = _resolve(table, overrides, images, False, earlier)
+        spec = _resolve(table, overrides, images, False, earlier, FORMAT1_SEARCH)
     else:
         spec = _resolve(table, overrides, images, built_in)
     # A key that is newer than `stored` is no difference while it has the value that it had then.
     newer = earlier.keys() - stored.settings.keys() if stored else set()
     settings = {k: v for k, v in spec.settings.items() if k not in newer or v != earlier[k]}
-    return spec.model_copy(update={"request": request, "settings": settings})
+    rules = (stored or spec).rules
+    return spec.model_copy(update={"request": request, "settings": settings, "rules": rules})
 
 
 def load_config(
@@ -108,9 +110,11 @@ def _resolve(
     images: Path | None,
     built_in: bool,
     earlier: Mapping[str, Any] | None = None,
+    search_defaults: Mapping[str, Any] | None = None,
 ) -> StudySpec:
     values = with_overrides(flatten(table), overrides)
-    search = checked(SiameseSearch, nest(take(values, "search.")), "search.")
+    written = {**(search_defaults or {}), **nest(take(values, "search."))}
+    search = checked(SiameseSearch, written, "search.")
     ranges = take(values, "space.")
     config = _config(values, images, built_in, earlier)
     space, fixed = read_space(ranges, config.flat())

@@ -13,6 +13,7 @@ from oneshot.data.data_module import load_data
 from oneshot.inference.formats import save_model
 from oneshot.inference.model import Model, TrainingSummary, model_scorer
 from oneshot.metrics.calibration import calibrate
+from oneshot.metrics.validation import validation_error
 from oneshot.nn.devices import Device, find_device, is_out_of_memory
 from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.stopping import Result
@@ -84,6 +85,12 @@ def train(
     return model.summary
 
 
+def model_error(trainer: Trainer) -> float:
+    """The validation error of the model that would be saved. Training watches one pose only."""
+    scorer = model_scorer(trainer.config, trainer.best, trainer.device)
+    return validation_error(scorer, trainer.validation, trainer.config.validation)
+
+
 def best_model(trainer: Trainer) -> Model:
     """The best weights that a training has reached so far, calibrated."""
     last = trainer.last
@@ -93,7 +100,7 @@ def best_model(trainer: Trainer) -> Model:
         )
     scorer = model_scorer(trainer.config, trainer.best, trainer.device)
     summary = TrainingSummary(
-        validation_error=last.best_error,
+        validation_error=model_error(trainer),
         best_epoch=last.best_epoch,
         epochs=trainer.steps / trainer.steps_per_epoch,
         stop=last.stop or "cut short",

@@ -10,7 +10,13 @@ _BATCH = {"classes": 16, "drawers": 4, "per_epoch": 40, "pairs": 128, "pair_set"
 
 PAPER: dict[str, Any] = {
     "recipe": "paper",
-    "data": {"source": "omniglot", "alphabets": "all", "drawers": "paper", "split_seed": 0},
+    "data": {
+        "source": "omniglot",
+        "alphabets": "all",
+        "drawers": "paper",
+        "split_seed": 0,
+        "with_validation": False,
+    },
     "image": {"kind": "drawings", "size": 105, "centre": False, "stretch": 0.0},
     "network": {
         "convolutions": True,
@@ -55,7 +61,13 @@ PAPER: dict[str, Any] = {
 
 FAST: dict[str, Any] = {
     "recipe": "fast",
-    "data": {"source": "omniglot", "alphabets": "all", "drawers": "all", "split_seed": 0},
+    "data": {
+        "source": "omniglot",
+        "alphabets": "all",
+        "drawers": "all",
+        "split_seed": 0,
+        "with_validation": False,
+    },
     "image": {"kind": "drawings", "size": 32, "centre": True, "stretch": 0.0},
     "network": {
         "convolutions": True,

@@ -31,6 +31,9 @@ class Data(Section):
     )
     drawers: Literal["all", "paper"] = Field(description="all, or the paper's 12/4/4 split")
     split_seed: int = Field(ge=0, description="images: decides which classes are held out")
+    with_validation: bool = Field(
+        default=False, description="for a final training: train on the validation classes too"
+    )
 
 
 class Image(Section):

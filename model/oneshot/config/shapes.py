@@ -96,14 +96,20 @@ def cost_per_epoch(config: Config) -> int:
     return cost_per_step(config) * steps_per_epoch(config)
 
 
-def training_bytes(config: Config) -> int:
-    """A generous estimate of the memory that a training takes on its device."""
+def weight_count(config: Config) -> int:
+    """Without biases and the normalisation's gains."""
     shapes, weights, inputs = layer_shapes(config), 0, config.image.channels
     for name, shape in list(shapes.items())[1:]:
         conv = config.convolutions.get(name)
         weights += shape.channels * inputs * conv.size**2 if conv else shape.macs
         weights += residuals(config, name) * 9 * shape.channels**2 if conv else 0
         inputs = shape.channels
+    return weights
+
+
+def training_bytes(config: Config) -> int:
+    """A generous estimate of the memory that a training takes on its device."""
+    shapes, weights = layer_shapes(config), weight_count(config)
     images = images_per_step(config)
     # Before pooling a layer has four times its features, and each has a gradient.
     activations = (

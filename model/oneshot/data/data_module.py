@@ -1,7 +1,7 @@
 """All the data that a training can reach. The test part is not in it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oneshot.config.schema import Config
@@ -30,6 +30,13 @@ class DataModule:
 
 def load_data(config: Config, data: Path | None = None) -> DataModule:
     """The config's data, from `data`: a user's images, or the folder that holds Omniglot."""
+    dataset = _held_apart(config, data)
+    if not config.data.with_validation:
+        return dataset
+    return replace(dataset, train=dataset.train.joined(dataset.validation.train_set()))
+
+
+def _held_apart(config: Config, data: Path | None) -> DataModule:
     options = config.data
     if options.source != "omniglot" and (options.alphabets, options.drawers) != ("all", "all"):
         raise InputError('Only Omniglot has subsets: set data.alphabets and data.drawers to "all".')

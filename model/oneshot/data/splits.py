@@ -55,6 +55,16 @@ class TrainSet:
     """`[classes]`: the number of each one's alphabet, in rising order."""
     digest: str
 
+    def joined(self, other: "TrainSet") -> "TrainSet":
+        """With the classes of `other` after its own, in alphabets of their own."""
+        return TrainSet(
+            images=torch.cat([self.images, other.images]),
+            members=torch.cat([self.members, other.members + len(self.images)]),
+            count=torch.cat([self.count, other.count]),
+            group=torch.cat([self.group, other.group + self.group[-1] + 1]),
+            digest=self.digest,
+        )
+
     def image(self, classes: Tensor, drawers: Tensor) -> Tensor:
         """Positions in `images`. Counting past a class's last image goes round again."""
         first = self.count.cumsum(0) - self.count

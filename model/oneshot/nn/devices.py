@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -107,6 +108,11 @@ class Device:
     def wait(self) -> None:
         if self.is_gpu:
             torch.cuda.synchronize(self.target)
+
+    def total_memory(self) -> int:
+        if self.is_gpu:
+            return torch.cuda.mem_get_info(self.target)[1]
+        return psutil.virtual_memory().total
 
     def free_memory(self) -> int:
         """Bytes free on a GPU."""

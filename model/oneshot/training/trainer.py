@@ -1,7 +1,7 @@
 """The one training loop: a config goes in, and a stream of validation results comes out."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import torch
 from torch import Tensor
@@ -26,8 +26,16 @@ DIVERGED_LOSS = 1e4  # guessing costs under 10
 class Trainer:
     """A training that can be paused after any step, saved (see `checkpoint`) and resumed."""
 
-    def __init__(self, config: Config, dataset: DataModule, device: Device) -> None:
-        self.config, self.dataset, self.device = config, dataset, device
+    def __init__(
+        self, config: Config, dataset: DataModule, device: Device, also_after: Collection[int] = ()
+    ) -> None:
+        """It validates after the epochs in `also_after`, beside those that the config names."""
+        self.config, self.dataset, self.device, self.also_after = (
+            config,
+            dataset,
+            device,
+            also_after,
+        )
         self.plan = batch_sampler(config, dataset.train)
         self.validation = dataset.validation.to(device.target)
         self.network = new_network(config, stream(config.training.seed, "weights"))
@@ -65,7 +73,9 @@ class Trainer:
                     stopping.diverged(self.last, epoch + (remainder > 0), self.cost)
                 )
                 yield self.history[-1]
-            elif remainder == 0 and validates_after(self.config, epoch):
+            elif remainder == 0 and (
+                epoch in self.also_after or validates_after(self.config, epoch)
+            ):
                 yield self.validate()
 
     def advance(self) -> None:

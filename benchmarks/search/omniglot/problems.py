@@ -16,13 +16,14 @@ _SMALL = {
     "space.image.size.low": 16,
     "space.image.size.high": 32,
     "search.max_macs": 20e6,
+    "space.schedule.decay": 1.0,  # it did not vary in the recordings
     "batch.per_epoch": 10,
     "validation.drawers": 8,
 }
 PROBLEMS: dict[str, dict[str, Any]] = {
-    # The sampler's settings and the priors were tuned on this one,
+    # This one is for development,
     "omniglot": _SMALL | {"training.epochs": 192, "search.epochs": 64},
-    # and then left alone for this one, where a sixth of the data makes overfitting the danger.
+    # and this one is reported. In it a sixth of the data makes overfitting the danger.
     "five-alphabets": _SMALL
     | {"data.alphabets": "small2", "training.epochs": 96, "search.epochs": 32},
 }

@@ -1,6 +1,6 @@
 """Record real trainings over a problem's space. Run again, it adds to the file.
 
-python -m benchmarks.search.record PROBLEM --minutes 5
+python -m benchmarks.search.omniglot.record PROBLEM --minutes 5
 """
 
 import itertools
@@ -13,7 +13,7 @@ import torch
 import typer
 
 from benchmarks.fleet import train_all
-from benchmarks.search.problems import (
+from benchmarks.search.omniglot.problems import (
     SHORT_BUDGETS,
     Recording,
     append_recording,

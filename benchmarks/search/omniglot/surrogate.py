@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from benchmarks.search.problems import SHORT_BUDGETS, Recording
+from benchmarks.search.omniglot.problems import SHORT_BUDGETS, Recording
 from hpo.learners.siamese.configs import TrialConfigs
 from oneshot.config.schema import LAYERS, Config
 from oneshot.config.shapes import cost_per_epoch, images_per_step, macs_per_image

@@ -1,0 +1,1 @@
+"""A surrogate of recorded Omniglot trainings, as one more suite."""

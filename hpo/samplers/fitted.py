@@ -1,0 +1,94 @@
+"""The default sampler: configs with the greatest expected improvement under the fitted model.
+
+A model is wrong in ways that it cannot see, so not every config is the best that it can find. Half
+are only its pick of a few drawn ones, and some are just drawn.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpo.samplers.base import Room
+from hpo.samplers.curve_model import CurveModel
+from hpo.samplers.forecast import Forecast
+from hpo.samplers.gaussian_process import Array
+from hpo.samplers.prior import Points
+from hpo.study.spec import StudySpec
+from hpo.study.trial import Trial, derive_seed
+
+STARTUP_SHARE, LEAST_STARTUP, STARTUP_A_PARAMETER = 0.22, 5, 10
+JUST_DRAWN, PICKED, FEW = 0.1, 0.5, 50
+DRAWN, NEARBY, REFINED, REFINEMENTS = 100, 100, 50, 3
+REACH = 0.1, 1.5  # of a variation, in the prior's spreads
+LEAST_DOUBT, DOUBTED_AFTER = 0.05, 8  # the share of draws that ignore a prior, and when it may grow
+COST_WEIGHT = 0.5  # a cheap config is favoured, but by less than its cost: the best one is wanted
+
+
+class FittedSampler:
+    def __init__(self, spec: StudySpec, worker: int = 0) -> None:
+        self.model, self.worker = CurveModel(spec), worker
+        self.prior = self.model.prior
+        self._last: tuple[Forecast, Points] | None = None
+
+    def startup(self, room: Room) -> float:
+        """How many configs are drawn before the model proposes any."""
+        most = STARTUP_A_PARAMETER * len(self.prior.dimensions) + 2
+        return min(max(STARTUP_SHARE * room.configs, LEAST_STARTUP), most)
+
+    def candidates(
+        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+    ) -> Points:
+        turn = generator.random()
+        drawn = len(trials) < self.startup(room) or turn < JUST_DRAWN
+        may_doubt = self.prior.informed.any() and len(trials) > DOUBTED_AFTER
+        forecast = self.model.forecast(trials, room.timed) if may_doubt or not drawn else None
+        if drawn or forecast is None:
+            return self._draw(FEW, generator, forecast)
+        if turn < JUST_DRAWN + PICKED:
+            return _ranked(forecast, self._draw(FEW, generator, forecast))[0]
+        return self.search(forecast)
+
+    def search(self, forecast: Forecast) -> Points:
+        """The most promising configs that can be found, in order."""
+        if self._last is None or self._last[0] is not forecast:
+            seed = derive_seed(self.model.spec.search.seed, "search", self.worker, forecast.begun)
+            generator = np.random.default_rng(seed)
+            leaders = forecast.points[np.argsort(forecast.outlook[0])]
+            leaders = np.where(np.isnan(leaders), self.prior.draw(len(leaders), generator), leaders)
+            first = self._draw(DRAWN, generator, forecast), self._near(leaders, NEARBY, generator)
+            points, promise = _ranked(forecast, np.concatenate(first))
+            for _ in range(REFINEMENTS):
+                more, theirs = _ranked(forecast, self._near(points, REFINED, generator))
+                promise = np.concatenate([promise, theirs])
+                order = np.argsort(-promise, kind="stable")
+                points, promise = np.concatenate([points, more])[order], promise[order]
+            self._last = forecast, points
+        return self._last[1]
+
+    def _draw(
+        self, count: int, generator: np.random.Generator, forecast: Forecast | None
+    ) -> Points:
+        """From the prior, or from anywhere as often as the trials make the prior doubtful."""
+        believed = self.prior.draw(count, generator)
+        anywhere = generator.random((count, 1)) < max(
+            LEAST_DOUBT, forecast.doubt if forecast else 0
+        )
+        return self.prior.rounded(np.where(anywhere, generator.random(believed.shape), believed))
+
+    def _near(self, ranked: Points, count: int, generator: np.random.Generator) -> Points:
+        """Variations on the first few of `ranked`, small and large."""
+        parents = ranked[np.minimum(generator.geometric(0.25, count), len(ranked)) - 1]
+        moved = generator.random(parents.shape) < generator.uniform(0.1, 1, (count, 1))
+        moved[np.arange(count), generator.integers(parents.shape[1], size=count)] = True
+        reach = np.exp(generator.uniform(np.log(REACH[0]), np.log(REACH[1]), (count, 1)))
+        steps = reach * self.prior.steps(count, generator)
+        # A choice has no neighbours: it stays, or becomes any other.
+        switch = (generator.random(parents.shape) < 0.3) * (generator.random(steps.shape) - parents)
+        steps = np.where(self.prior.choices, switch, steps)
+        return self.prior.rounded((parents + moved * steps).clip(0, 1))
+
+
+def _ranked(forecast: Forecast, points: Points) -> tuple[Points, Array]:
+    promise = forecast.promise_of_new(points) - COST_WEIGHT * forecast.log_cost(points)
+    order = np.argsort(-promise, kind="stable")
+    return points[order], promise[order]

@@ -1,0 +1,43 @@
+"""Why the winner won, in the words that every command, the report and the dashboard use."""
+
+import statistics
+
+from hpo.study.spec import StudySpec
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+
+SHOWN = 6
+
+
+def why(spec: StudySpec, state: StudyState) -> str:
+    """Nothing, unless fresh seeds chose the winner."""
+    winner, metric = state.winner, spec.metric
+    if winner is None or not winner.confirmed:
+        return ""
+    trials = {trial.config_id: trial for trial in state.trials if trial.state != "LOST"}
+    runs: dict[int, list[Trial]] = {}
+    for rerun in state.reruns:
+        runs.setdefault(rerun.config_id, []).extend([rerun] * rerun.finished)
+    values = {key: [r.value for r in each if r.value is not None] for key, each in runs.items()}
+
+    def order(key: int) -> tuple[bool, bool, float]:
+        mean = metric.loss(statistics.fmean(values[key] or [0]))
+        return key != winner.config_id, not values[key], mean
+
+    def result(key: int) -> str:
+        name = f"trial {trials[key].number}" + " (the default)" * spec.is_baseline(trials[key])
+        failures, count = len(runs[key]) - len(values[key]), len(values[key])
+        mean = [f"{metric.show(statistics.fmean(values[key]))} on {count}"] if count else []
+        return f"{name} {' and '.join(mean + [f'failed on {failures}'] * bool(failures))}"
+
+    listed = sorted((key for key in runs if runs[key]), key=order)[:SHOWN]
+    text = f"Means, and on how many fresh seeds: {'; '.join(map(result, listed))}."
+    complete = [trial for trial in trials.values() if trial.state == "COMPLETE"]
+    best = min(complete, key=lambda trial: metric.loss(trial.value or 0.0), default=None)
+    if best is None or best.number == winner.number:
+        return text
+    return (
+        f"{text} Trial {best.number} had the best single run in the search "
+        f'({metric.show(best.value or 0.0)}), so the dashboard calls it the "Best Trial", '
+        "but only fresh seeds choose the winner."
+    )
