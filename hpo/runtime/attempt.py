@@ -56,7 +56,7 @@ class Attempt:
             should_stop=lambda: recorder.trial.stop in ("pruned", "paused"),
             study=self.coordinator.storage.optuna_study,
             stop_study=lambda: self.coordinator.update_control(
-                lambda state: replace(state, target=state.begun)
+                lambda state: replace(state, target=state.begun, budget=None)
             ),
         )
         try:
@@ -72,7 +72,8 @@ class Attempt:
         recorder, limit = self.recorder, self.coordinator.state.trial_timeout
         began = since = next_save = time.monotonic()
         if self.learner.spec.search.pruner == "pause" and self.trial.attempt == 1:
-            began -= self.trial.seconds  # or a trial that is often paused would have no limit
+            # Or a trial that is often paused would have no limit.
+            began -= self.trial.seconds * self.checkpoint.exists()
 
         def pause() -> bool:
             if limit and time.monotonic() - began > limit:
@@ -111,6 +112,8 @@ class Attempt:
         if stop := self.review(self.coordinator.state, self.recorder.trial, run.can_resume):
             if stop == "paused":
                 self._save(run)
+            if not self.learner.stops_itself:
+                self.learner.cleanup()  # a command must have ended before another worker resumes it
             self.recorder.stop(stop)
 
     def _ended_by(self, error: Exception) -> None:

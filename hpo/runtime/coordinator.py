@@ -90,7 +90,15 @@ class Coordinator:
 
     def enqueue(self, params: Params) -> int:
         """The number of the trial that will try `params`."""
-        return self.storage.write(lambda transaction: transaction.enqueue(params))
+        before = {trial.number for trial in self.state.trials}
+
+        def change(transaction: Transaction) -> int:
+            # A worker may have begun it already, if this is being run for the second time.
+            begun = (t for t in transaction.state.trials if t.queued and t.number not in before)
+            same = (t.number for t in begun if params.items() <= (t.proposal | t.params).items())
+            return next(same, None) or transaction.enqueue(params)
+
+        return self.storage.write(change)
 
     def change_ranges(self, ranges: Mapping[str, Range]) -> None:
         def change(transaction: Transaction) -> None:
@@ -269,5 +277,6 @@ def _retry(transaction: Transaction, trial: Trial, cause: str, suspect: bool) ->
         detail = f"lost {times} times, last because {cause}"
         return _fail(transaction, trial, "given up", detail)
     transaction.add(replace(_released(trial), attempt=trial.attempt + 1), trial)
+    transaction.changed_ranks = True  # the winner so far may have a new number
     transaction.update(lost := replace(trial, state="LOST", stop="lost", detail=cause))
     return lost

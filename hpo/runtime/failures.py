@@ -18,8 +18,10 @@ def repeated_failure(spec: StudySpec, state: StudyState, launch: str) -> Trial |
         return last[-1]
     # A mistake late in the code shows only in the trials that are resumed that far.
     late = [trial for trial in ours if trial.stop == "error" and trial.rungs]
-    if len(late) >= FIRST_TRIALS and all(trial.state != "COMPLETE" for trial in state.trials):
-        return late[-1]
+    if len(late) >= FIRST_TRIALS:
+        furthest, sound = max(t.step for t in late), (t for t in state.trials if not t.failed)
+        if not any(trial.state == "COMPLETE" or trial.step > furthest for trial in sound):
+            return late[-1]
     first = ours[:FIRST_TRIALS]
     enough = len(first) == FIRST_TRIALS or (state.search_over and len(first) == len(state.finished))
     # Where the metric has a worst value, diverging is a score like any other.

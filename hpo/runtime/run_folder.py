@@ -50,8 +50,8 @@ class RunFolder:
         """
         scheduler = scheduler_for(self.storage.spec)
         keep = scheduler.contenders(state) if keep_contenders else ()
-        spent = [trial for trial in state.rows if trial.finished and trial.config_id not in keep]
-        names = {trial.checkpoint or trial.label for trial in (*spent, *scheduler.evicted(state))}
+        spent = [*(trial for trial in state.rows if trial.finished), *scheduler.evicted(state)]
+        names = {trial.checkpoint or trial.label for trial in spent if trial.config_id not in keep}
         with suppress(OSError):
             for file in list(self.checkpoints.iterdir()):
                 if file.name.startswith(DRAFT):  # a worker may have been killed while writing it

@@ -114,8 +114,8 @@ class Supervisor:
                 )
             stopped = state.stops != self.config.stops
             if done or stopped or left <= 0:
-                if not (done or stopped) and state.paused:  # which closing prunes
-                    self._close()
+                if not (done or stopped) and self._leaves_paused_trials():
+                    self._close()  # which prunes them
                     state = self.coordinator.state
                 self._update_note(state, 0)
                 self.folder.prune(state, self.pool.learner.saves_models)
@@ -157,6 +157,10 @@ class Supervisor:
             has_result = any(trial.config_id == 0 for trial in state.finished)
         if finals and left <= reserve and has_result:
             self._close()
+
+    def _leaves_paused_trials(self) -> bool:
+        ours = all(each.id.startswith(self.config.launch) for each in self.storage.workers())
+        return ours and self.storage.spec.search.pruner == "pause"
 
     def _close(self) -> None:
         self.coordinator.update_control(lambda state: replace(state, closed=True))

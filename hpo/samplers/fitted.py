@@ -21,7 +21,6 @@ JUST_DRAWN, PICKED, FEW = 0.1, 0.5, 50
 DRAWN, NEARBY, REFINED, REFINEMENTS = 100, 100, 50, 3
 REACH = 0.1, 1.5  # of a variation, in the prior's spreads
 LEAST_DOUBT, DOUBTED_AFTER = 0.05, 8  # the share of draws that ignore a prior, and when it may grow
-COST_WEIGHT = 0.5  # a cheap config is favoured, but by less than its cost: the best one is wanted
 
 
 class FittedSampler:
@@ -89,6 +88,6 @@ class FittedSampler:
 
 
 def _ranked(forecast: Forecast, points: Points) -> tuple[Points, Array]:
-    promise = forecast.promise_of_new(points) - COST_WEIGHT * forecast.log_cost(points)
+    promise = forecast.promise_of_new(points) - forecast.log_cost(points)
     order = np.argsort(-promise, kind="stable")
     return points[order], promise[order]

@@ -28,7 +28,7 @@ class Prior:
         self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
         self.mode = {key: _mode(key, each, spec) for key, each in self.dimensions.items()}
         counts = [len(d.choices) if isinstance(d, Choice) else 0 for d in self.dimensions.values()]
-        self.choices = np.where(np.array(counts) > 2, counts, 0)
+        self.choices = np.array([count if count > 2 else 0 for count in counts], int)
         """How many choices each unordered dimension has, or 0. Two have no order to mislead."""
         self.centre = np.where(self.informed, self.point(self.mode), 0.5)
         kinds = [spec.space.families.get(key, key) for key in self.dimensions]

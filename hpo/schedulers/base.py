@@ -44,12 +44,11 @@ class Scheduler(ABC):
         self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint = lambda _: True
     ) -> Trial | None:
         """What a free worker should run: a waiting trial, the search's next, or a re-run."""
-        job = None
-        if not state.closed:
-            job = next((trial for trial in state.trials if trial.state == "WAITING"), None)
-            if not job and not state.budget_spent:
-                job = propose() if state.queue else self._search_job(state, propose, has_checkpoint)
-        return job or self.finalists.next_job(state)
+        rows = [*([] if state.closed else state.trials), *self.finalists.reruns(state)]
+        job = next((trial for trial in rows if trial.state == "WAITING"), None)
+        if not (job or state.closed or state.budget_spent):
+            job = propose() if state.queue else self._search_job(state, propose, has_checkpoint)
+        return job or self.finalists.next_rerun(state)
 
     def on_report(self, state: StudyState, trial: Trial, report: Report) -> Trial:
         """`trial` after the report: still running, paused, pruned, complete or failed."""

@@ -34,6 +34,8 @@ class PausingScheduler(Scheduler):
     ) -> Stop | None:
         if trial.queued or self._is_measured(trial) or not self.spec.decides_at(trial):
             return None
+        if self.spec.steps and trial.step >= self.spec.steps:  # one report may cross several rungs
+            return None
         state = state.with_trial(trial := replace(trial, state="PAUSED", stop="paused"))
         if not can_resume:
             return None if self._goes_on_now_or_never(state, trial) else "pruned"

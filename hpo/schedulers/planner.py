@@ -75,7 +75,10 @@ class Planner:
 
     def _completed(self, state: StudyState, given: Params) -> Params:
         """The sampler supplies the keys that a queued config leaves out."""
-        wanted, attempt = queued_params(self.spec, given), 0
+        # An objective may yet ask for a key that no trial has met.
+        space, attempt = self.spec.space, 0
+        unmet = {k: v for k, v in given.items() if space.open and k not in space.dimensions}
+        wanted = unmet | queued_params(self.spec, {k: given[k] for k in given if k not in unmet})
         while True:
             rest = self.proposer.prior.mode | self._params(state, attempt)
             try:

@@ -91,7 +91,7 @@ class TrialStore:
         if trial.paused:
             where = f"after {metric.step} {trial.step}, at {metric.show(trial.value or 0.0)}"
             set_attributes(connection, TRIAL_USER, trial_id, {formats.PAUSED: where})
-        elif before.paused:
+        elif before.paused or (trial.stop == "pruned" and self.spec.search.pruner == "pause"):
             optuna_tables.delete_attribute(connection, TRIAL_USER, trial_id, formats.PAUSED)
 
     def _read(

@@ -50,6 +50,8 @@ def changed_range(spec: StudySpec, key: str, low: float | None, high: float | No
     if isinstance(old, Choice):
         raise InputError(f"{key} has choices, which cannot change: name a key with a range.")
     ends = {"low": old.low if low is None else low, "high": old.high if high is None else high}
+    if not all(map(math.isfinite, ends.values())):
+        raise InputError(f"The ends of {key} must be finite numbers.")
     if old.whole:
         ends = {end: int(value) if value % 1 == 0 else value for end, value in ends.items()}
     entry = old.model_dump(exclude={"prior"} | (set() if old.stepped else {"step"})) | ends

@@ -51,7 +51,7 @@ class CommandLearner(CustomLearner):
     def start(self, job: Job) -> "CommandRun":
         pairs = ((f"--{key}", _argument(value)) for key, value in self.values(job.params).items())
         arguments = [*self.command, *(part for pair in pairs for part in pair)]
-        self._run = CommandRun(arguments, self.folder, job)
+        self._run = CommandRun(arguments, self.folder, job, self.spec.steps)
         return self._run
 
     def cleanup(self) -> None:
@@ -65,8 +65,8 @@ class CommandRun:
 
     can_save = False
 
-    def __init__(self, arguments: Sequence[str], folder: Path, job: Job) -> None:
-        self.arguments, self.folder, self.job = arguments, folder, job
+    def __init__(self, arguments: Sequence[str], folder: Path, job: Job, steps: int | None) -> None:
+        self.arguments, self.folder, self.job, self.steps = arguments, folder, job, steps
         self.files, self.marker = job.checkpoint / "files", job.checkpoint / MARKER
         self.environment: dict[str, str | int] = {"device": job.resources.device}
         self.environment["threads"] = job.resources.threads
@@ -115,7 +115,7 @@ class CommandRun:
             yield from self._attempt(pause)
 
     def _attempt(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        final, ended = None, False
+        final, ended, resumed = None, False, self.last
         while not ended:
             if pause():
                 return
@@ -131,6 +131,13 @@ class CommandRun:
                     self.last = report
         if self.group.process.returncode:
             raise self.group.failure("the command")
+        if (
+            final is None
+            and resumed
+            and self.last is resumed
+            and (resumed.step or 0) < (self.steps or 0)
+        ):
+            raise TrialError("error", "the command printed nothing more")
         if final is None and self.last is None:
             detail = f"the command printed no value: have it print a line such as {EXAMPLE}"
             raise TrialError("error", detail, "\n".join(self.group.tail))

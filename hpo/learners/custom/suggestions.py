@@ -15,10 +15,13 @@ def suggestion(
     spec: StudySpec, job: Job, name: str, asked: BaseDistribution
 ) -> tuple[Value, BaseDistribution]:
     """With the distribution that it is from, which `hpo range` may have changed."""
-    used = job.params.get(name)
-    # A trial that began before a range was narrowed keeps its value.
-    if name in job.ranges and (job.ranges[name].holds(used) or not dimension_of(asked).holds(used)):
-        asked = distribution_of(job.ranges[name])
+    if name in job.ranges:
+        span, used = job.ranges[name], job.params.get(name)
+        if isinstance(used, int | float) and not span.holds(used):  # it began before the change
+            span = span.model_copy(
+                update={"low": min(span.low, used), "high": max(span.high, used)}
+            )
+        asked = distribution_of(span)
     return _value(spec, job, name, asked), asked
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import platform
+import resource
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -110,9 +111,12 @@ class Device:
             torch.cuda.synchronize(self.target)
 
     def total_memory(self) -> int:
+        """The bytes that this process could have if it were alone."""
         if self.is_gpu:
             return torch.cuda.mem_get_info(self.target)[1]
-        return psutil.virtual_memory().total
+        total, limit = psutil.virtual_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]
+        unlimited = limit == resource.RLIM_INFINITY
+        return total if unlimited else min(total, limit - psutil.Process().memory_info().vms)
 
     def free_memory(self) -> int:
         """Bytes free on a GPU."""

@@ -10,10 +10,12 @@ import zipfile
 import numpy as np
 import PIL.Image
 import pytest
+import torch
 
 import hpo as api
 import oneshot
-from hpo.learners.siamese.study_file import load_study
+from hpo.learners.siamese.study_file import load_config, load_study
+from oneshot.data.data_module import load_data
 from oneshot.evaluation.held_out import TEST
 from oneshot.inference.formats import load_model
 from tests.studies import LOCAL, new_study, sets, stored
@@ -45,15 +47,48 @@ def test_launch_export_train_and_evaluate(hpo, tmp_path):
         low, high = (wide := hpo("evaluate", model, "--json").json["wide"])["ci95"]
         assert 0.15 < low < wide["accuracy"] < high  # chance is 0.05
 
-    for trial in stored(LOCAL, "demo").state().trials[1:4]:
+    trials = stored(LOCAL, "demo").state().trials
+    for trial in {each.state: each for each in trials}.values():
         text = hpo("export", "--trial", trial.number).out
         (tmp_path / "trial.toml").write_text(text)
         assert tomllib.loads(text)["origin"]["seed"] == trial.seed
         flags = next(line for line in text.splitlines() if "--threads" in line).split()[1:]
-        hpo("train", "trial.toml", "-o", f"again-{trial.number}", *flags)
-        assert (
-            load_model(tmp_path / f"again-{trial.number}").summary.validation_error == trial.value
-        )
+        again = hpo("train", "trial.toml", "-o", folder := f"again-{trial.number}", *flags)
+        if trial.state == "COMPLETE":  # which is scored as its saved model is, in every pose
+            assert load_model(tmp_path / folder).summary.validation_error == trial.value
+        else:
+            assert f"best {trial.value:.2%}" in again.err
+
+
+def test_a_trial_is_judged_at_the_very_epochs_that_its_rungs_name(hpo):
+    rungs = sets("search.rungs=[3, 5]", "search.epochs=6", "search.pruner=none")
+    hpo("launch", "demo", "--trials", 1, *BLINK, *rungs)
+    study = stored(LOCAL, "demo")
+    curve = dict(study.curves()[0])
+    best = [min(error for epoch, error in curve.items() if epoch <= rung) for rung in (3, 5)]
+    assert {3, 5} <= curve.keys() and list(study.state().trials[0].rungs) == best
+
+
+def test_time_that_is_too_short_for_any_trial_still_gives_its_best_model(hpo):
+    endless = sets("search.epochs=9999", "training.epochs=9999", "training.patience=9999")
+    ended = hpo("launch", "demo", "--timeout", "12s", "--workers", 1, *endless)
+    assert "No trial has run to its end." in ended.out
+    hpo("export", "--model", "model")
+    assert hpo("evaluate", "model", "--json").json["wide"]["accuracy"] > 0.15
+
+
+def test_a_final_training_takes_in_the_validation_classes_and_a_search_may_not(hpo, tmp_path):
+    config = load_config("demo")
+    apart, both = (load_data(config.replace({"data.with_validation": on})) for on in (False, True))
+    validation = apart.validation.train_set()
+    assert both.train.count.tolist() == apart.train.count.tolist() + validation.count.tolist()
+    last = both.train.image(torch.tensor(len(both.train.count) - 1), torch.tensor(0))
+    theirs = validation.image(torch.tensor(len(validation.count) - 1), torch.tensor(0))
+    assert both.train.images[last].equal(validation.images[theirs])
+    trained = hpo("train", "demo", "-o", "model", "--with-validation", *sets("training.epochs=1"))
+    assert "flatters" in trained.err and load_model(tmp_path / "model").config.data.with_validation
+    refused = hpo("launch", "demo", *sets("data.with_validation=true"), status=2)
+    assert "cannot train on the classes that score it" in refused.err
 
 
 def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hpo):

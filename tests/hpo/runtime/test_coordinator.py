@@ -20,7 +20,7 @@ from hpo.storage.registry import copy_study, delete_study, open_study, study_nam
 from hpo.storage.url import parse_url
 from hpo.study.trial import Trial
 from oneshot.errors import InputError
-from tests.studies import claim, finish, new_study, plain, stored, train, worker
+from tests.studies import claim, finish, new_study, plain, planner, stored, train, worker
 
 
 def test_optuna_reads_our_study_and_its_note_names_the_winner(storage):
@@ -36,7 +36,7 @@ def test_optuna_reads_our_study_and_its_note_names_the_winner(storage):
 
 
 def test_a_worker_that_wakes_after_being_given_up_changes_nothing(storage):
-    study = new_study(storage)
+    study = new_study(storage, spec=fake_spec(rungs=[4]))
     lost = train(study, claim(study, "sleeper"), until=2)
     time.sleep(0.2)
     Coordinator(study).beat(worker("other"), grace=0.1)
@@ -59,8 +59,46 @@ def test_a_change_that_is_sent_twice_happens_once(storage):
     assert len(stored_trials(study)) == 1
 
 
+def test_a_paused_trial_waits_in_optuna_and_goes_on_in_its_own_row(storage):
+    study, other = new_study(storage, 6), stored(storage)
+    paused = train(study, claim(study))
+    (shown,) = stored_trials(study)
+    assert (paused.state, shown.state.name) == ("PAUSED", "WAITING")
+    assert shown.user_attrs["paused"].startswith("after step 1, at -")
+    assert other.state().paused == [paused]
+    finish(study)
+    shown = stored_trials(study)[0]
+    assert shown.state.name == "COMPLETE" and "paused" not in shown.user_attrs
+    assert other.state().trials == study.state().trials
+
+
+def test_two_workers_never_resume_one_trial(storage):
+    study = new_study(storage, 1)
+    train(study, claim(study))
+    seen = study.state()
+    job = planner(study).next_job(seen)
+    claims = [
+        Coordinator(study).claim(
+            worker(name), lambda now: planner(study).brought_up_to_date(job, seen, now)
+        )
+        for name in "ab"
+    ]
+    assert claims[0].config_id == 0 and claims[1] is None
+
+
+def test_a_trial_is_given_up_only_if_it_is_lost_thrice_at_one_step(storage):
+    study = new_study(storage, spec=fake_spec(pruner="none"))
+    for until in (1, 2, 4, 8, 8):
+        train(study, claim(study), until)
+        Coordinator(study).mark_dead("a", "it was pre-empted")
+    assert not study.state().finished
+    claim(study)
+    Coordinator(study).mark_dead("a", "it was pre-empted")
+    assert [trial.stop for trial in study.state().finished] == ["given up"]
+
+
 def test_a_trial_that_is_handed_back_keeps_its_row(storage):
-    study = new_study(storage)
+    study = new_study(storage, spec=fake_spec(rungs=[8]))
     trial = train(study, claim(study, "a"), until=4)
     Coordinator(study).release("a")
     assert claim(study, "b") == replace(trial, worker="b")

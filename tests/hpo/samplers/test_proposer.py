@@ -26,6 +26,7 @@ def proposer(spec, starts=()):
 
 def search(spec, value_of, trials):
     """`value_of` gives a config's value, or None where it diverges."""
+    spec = spec.model_copy(update={"search": spec.search.model_copy(update={"pruner": "ladder"})})
     sampler, scheduler, done = proposer(spec), HalvingScheduler(spec), []
     for number in range(trials):
         trial = Trial(config_id=number, params=sampler.propose(done, number, number), seed=0)
@@ -35,7 +36,7 @@ def search(spec, value_of, trials):
                 report = Report(
                     step, value + 0.1 / step, stop="budget" * (step == spec.steps) or None
                 )
-                trial = scheduler.on_report(StudyState(done, [], trials), trial, report)
+                trial = scheduler.on_report(StudyState([*done, trial], [], trials), trial, report)
         done.append(trial)
     return done
 
@@ -57,7 +58,7 @@ def test_the_papers_space_gives_only_buildable_networks_and_reaches_large_filter
     assert all(found >= least for found, least in zip(largest, (18, 18, 15, 9), strict=True))
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe", "random"])
+@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe", "random"])
 def test_proposals_start_from_the_default_never_repeat_and_fit_the_cap(sampler):
     study = load_study("omniglot", {"search.sampler": sampler, "search.max_macs": 10e6})
     trials = search(study, lambda params: 0.5 - params["conv3.filters"] / 1000, 30)
@@ -66,7 +67,7 @@ def test_proposals_start_from_the_default_never_repeat_and_fit_the_cap(sampler):
     assert all(macs_per_image(TrialConfigs(study).trial(t.params, 0)) <= 10e6 for t in trials)
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
 def test_diverged_trials_teach_the_sampler_to_stay_away(sampler):
     def late_divergences(name):
         study = load_study("demo", {"search.sampler": name})
@@ -76,7 +77,7 @@ def test_diverged_trials_teach_the_sampler_to_stay_away(sampler):
     assert late_divergences(sampler) < late_divergences("random") / 2
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
 def test_a_search_leaves_a_prior_that_is_wrong(sampler):
     study = load_study("demo", {"search.sampler": sampler})  # which believes in 10 ** -1.3
     trials = search(study, lambda params: 0.1 + 0.1 * abs(log_rate(params) + 3), 120)
@@ -94,6 +95,13 @@ def test_the_priors_own_values_are_the_second_trial():
     assert proposer(study).propose([], 1, 0) == study.baseline | {"fc.width": 96}
 
 
+def test_draws_from_a_prior_at_a_ranges_end_do_not_pile_up_there():
+    span = Range(low=0.0, high=1.0, prior=0.0, spread=0.3)
+    spec = StudySpec(learner="", space=Space(dimensions={"x": span}))
+    draws = Prior(spec).draw(1000, np.random.default_rng(0))
+    assert (draws == 0).sum() == 0 and 0.1 < np.median(draws) < 0.25
+
+
 def test_a_rounded_point_is_where_its_trial_will_lie():
     prior = Prior(load_study("omniglot", {"space.fc.width.high": 256}))
     points = np.random.default_rng(0).random((50, len(prior.centre)))
@@ -102,7 +110,7 @@ def test_a_rounded_point_is_where_its_trial_will_lie():
         assert prior.params(rounded)["batch.classes"] == prior.params(point)["batch.classes"]
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
 def test_a_sampler_climbs_a_large_negative_value(sampler):
     def late_distance(name):
         trials = search(fake_spec(dimensions=4, sampler=name), lambda p: -1e6 * gap(p) - 1e3, 60)
@@ -114,7 +122,7 @@ def test_a_sampler_climbs_a_large_negative_value(sampler):
     assert late_distance(sampler) < late_distance("random") / 2
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
 def test_a_sampler_finds_a_choice_that_is_unlike_its_neighbours_and_tunes_what_it_switches_on(
     sampler,
 ):
@@ -131,7 +139,7 @@ def test_a_sampler_finds_a_choice_that_is_unlike_its_neighbours_and_tunes_what_i
     assert statistics.median(loss(trial.params) for trial in late) < 0.2  # by chance, 1.1 or 0.35
 
 
-@pytest.mark.parametrize("sampler", ["gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
 def test_a_sampler_goes_on_learning_after_its_first_proposal(sampler):
     spec = fake_spec(dimensions=4, sampler=sampler)
     trials = search(spec, lambda params: -1 - abs(params["x0"] - 0.8), 40)

@@ -1,15 +1,17 @@
+"""The finalists of a study that began in format 1."""
+
 from dataclasses import replace
 
 import pytest
 
 from benchmarks.service.fake_learner import fake_spec
 from hpo.learners.siamese.study_file import load_study
-from hpo.schedulers.finalists import finalists
 from hpo.schedulers.halving import HalvingScheduler
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
-SPEC = load_study("demo")  # two finalists and the default, on two seeds
+# Two finalists and the default, on two seeds.
+SPEC = load_study("demo", {"search.pruner": "ladder"}).model_copy(update={"rules": 1})
 SCHEDULER = HalvingScheduler(SPEC)
 TRIALS = [
     Trial(number=n, config_id=n, params={}, seed=n, state="COMPLETE", stop="budget", value=error)
@@ -38,7 +40,7 @@ def test_fresh_seeds_overturn_a_lucky_trial():
 
 
 def test_a_maximised_value_of_any_size_gives_the_same_choice():
-    scheduler = HalvingScheduler(fake_spec())
+    scheduler = HalvingScheduler(fake_spec(pruner="ladder").model_copy(update={"rules": 1}))
     trials = [replace(trial, value=-1000 * trial.value) for trial in TRIALS]
     values = {key: [-1000 * value for value in pair] for key, pair in OVERTURNED.items()}
     winner = scheduler.winner(after_reruns(values, scheduler, trials))
@@ -65,7 +67,7 @@ def test_a_pruned_trial_is_a_finalist_if_it_holds_the_last_rungs_record(error, c
     climbed = [replace(trial, rungs=(0.5, 0.4)) for trial in TRIALS]
     pruned = {"state": "PRUNED", "stop": "pruned", "rungs": (0.5, error), "value": error}
     late = replace(TRIALS[0], config_id=4, **pruned)
-    assert [trial.config_id for trial in finalists(SPEC, [*climbed, late])] == chosen
+    assert [trial.config_id for trial in SCHEDULER.finalists.among([*climbed, late])] == chosen
 
 
 def test_an_interrupted_or_extended_study_has_an_unconfirmed_winner():

@@ -13,7 +13,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Report as at
 from hpo.study.trial import Trial
 
-STUDY = load_study("demo")  # rungs at 1 and 4, of 16 epochs
+STUDY = load_study("demo", {"search.pruner": "ladder"})  # rungs at 1 and 4, of 16 epochs
 
 
 def trial(config_id, **facts):
@@ -68,7 +68,16 @@ def test_scores_at_different_rungs_are_never_equals():
     assert ranked(STUDY, [lucky, broken, whole]) == [whole, lucky]
 
 
-def test_a_sampler_that_keeps_improving_does_not_fill_the_upper_rungs():
+def test_a_trial_that_ran_out_of_patience_ranks_behind_any_that_is_better_already():
+    dead, tired = (
+        trial(n, state="COMPLETE", stop="patience", rungs=(0.95,), value=value)
+        for n, value in ((1, 0.95), (2, 0.2))
+    )
+    learning = trial(3, state="PRUNED", stop="pruned", rungs=(0.36,), value=0.36)
+    assert ranked(STUDY, [dead, learning, tired]) == [tired, learning, dead]
+
+
+def test_the_ladder_keeps_an_improving_sampler_from_filling_the_upper_rungs():
     generator, done = random.Random(0), []
     for ordinal in range(200):
         error = 0.5 - ordinal / 2000 + generator.gauss(0, 0.03)
@@ -96,4 +105,6 @@ def test_decisions_do_not_depend_on_the_direction_or_scale_of_the_value(errors, 
             done.append(current)
         return [(each.config_id, each.step) for each in ranked(spec, done)]
 
-    assert order(STUDY, lambda x: x / 1024) == order(fake_spec(), lambda x: -scale * x)
+    assert order(STUDY, lambda x: x / 1024) == order(
+        fake_spec(pruner="ladder"), lambda x: -scale * x
+    )

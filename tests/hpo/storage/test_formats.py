@@ -38,6 +38,6 @@ def test_another_revision_of_optunas_tables_is_refused(hpo, storage):
 
 def test_the_winner_is_stored_and_not_chosen_again(hpo, storage, monkeypatch):
     winner = finish(new_study(storage)).state().winner
-    monkeypatch.setattr("hpo.schedulers.halving.choose_winner", lambda *_: None)
+    monkeypatch.setattr("hpo.schedulers.base.Scheduler.winner", lambda *_: None)
     assert new_study(storage).state().winner == winner
     assert hpo("status", "--storage", storage, "--json").json["best"]["number"] == winner.number
