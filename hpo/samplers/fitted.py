@@ -40,7 +40,8 @@ class FittedSampler:
         turn = generator.random()
         drawn = len(trials) < self.startup(room) or turn < JUST_DRAWN
         may_doubt = self.prior.informed.any() and len(trials) > DOUBTED_AFTER
-        forecast = self.model.forecast(trials, room.timed) if may_doubt or not drawn else None
+        is_asked = may_doubt or room.timed or not drawn
+        forecast = self.model.forecast(trials, room.timed) if is_asked else None
         if drawn or forecast is None:
             return self._draw(FEW, generator, forecast)
         if turn < JUST_DRAWN + PICKED:
@@ -72,7 +73,11 @@ class FittedSampler:
         anywhere = generator.random((count, 1)) < max(
             LEAST_DOUBT, forecast.doubt if forecast else 0
         )
-        return self.prior.rounded(np.where(anywhere, generator.random(believed.shape), believed))
+        points = self.prior.rounded(np.where(anywhere, generator.random(believed.shape), believed))
+        if forecast is None or not (costs := forecast.log_cost(points)).any():
+            return points
+        # Dear configs are drawn less often, in proportion, so that each region gets equal time.
+        return points[np.argsort(costs - generator.gumbel(size=count))[: count // 4]]
 
     def _near(self, ranked: Points, count: int, generator: np.random.Generator) -> Points:
         """Variations on the first few of `ranked`, small and large."""

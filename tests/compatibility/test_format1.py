@@ -82,7 +82,7 @@ def test_every_study_shows_what_it_showed(hpo, database, expected):
 def test_a_finished_study_keeps_its_winner_and_weights_whatever_has_changed_since(
     hpo, database, expected, edited, monkeypatch
 ):
-    monkeypatch.setattr("hpo.schedulers.halving.choose_winner", lambda *_: None)
+    monkeypatch.setattr("hpo.schedulers.base.Scheduler.winner", lambda *_: None)
     for name in expected[database[0]].keys() - {"interrupted"}:
         old, flags = expected[database[0]][name], place(database, name)
         launched = hpo("launch", *old["launch"], *flags)
@@ -144,7 +144,11 @@ def test_configs_and_study_files_mean_what_they_meant(files, expected, edited):
     for name, old in expected["study_files"].items():
         new = load_study(name).flat()
         trial_epochs = min(old["search.epochs"], old["training.epochs"])
-        assert_holds(new, flatten(old) | {"search.epochs": trial_epochs}, name)
+        # A new study from a file that names no sampler or pruner gets today's default ones.
+        named = flatten(tomllib.loads(Path(name).read_text(encoding="utf-8")))
+        default = {"search.sampler": "fitted", "search.pruner": "pause"}
+        default = {key: value for key, value in default.items() if key not in named}
+        assert_holds(new, flatten(old) | default | {"search.epochs": trial_epochs}, name)
 
 
 def test_every_command_keeps_its_flags(expected):
