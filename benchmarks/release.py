@@ -1,4 +1,4 @@
-"""This version beside an earlier commit, in one run: the same seeded study, and training speed.
+"""This version beside an earlier commit, in one run: an old study's course, and training speed.
 
 python -m benchmarks.release [COMMIT]
 """
@@ -35,14 +35,15 @@ def unpack(commit: str, folder: Path) -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(folder / "model")])}
 
 
-def launch(environment: dict[str, str], study: str, flags: str) -> list[FrozenTrial]:
-    """The study's trials and then its finalists' runs."""
+def extended(release: dict[str, str], environment: dict[str, str]) -> list[FrozenTrial]:
+    """The trials and finalists' runs of a study that the release began, and `environment` ends."""
     with TemporaryDirectory() as runs:
         url = f"sqlite:///{runs}/studies.db"
-        command = [sys.executable, "-m", "hpo", "launch", study, "--workers", "1", *flags.split()]
-        command += ["--storage", url, "--runs", runs]
-        subprocess.run(command, env=environment, cwd=runs, check=True, capture_output=True)
-        names = study, f"{study}.finalists"
+        command = [sys.executable, "-m", "hpo", "launch", "demo", "--workers", "1", "--seed", "1"]
+        for version, trials in ((release, "1"), (environment, "30")):
+            flags = ["--storage", url, "--runs", runs, "--trials", trials]
+            subprocess.run(command + flags, env=version, cwd=runs, check=True, capture_output=True)
+        names = "demo", "demo.finalists"
         return [t for name in names for t in optuna.load_study(study_name=name, storage=url).trials]
 
 
@@ -76,13 +77,14 @@ def main(
         theirs, ours = (
             [
                 (t.params, t.state, t.value, t.intermediate_values, t.user_attrs["seed"])
-                for t in launch(environment, "demo", "--seed 1")
+                for t in extended(versions[0], environment)
             ]
             for environment in versions
         )
         same = sum(a == b for a, b in zip(theirs, ours, strict=False))
         print(f"demo --seed 1: {same} of {len(theirs)} runs are the same, among {len(ours)} here.")
-        seconds = [cpu_seconds(versions, epochs) for _ in range(rounds)]
+        if not (seconds := [cpu_seconds(versions, epochs) for _ in range(rounds)]):
+            return
     print_table((f"{commit}, s", "This version, s"), [[f"{s:.2f}" for s in row] for row in seconds])
     ratio, margin = mean_and_margin([a / b for a, b in seconds])
     print(f"This version trains {ratio:.3f} ± {margin:.3f} times as fast.")

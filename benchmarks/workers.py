@@ -5,13 +5,14 @@ python -m benchmarks.workers [--storage URL] [--name NAME]
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 
 import numpy as np
-import optuna
 import typer
 
 from benchmarks.figures import print_table
 from hpo.cli import options
+from hpo.runtime.run_folder import RunFolder
 from hpo.study.trial import Trial
 
 BLOCK = 20
@@ -28,16 +29,12 @@ def main(
     name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
 ) -> None:
     study = options.find_study(storage, runs, name)
-    state, stored = study.state(), study.database.optuna_storage(study.database.engine)
+    state = study.state()
     rows = state.rows
-    moments = [
-        moment
-        for each in optuna.get_all_study_names(stored)
-        if each in (study.name, f"{study.name}.finalists")
-        for trial in optuna.load_study(study_name=each, storage=stored).trials
-        for moment in (trial.datetime_start, trial.datetime_complete)
-        if moment
-    ]
+    # A paused trial's start in Optuna leaves out its wait, so the logs have the true times.
+    logs = (RunFolder(runs, study).path / "logs").iterdir()
+    lines = [line for log in logs for line in log.read_text(encoding="utf-8").splitlines()]
+    moments = [datetime.fromisoformat(line[:19]) for line in lines if line[:4].isdigit()]
     seconds, workers = (max(moments) - min(moments)).total_seconds(), {t.worker for t in rows}
     busy = sum(trial.seconds for trial in rows) / (seconds * len(workers))
     print(f"{len(state.finished)} trials {dict(Counter(t.stop for t in state.finished))}")

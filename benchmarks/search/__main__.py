@@ -1,124 +1,117 @@
-"""Our search beside stock Optuna's, on surrogates of recorded trainings.
+"""Print the search benchmark's tables, from the results on record. `run` adds to those.
 
 python -m benchmarks.search --plot search.png
 """
 
-import itertools
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
 
 import numpy as np
-import torch
 import typer
-from threadpoolctl import threadpool_limits
 
-from benchmarks.figures import percent, print_table
-from benchmarks.search.ours import Outcome, our_search
-from benchmarks.search.peers import PEERS, peer_search
+from benchmarks.figures import mean_and_margin, print_table
 from benchmarks.search.plot import draw
-from benchmarks.search.problems import (
-    PROBLEMS,
-    curves_file,
-    problem_study,
-    read_recordings,
-    without,
-)
-from benchmarks.search.replay import SurrogateLearner, expected_error
-from benchmarks.search.surrogate import Surrogate, held_out_correlations
-from benchmarks.search.verdict import Record, compute_ratio
+from benchmarks.search.regret import Cell, Runs, paired, ranks, ratio, regrets
+from benchmarks.search.run import METHODS
 
-ENDS = (12, 25, 50, 100, 200)
-VARIANTS: dict[str, dict[str, Any]] = {
-    "hpo": {},
-    "no priors": {},
-    "no ladder": {"search.pruner": "none"},
-    "no cost": {"search.equal_cost": False},
-    "no finalists": {"search.finalists": 0},
-    "TPE sampler": {"search.sampler": "tpe"},
-    "random sampler": {"search.sampler": "random"},
+Cells = Mapping[Cell, Runs]
+
+BUDGETS = 5, 10, 20, 40
+OTHERS = [method for method in METHODS if method != "hpo" and not method.startswith("hpo, ")]
+VARIANTS = {
+    "A third of the time, on 4 workers, against 10": (Cell("hpo, time limit", 13.3, 4), 10),
+    "A third of the time, on 4 workers, against 20": (Cell("hpo, time limit", 26.6, 4), 20),
+    "A wrong prior, at 20": (Cell("hpo, wrong prior", 20), 20),
+    "A right prior, at 10": (Cell("hpo, right prior", 10), 10),
+    "No resuming, at 10": (Cell("hpo, cannot resume", 10), 10),
+    "No resuming, at 20": (Cell("hpo, cannot resume", 20), 20),
 }
 
 
-def run_method(
-    method: str,
-    problem: str,
-    surrogate: Surrogate,
-    seeds: Iterable[int],
-    ends: tuple[int, ...],
-) -> Record:
-    """Whatever a method does while it searches, its winner is retrained for the same compute."""
-    judged, rows = surrogate.study, []
-    retraining = surrogate.unit * judged.default.training.epochs
-    for seed in seeds:
-        study = problem_study(problem, **VARIANTS.get(method, {}), **{"search.seed": seed})
-        study = without(study, "prior", "spread") if method == "no priors" else study
-        learner = SurrogateLearner(study.spec, surrogate)
-        outcomes: Iterable[Outcome]
-        if method in PEERS:
-            outcomes = itertools.islice(peer_search(method, learner), ends[-1])
-        else:
-            outcomes = our_search(learner, ends)
-        rows.append(
-            [
-                (
-                    each.cost / retraining,
-                    expected_error(surrogate, judged.retraining(each.winner, 0)),
-                )
-                for each in outcomes
-                if each.trials in ends
-            ]
-        )
-    compute, error = np.moveaxis(np.array(rows), 2, 0)
-    return Record(ends, compute, error)
+def against(theirs: Runs, ours: Runs) -> tuple[int, str]:
+    """Their mean regret, and in brackets its excess over ours on the same runs."""
+    a, b = paired([theirs, ours])
+    excess, margin = mean_and_margin(a - b)
+    return len(a), f"{a.mean():.3f} ({excess:+.3f} ± {margin:.3f})"
 
 
-def run_problem(problem: str, seeds: range, ends: tuple[int, ...]) -> dict[str, Record]:
-    study, recordings = problem_study(problem), read_recordings(curves_file(problem))
-    print(f"## {problem}: {len(recordings)} recorded trainings")
-    found = held_out_correlations(study, recordings)
-    print_table(
-        ("Epochs", *map(str, found)),
-        [("Rank correlation (held-out trainings)", *(f"{r:.2f} ({n})" for r, n in found.values()))],
-    )
-    surrogate = Surrogate(study, recordings)
-    print(f"The default's expected error is {expected_error(surrogate, study.default):.2%}.")
-    records = {
-        name: run_method(name, problem, surrogate, seeds, ends) for name in (*VARIANTS, *PEERS)
+def comparison(
+    cells: Cells, budgets: Sequence[float], workers: int, noisy: int
+) -> Iterator[list[object]]:
+    def row(method: str) -> list[Runs]:
+        return [cells.get(Cell(method, budget, workers, noisy), {}) for budget in budgets]
+
+    ours = row("hpo")
+    yield ["**hpo**", len(ours[0]), *(f"**{np.mean([*each.values()]):.3f}**" for each in ours)]
+    for method in OTHERS:
+        if all(theirs := row(method)):
+            counts, texts = zip(*map(against, theirs, ours), strict=True)
+            yield [method, counts[0], *texts]
+
+
+def best_peer(cells: Cells, budget: float, workers: int, noisy: int, prefix: str = "") -> list[str]:
+    """The one whose regret is lowest beside ours, among those with as many runs."""
+    ours = cells[Cell("hpo", budget, workers, noisy)]
+    theirs = {
+        m: cells.get(Cell(m, budget, workers, noisy), {}) for m in OTHERS if m.startswith(prefix)
     }
-    best = min(PEERS, key=lambda peer: records[peer].error[:, -1].mean())
+    pairs = {m: paired([ours, runs]) for m, runs in theirs.items() if runs.keys() >= ours.keys()}
+    best = min(pairs, key=lambda method: pairs[method][1].mean())
+    share, low, high = ratio(*pairs[best])
+    means = (f"{each:.3f}" for each in pairs[best].mean(1))
+    return [str(len(ours)), *means, best, f"{share:.2f} ({low:.2f} to {high:.2f})"]
 
-    def share(method: str, peer: str) -> str:
-        ratio, low, high = compute_ratio(records[method], records[peer], ends[-1])
-        return f"{ratio:.3f} ({low:.3f} to {high:.3f})".replace("inf", "never")
 
-    def result(method: str) -> tuple[str, str, str]:
-        compute, error = records[method].at(ends[-1])
-        return method, percent(error), f"{compute.mean():.1f}"
+def main(plot: Path | None = None) -> None:
+    suites = {"LCBench": regrets("lcbench"), "TaskSet": regrets("taskset")}
+    for name, cells in suites.items():
+        print_table((name, "Runs", "10 trainings", "20"), comparison(cells, (10, 20), 1, 0))
+    print_table(("XGBoost", "Runs", "100 trials"), comparison(regrets("xgboost"), (100,), 1, 0))
+    print_table(("Omniglot", "Runs", "10 trainings"), comparison(regrets("omniglot"), (10,), 1, 0))
 
-    header = "Method", f"Error after {ends[-1]} trials, %", "Compute"
     print_table(
-        (*header, "Share of it that hpo needs"), [(*result(p), share("hpo", p)) for p in PEERS]
+        ("Suite", "Workers", "Noise", "Trainings", "Runs", "hpo", "Best Optuna", "Which", "Ratio"),
+        [
+            (name, workers, "yes" if noisy else "no", budget, *best_peer(*key, "Optuna"))
+            for name, cells in suites.items()
+            for workers, noisy in ((1, 0), (1, 1), (4, 0), (4, 1))
+            for budget in (10, 20)
+            for key in [(cells, budget, workers, noisy)]
+            if Cell("hpo", *key[1:]) in cells
+        ],
     )
+
+    methods = ["hpo", *(m for m in OTHERS if Cell(m, BUDGETS[-1]) in suites["LCBench"])]
+    each = [ranks(cells, methods, BUDGETS) for cells in suites.values()]
+    both = np.concatenate(each, 1)
     print_table(
-        (*header, f"Share needed of {best}'s", "Of random's"),
-        [(*result(each), share(each, best), share(each, "random")) for each in VARIANTS],
+        ("Mean rank", *suites, f"Both, {both.shape[1]} runs", "Behind hpo by"),
+        [
+            (
+                methods[row],
+                *(f"{table[row].mean():.1f}" for table in (*each, both)),
+                "{:.1f} ± {:.1f}".format(*mean_and_margin(both[row] - both[0])) if row else "",
+            )
+            for row in np.argsort(both.mean(1))
+        ],
     )
-    return records
 
-
-def main(
-    problems: Annotated[list[str] | None, typer.Argument()] = None,
-    seeds: int = 20,
-    trials: int = 200,
-    plot: Path | None = None,
-) -> None:
-    torch.set_num_threads(1)
-    ends = (*(end for end in ENDS if end < trials), trials)
-    with threadpool_limits(1):
-        results = {each: run_problem(each, range(seeds), ends) for each in problems or PROBLEMS}
+    print_table(
+        ("hpo with", *suites),
+        [
+            (
+                title,
+                *(
+                    "{1}, {0} runs".format(*against(c[cell], c[Cell("hpo", at)]))
+                    for c in suites.values()
+                ),
+            )
+            for title, (cell, at) in VARIANTS.items()
+            if all(cell in cells for cells in suites.values())
+        ],
+    )
     if plot:
-        draw(results, plot)
+        draw(suites, methods, BUDGETS, plot)
 
 
 if __name__ == "__main__":

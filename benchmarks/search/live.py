@@ -1,68 +1,110 @@
-"""Our search beside TPE with successive halving, with real trainings and no surrogate.
+"""Our search beside two others, with real Omniglot trainings and no priors.
 
 python -m benchmarks.search.live
 
-The study is `omniglot`, shortened. The peer goes on until it has spent what our search did,
-finalists included. Each winner is then retrained on seeds that neither search saw.
+The study is `omniglot`, made small, with no default config. Every epoch costs the same, and every
+search gets the same number. Each winner is then retrained on seeds that no search saw.
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
+import optuna
+import torch
 import typer
 
 from benchmarks.figures import percent, print_table
-from benchmarks.search.ours import our_search, reports
-from benchmarks.search.peers import peer_search
+from benchmarks.search.clock import Setting
+from benchmarks.search.omniglot.problems import problem_study, without
+from benchmarks.search.ours import VirtualStudy
+from benchmarks.search.peers.optuna import TPEHalving
+from benchmarks.search.tasks import Parameter, Task
 from hpo.cli import options
+from hpo.learners.base import Job
 from hpo.learners.siamese.learner import SiameseLearner
-from hpo.learners.siamese.study_file import load_study
-from hpo.study.overrides import parse_overrides
 from hpo.study.space import Params
-from hpo.study.trial import derive_seed
+from hpo.study.spec import MAX_TRIALS, StudySpec
+from hpo.study.trial import Report, derive_seed
 
-PEER = "TPE + halving"
-SHORTENED = {
-    "training.epochs": 48,
-    "search.epochs": 16,
-    "search.trials": 60,
-    "batch.per_epoch": 20,
-    "validation.drawers": 6,
-}
+EPOCHS, RETRAINING = 16, 48
+SEARCH = {"rungs": None, "keep": 0.5, "finalists": 0, "trials": MAX_TRIALS}
 
 
-def retrained_error(learner: SiameseLearner, params: Params, retrainings: int) -> float:
-    spec, errors = learner.spec, []
-    full = spec.model_copy(update={"steps": learner.configs.default.training.epochs})
-    for index in range(retrainings):
-        seed = derive_seed(spec.search.seed, "unseen", index)
-        *_, last = reports(SiameseLearner(full, learner.data), params, seed)
-        errors.append(last.best or 0.0)
-    return float(np.mean(errors))
+def spec_of(seed: int, epochs: int, every: int, **search: object) -> StudySpec:
+    changes = {"training.epochs": RETRAINING, "search.epochs": epochs, "validation.every": every}
+    changes |= {"validation.drawers": 4 if epochs == EPOCHS else 10}
+    spec = without(problem_study("omniglot", **changes), "prior", "spread").spec
+    settings = spec.search.model_copy(update=SEARCH | {"seed": seed} | search)
+    return spec.model_copy(update={"search": settings, "baseline": None})
+
+
+def reports(learner: SiameseLearner, params: Params, seed: int) -> Iterator[Report]:
+    """A training that is paused just waits here, in memory."""
+    run = learner.start(Job(params, seed, Path("/nonexistent")))
+    return (each for each in run.reports(lambda: False) if isinstance(each, Report))
+
+
+def our_winner(learner: SiameseLearner) -> Params:
+    study = VirtualStudy(learner.spec, learner.is_feasible)
+    runs: dict[tuple[int, int], Iterator[Report]] = {}
+    while trial := study.claim():
+        if (name := (trial.config_id, trial.redone)) not in runs:
+            runs[name] = reports(learner, trial.params, trial.seed)
+        while trial.state == "RUNNING":
+            trial = study.report(trial, next(runs[name]))
+    winner = study.scheduler.winner(study.state)
+    assert winner is not None
+    return winner.params
+
+
+def optunas_winner(learner: SiameseLearner, budget: int) -> Params:
+    """A network over the cost cap is refused for free."""
+    dimensions, seed = learner.spec.space.dimensions, learner.spec.search.seed
+    task = Task("live", "", tuple(map(Parameter, dimensions)), EPOCHS, np.array)
+    peer, configs = TPEHalving(Setting(task, seed, budget)), {}
+    while budget > 0 and (job := peer.ask()):
+        number, positions = job
+        configs[number] = params = {k: each.value(positions[k]) for k, each in dimensions.items()}
+        if not learner.is_feasible(params):
+            peer.study.tell(peer.trials[number], state=optuna.trial.TrialState.PRUNED)
+            continue
+        for report in reports(learner, params, derive_seed(seed, "trial", number)):
+            budget -= 1
+            error = 1.0 if report.stop == "diverged" else report.best or 0.0
+            step = EPOCHS if report.stop else report.step or 0
+            if not peer.tell(number, step, error) or budget == 0:
+                break
+    return configs[peer.study.best_trial.number]
 
 
 def main(
-    seeds: int = 3,
-    retrainings: int = 4,
-    settings: options.Settings = None,
-    data: options.Data = None,
+    seeds: int = 3, trainings: int = 12, retrainings: int = 2, data: options.Data = None
 ) -> None:
-    errors = []
+    torch.set_num_threads(1)
+    budget, errors = trainings * EPOCHS, []
+
+    def retrained(params: Params, seed: int) -> float:
+        learner = SiameseLearner(spec_of(seed, RETRAINING, RETRAINING), data)
+        runs = (
+            reports(learner, params, derive_seed(seed, "unseen", n)) for n in range(retrainings)
+        )
+        return float(np.mean([last.best or 1.0 for *_, last in runs]))
 
     def rows() -> Iterator[tuple[object, ...]]:
         for seed in range(seeds):
-            changes = SHORTENED | parse_overrides(settings or []) | {"search.seed": seed}
-            learner = SiameseLearner(load_study("omniglot", changes), data)
-            (ours,) = our_search(learner, [learner.spec.search.trials])
-            theirs = next(o for o in peer_search(PEER, learner) if o.cost >= ours.cost)
-            pair = [retrained_error(learner, o.winner, retrainings) for o in (ours, theirs)]
-            errors.append(pair)
-            spent = f"{theirs.trials} trials, {theirs.cost / ours.cost:.2f} of our compute"
-            yield seed, *(percent([each]) for each in (*pair, pair[1] - pair[0])), spent
-        mine, peers = np.transpose(errors)
-        yield "mean", percent(mine), percent(peers), percent(peers - mine), ""
+            fitted, drawn = (
+                SiameseLearner(spec_of(seed, EPOCHS, 1, budget=budget, sampler=sampler), data)
+                for sampler in ("fitted", "random")
+            )
+            winners = our_winner(fitted), optunas_winner(fitted, budget), our_winner(drawn)
+            errors.append([retrained(params, seed) for params in winners])
+            yield seed, *(percent([each]) for each in errors[-1])
+        ours, *others = np.transpose(errors)
+        yield "Behind hpo by", "", *(percent(each - ours) for each in others)
 
-    print_table(("Seed", "hpo, error in %", PEER, "Difference", "The peer had"), rows())
+    header = "hpo: validation error, %", "Optuna TPE + halving", "hpo with random sampling"
+    print_table(("Seed", *header), rows())
 
 
 if __name__ == "__main__":

@@ -1,36 +1,31 @@
-"""Error against compute, for every method on every problem."""
+"""Regret against compute, on the runs that every method has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from benchmarks.figures import mean_and_margin
-from benchmarks.search.peers import PEERS
-from benchmarks.search.verdict import Record
+from benchmarks.search.regret import Cell, Runs, paired
 
 
-def draw(results: Mapping[str, Mapping[str, Record]], path: Path) -> None:
-    """A row for each problem: our search beside the peers, then beside itself less one part."""
-    figure = Figure(figsize=(11, 3.8 * len(results)), layout="constrained")
-    rows = figure.subplots(len(results), 2, squeeze=False, sharex="row")
-    for (problem, records), row in zip(results.items(), rows, strict=True):
-        for axes, peers in zip(row, (True, False), strict=True):
-            for method, record in records.items():
-                if method != "hpo" and (method in PEERS) != peers:
-                    continue
-                compute = record.compute.mean(0)
-                means, margins = zip(*map(mean_and_margin, record.error.T), strict=True)
-                style = {"color": "black", "linewidth": 2.2} if method == "hpo" else {}
-                (line,) = axes.plot(compute, means, marker=".", label=method, **style)
-                bounds = [(m - h, m + h) for m, h in zip(means, margins, strict=True)]
-                low, high = zip(*bounds, strict=True)
-                axes.fill_between(compute, low, high, color=line.get_color(), alpha=0.12, lw=0)
-            axes.set(xscale="log", xlabel="Compute, in retrainings", ylabel="Retrained error")
-            axes.set_title(f"{problem}: {'stock Optuna' if peers else 'parts changed'}")
-            axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.legend(frameon=False, fontsize=8)
+def draw(
+    suites: Mapping[str, Mapping[Cell, Runs]],
+    methods: Sequence[str],
+    budgets: Sequence[float],
+    path: Path,
+) -> None:
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    for axes, (suite, cells) in zip(figure.subplots(1, len(suites)), suites.items(), strict=True):
+        table = paired(cells[Cell(method, each)] for method in methods for each in budgets)
+        means = table.mean(1).reshape(len(methods), -1)
+        for index, (method, row) in enumerate(zip(methods, means, strict=True)):
+            colour, width = (colormaps["tab20"](index - 1), 1.2) if index else ("black", 2.6)
+            axes.plot(budgets, row, marker=".", label=method, color=colour, linewidth=width)
+        axes.set(xscale="log", xlabel="Full trainings", ylabel="Regret", ylim=(0, None))
+        axes.set_title(f"{suite}, {table.shape[1]} runs")
+        axes.set_xticks(budgets, list(map(str, budgets)))
+        axes.minorticks_off()
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(path, dpi=100)

@@ -1,34 +1,90 @@
 import numpy as np
 import pytest
 
-from benchmarks.search.__main__ import run_method
-from benchmarks.search.problems import curves_file, problem_study, read_recordings
-from benchmarks.search.surrogate import Surrogate
-from benchmarks.search.verdict import Record, compute_ratio
+from benchmarks.search.clock import Setting, simulate
+from benchmarks.search.regret import Cell, ranks, ratio, regrets
+from benchmarks.search.run import read_results, run
+from benchmarks.search.tasks import SUITES, Parameter, Task, references, tasks_of
+from tests.conftest import require
 
 
-def test_searches_run_on_the_recorded_curves_and_pay_for_every_epoch():
-    recordings = read_recordings(curves_file("omniglot"))[:60]
-    surrogate = Surrogate(problem_study("omniglot"), recordings)
-    unpruned, ours, alone = (
-        run_method(method, "omniglot", surrogate, [0], (12,))
-        for method in ("no ladder", "hpo", "no finalists")
-    )
-    # A trial is a third of a retraining, and the finalists are three configs on two seeds.
-    assert unpruned.compute.item() == pytest.approx((12 + 6) / 3, rel=0.15)
-    assert (ours.compute - alone.compute).item() == pytest.approx(6 / 3, rel=0.15)
-    halving, whole = (
-        run_method(m, "omniglot", surrogate, [0], (12,)) for m in ("TPE + halving", "TPE")
-    )
-    assert halving.compute.item() < whole.compute.item()
+@pytest.fixture
+def curves(data):
+    require((data / "curves").is_dir(), "HPO_DATA has no curves/")
+    return data
+
+
+def test_a_resumed_trial_pays_only_for_its_new_steps_and_workers_share_the_clock():
+    class Turns:
+        asked = iter("abab")
+
+        def ask(self):
+            name = next(self.asked, None)
+            return name and (name, {"x": {"a": 10, "b": 20}[name]})
+
+        def tell(self, trial, step, loss):
+            told.append((trial, step, loss))
+            return step != 1
+
+    told, falling = [], lambda configs: configs[0]["x"] - np.array([[1, 3, 2]])
+    task = Task("", "", (Parameter("x"),), 3, falling)
+    assert simulate(Turns(), Setting(task, 0, 5, workers=2)) == ([9, 9, 7, 7, 7], 3)
+    assert told == [("a", 1, 9), ("b", 1, 19), ("a", 2, 7), ("b", 2, 17), ("a", 3, 7)]
 
 
 @pytest.mark.parametrize(
-    ("errors", "ratio"), [([0.3, 0.2, 0.1], 0.2), ([0.1, 0.3, 0.1], 0.4), ([0.1, 0.1, 0.3], np.inf)]
+    ("suite", "method", "trainings"),
+    [
+        ("lcbench", "random", 20),
+        ("taskset", "two steps, then the best", 10),
+        ("xgboost", "random", 100),
+    ],
 )
-def test_a_peers_result_counts_as_reached_only_once_it_is_kept(errors, ratio):
-    def record(compute, error):
-        return Record((1, 2, 3), np.array([compute] * 2), np.array([error] * 2))
+def test_a_result_on_record_repeats(curves, suite, method, trainings):
+    task = tasks_of(suite, curves, False)[0]
+    (result,) = run(method, task, 0, [trainings], 1, False)
+    (recorded,) = (each for each in read_results(suite) if each[:6] == result[:6])
+    assert result.loss == pytest.approx(recorded.loss, abs=1e-4)
 
-    peer = record([1.0, 5.0, 10.0], [0.5, 0.4, 0.25])
-    assert compute_ratio(record([1.0, 2.0, 4.0], errors), peer, 3) == (ratio,) * 3
+
+def test_no_task_that_settings_were_tuned_on_is_reported(curves):
+    for suite in SUITES:
+        tuned = {task.name for task in tasks_of(suite, curves, True)}
+        reported = {each.task for each in read_results(suite)}
+        assert tuned and reported and not tuned & reported
+
+
+def test_the_search_beats_random_search_on_public_curves(curves):
+    def mean_regret(method):
+        found = []
+        for task in tasks_of("lcbench", curves, True)[:4]:
+            best, median = references()["lcbench", task.name]
+            found += [
+                (each.loss - best) / (median - best)
+                for each in run(method, task, 0, [10], 1, False)
+            ]
+        return np.mean(found)
+
+    assert mean_regret("hpo") < 0.6 * mean_regret("random")
+
+
+def test_the_omniglot_surrogate_prefers_the_default_config_to_a_corner_of_the_space(curves):
+    from benchmarks.search.omniglot.problems import problem_study
+
+    spec, (task,) = problem_study("five-alphabets").spec, tasks_of("omniglot", curves, False)
+    default = {
+        key: each.position(spec.baseline[key]) for key, each in spec.space.dimensions.items()
+    }
+    good, bad = task.curves([default, dict.fromkeys(default, 0.0)])
+    assert good[-1] < 0.25 < bad[-1] and good[-1] < good[0]
+
+
+def test_regrets_ratios_and_ranks_are_paired(tmp_path):
+    best, median = references()["taskset", task := "patch32_GRU64_avg_bs128"]
+    rows = [("a", 0, best), ("a", 1, median), ("a", 2, median), ("b", 0, median), ("b", 1, median)]
+    lines = [f"{method},{task},{seed},1,0,5,{loss},0" for method, seed, loss in rows]
+    (tmp_path / "taskset.csv").write_text("\n".join(["header", *lines]))
+    cells = regrets("taskset", tmp_path)
+    assert list(cells[Cell("a", 5)].values()) == [0, 1, 1]
+    assert ranks(cells, "ab", [5]).tolist() == [[1, 1.5], [2, 1.5]]
+    assert ratio(np.array([1.0, 10]), np.array([2.0, 20])) == (0.5, 0.5, 0.5)
