@@ -54,7 +54,7 @@ def simulate(method: Method, setting: Setting) -> tuple[list[float], int]:
     """After each step, the true loss where the lowest so far was reported. And the ticks taken."""
     trainings: dict[Hashable, Training] = {}
     running: list[Hashable] = []
-    losses, lowest, ticks = [], (np.inf, np.inf), 0
+    losses, lowest, ticks = list[float](), (np.inf, np.inf), 0
     while len(losses) < setting.budget:
         while len(running) < setting.workers and (job := method.ask()):
             trial, config = job

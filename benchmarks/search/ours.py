@@ -67,7 +67,7 @@ class Ours:
         limits = {"trials": MAX_TRIALS, "budget": setting.budget, "seed": setting.seed}
         spec = StudySpec(
             learner="curves",
-            search=Search(**SEARCH | limits | self.search),
+            search=Search.model_validate(SEARCH | limits | self.search),
             steps=task.steps,
             space=Space(
                 dimensions={each.name: _dimension(each) for each in task.parameters},

@@ -25,7 +25,7 @@ Runs = Mapping[tuple[str, int], float]
 """Regrets, by task and seed."""
 
 
-def regrets(suite: str, folder: Path = RESULTS) -> dict[Cell, Runs]:
+def regrets(suite: str, folder: Path = RESULTS) -> Mapping[Cell, Runs]:
     """0 is the best loss known, from the reference or any run, and 1 a random config's median."""
     results, cells = (
         read_results(suite, folder),

@@ -91,7 +91,8 @@ def xgboost(data: Path) -> list[Task]:
             used = [made.active(config) | {"task_id": name} for config in configs]
             code = [[codes[key][c[key]] for key in ("task_id", "booster", impute)] for c in used]
             values = [[*(c.get(key, 0) for key in numbers), 1, 10] for c in used]
-            return 1 - _predict(folder, np.array(code), np.array(values))[:, :1]
+            losses: Array = 1 - _predict(folder, np.array(code), np.array(values))[:, :1]
+            return losses
 
         return (made := Task("xgboost", name, parameters, 1, curves))
 

@@ -93,6 +93,6 @@ class FittedSampler:
 
 
 def _ranked(forecast: Forecast, points: Points) -> tuple[Points, Array]:
-    promise = forecast.promise_of_new(points) - forecast.log_cost(points)
+    promise = forecast.promise_of_new(points)
     order = np.argsort(-promise, kind="stable")
     return points[order], promise[order]

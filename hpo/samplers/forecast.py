@@ -13,6 +13,9 @@ from hpo.samplers.prior import Points
 
 NEVER = -1e12
 """The logarithm of a gain that cannot happen."""
+# Small improvements differ by many orders of magnitude, so dividing by a cost alone would seldom
+# change their order. A config that is e times as dear must also be this much better.
+COST_MARGIN = 0.15
 RESUME_MARGIN = 0.7  # the share of `margin` that a paused trial must clear
 
 
@@ -65,8 +68,11 @@ class Forecast:
         return np.where(rows < 0, NEVER, log_improvement(mean[rows] - goal, deviation[rows]))
 
     def promise_of_new(self, points: Points) -> Array:
+        """The log of each config's expected improvement, for its cost."""
         mean, deviation = self.posterior.predict(*self._inputs(self._used(points)), None)
-        return log_improvement(mean - self.leading + self.margin, deviation)
+        cost = self.log_cost(points)
+        gap = mean - self.leading + self.margin + COST_MARGIN * cost
+        return log_improvement(gap, deviation) - cost
 
     def gains(self, rows: Indices) -> Array:
         """`[level, row]`: the log of how much better the leader is expected to be, once that

@@ -81,8 +81,9 @@ def _sampler(spec: StudySpec, prior: Prior, fitted: Callable[[], Sampler] | None
     """With `random` there is none, and the prior does it all."""
     if spec.search.sampler == "fitted":
         return fitted() if fitted else FittedSampler(spec)
-    kind = {"gp": GPSampler, "tpe": TPESampler}.get(spec.search.sampler)
-    return kind(spec, prior) if kind else None
+    if spec.search.sampler == "gp":
+        return GPSampler(spec, prior)
+    return TPESampler(spec, prior) if spec.search.sampler == "tpe" else None
 
 
 def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:

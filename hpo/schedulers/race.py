@@ -48,7 +48,7 @@ class Race(Finalists):
             wanted += open_
         # On equal runs the default goes first, since its second shows how much seeds differ.
         entrant = min(wanted, key=lambda e: (e.runs, sound.index(e)), default=None)
-        return entrant and self._rerun(entrant.trial, entrant.begun)
+        return self._rerun(entrant.trial, entrant.begun) if entrant else None
 
     def _confirmed(self, state: StudyState, chosen: Sequence[Trial]) -> Winner | None:
         entrants = self._entrants(state, chosen)

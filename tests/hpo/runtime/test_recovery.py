@@ -46,7 +46,7 @@ def part_way(study):
 
 @pytest.mark.parametrize(
     ("storage", "sampler"),
-    [("sqlite", "gp"), ("postgresql", "tpe"), ("postgresql", "random")],
+    [("sqlite", "gp"), ("postgresql", "tpe"), ("postgresql", "fitted")],
     indirect=["storage"],
 )
 def test_launchers_that_start_together_on_an_empty_database_count_exactly(
@@ -86,6 +86,8 @@ def test_a_lost_workers_trial_goes_on_from_its_checkpoint(launch, start, storage
     launcher, study = start(launch, storage=storage, workers=2, behaviour=SLOW), stored(storage)
     part_way(study)
     owner = study.state().trials[0].worker
+    checkpoint = RunFolder(launch.runs, study).checkpoint(study.state().trials[0])
+    eventually(lambda: int(checkpoint.read_text()) >= 2)
     pid = next(each.pid for each in study.workers() if each.id == owner)
     os.kill(pid, number)
     eventually(lambda: len(study.state().trials) == 2)
@@ -162,7 +164,8 @@ def test_workers_ride_out_an_outage_and_give_up_on_a_long_one(launch, start, pos
 
 
 def test_status_lists_the_workers_and_stop_sends_them_away(launch, start, hpo):
-    launcher, place = start(launch, trials=50, behaviour=SLOW), ("--storage", launch.storage)
+    launcher = start(launch, trials=50, behaviour=SLOW, settings={"pruner": "none"})
+    place = "--storage", launch.storage
     worker = part_way(stored(launch.storage))
     (listed,) = hpo("status", *place, "--json").json["workers"]
     assert (listed["pid"], listed["device"], listed["trial"]) == (worker.pid, "cpu", 0)
