@@ -76,7 +76,7 @@ class Scheduler(ABC):
         return []
 
     def hopeless(self, state: StudyState) -> list[Trial]:
-        """The paused trials that are all but sure to lose. Like `review`, this may take a while."""
+        """The paused trials too far behind to keep. Like `review`, this may take a while."""
         return []
 
     def winner(self, state: StudyState) -> Winner | None:

@@ -25,7 +25,9 @@ LEAST_ON_NEW, MOST_ON_NEW = 0.38, 0.7
 WEIGHED = 12  # the most promising paused trials are weighed against their cost
 LAST_TRAINING = 1.2  # with fewer trainings left, a trial need only beat those that have ended
 NOW_OR_NEVER = 0.8  # standard deviations behind the best result, for a trial that cannot resume
-HOPELESS = 3.0  # standard deviations behind the leader
+# Standard deviations behind the leader. A limit in trials leaves room to resume only a few, and
+# Optuna's plots show no trial until it has ended.
+HOPELESS, HOPELESS_BY_TRIALS = 3.0, 1.0
 
 
 class PausingScheduler(Scheduler):
@@ -54,13 +56,14 @@ class PausingScheduler(Scheduler):
 
     def hopeless(self, state: StudyState) -> list[Trial]:
         """Only among those that stand too low to have kept their checkpoints."""
-        room, low = Budget.of(self.spec, state).room, self.evicted(state)
+        budget, low = Budget.of(self.spec, state), self.evicted(state)
+        room, behind = budget.room, HOPELESS_BY_TRIALS if budget.by_trials else HOPELESS
         if not low or state.begun < self.fitted.startup(room):
             return []
         if (forecast := self.fitted.model.forecast(state.trials, room.timed)) is None:
             return []
         rows, (mean, deviation) = forecast.rows([t.config_id for t in low]), forecast.outlook
-        far = (rows < 0) | (mean[rows] - forecast.leading > HOPELESS * deviation[rows])
+        far = (rows < 0) | (mean[rows] - forecast.leading > behind * deviation[rows])
         lost = [trial for trial, is_far in zip(low, far, strict=True) if is_far]
         owed = standings.owed(self.spec, state) if lost else ()
         return [trial for trial in lost if trial.config_id not in owed]

@@ -138,11 +138,15 @@ def add_params(
 def set_state(
     connection: sql.Connection, trial: int, state: str, value: float | None, seconds: float | None
 ) -> None:
-    """With `seconds`, its start is put that long ago, so that its duration leaves out any wait."""
+    """`seconds`, for a trial that has waited, is how long it has trained. That is its duration."""
     ended = state not in ("WAITING", "RUNNING")
     row: dict[str, Any] = {"state": _enum(state), "datetime_complete": _now() if ended else None}
     if seconds is not None:
-        row["datetime_start"] = _now() - timedelta(seconds=seconds)
+        began = sql.select(_TRIALS.c.datetime_start).where(_TRIALS.c.trial_id == trial)
+        if ended and (start := connection.scalar(began)):
+            row["datetime_complete"] = min(start + timedelta(seconds=seconds), _now())
+        else:
+            row["datetime_start"] = _now() - timedelta(seconds=seconds)
     connection.execute(_TRIALS.update().where(_TRIALS.c.trial_id == trial).values(row))
     if state in ("COMPLETE", "PRUNED") and value is not None:
         row = {"trial_id": trial, "objective": 0, "value": value, "value_type": _enum("FINITE")}

@@ -9,6 +9,10 @@ from hpo.study.trial import Trial
 SHOWN = 6
 
 
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count} runs"
+
+
 def why(spec: StudySpec, state: StudyState) -> str:
     """Nothing, unless fresh seeds chose the winner."""
     winner, metric = state.winner, spec.metric
@@ -27,11 +31,14 @@ def why(spec: StudySpec, state: StudyState) -> str:
     def result(key: int) -> str:
         name = f"trial {trials[key].number}" + " (the default)" * spec.is_baseline(trials[key])
         failures, count = len(runs[key]) - len(values[key]), len(values[key])
-        mean = [f"{metric.show(statistics.fmean(values[key]))} on {count}"] if count else []
-        return f"{name} {' and '.join(mean + [f'failed on {failures}'] * bool(failures))}"
+        parts = (
+            [f"had {metric.show(statistics.fmean(values[key]))} in {_runs(count)}"] if count else []
+        )
+        parts += [f"failed in {_runs(failures)}"] if failures else []
+        return f"{name} {' and '.join(parts)}"
 
     listed = sorted((key for key in runs if runs[key]), key=order)[:SHOWN]
-    text = f"Means, and on how many fresh seeds: {'; '.join(map(result, listed))}."
+    text = f"On fresh seeds, {'; '.join(map(result, listed))}."
     complete = [trial for trial in trials.values() if trial.state == "COMPLETE"]
     best = min(complete, key=lambda trial: metric.loss(trial.value or 0.0), default=None)
     if best is None or best.number == winner.number:

@@ -22,6 +22,10 @@ METRIC = Metric(
     cost="MACs × images",
 )
 DATA = {"omniglot": "Omniglot's characters", "glyphs": "generated glyphs", "images": "your images"}
+POSES = (
+    " Curves are scored in one pose, and a trial's end as its saved model is, in every turn and "
+    "mirror image that it trained on, which is usually lower."
+)
 STRUCTURAL = "size", "filters", "width", "convolutions", "padding", "final_pool"
 
 
@@ -55,7 +59,7 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         f"trial trains on: given one image each of up to {WAYS} classes, how often a new image is "
         f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time. "
         "Compute is counted in MACs × images: the multiply-accumulates to embed one image, times "
-        f"the images trained on.{cap}",
+        f"the images trained on.{cap}{POSES * config.scoring.poses}",
         metric=METRIC,
         search=Search(**{key: getattr(search, key) for key in Search.model_fields}),
         steps=min(search.epochs, config.training.epochs),

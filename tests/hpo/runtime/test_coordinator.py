@@ -70,6 +70,11 @@ def test_a_paused_trial_waits_in_optuna_and_goes_on_in_its_own_row(storage):
     shown = stored_trials(study)[0]
     assert shown.state.name == "COMPLETE" and "paused" not in shown.user_attrs
     assert other.state().trials == study.state().trials
+    assert all(
+        each.duration.total_seconds() == 0
+        for each in stored_trials(study)[1:]
+        if each.state.name == "PRUNED"
+    )
 
 
 def test_two_workers_never_resume_one_trial(storage):

@@ -73,7 +73,7 @@ def test_a_finalist_that_diverges_cannot_win_and_the_explanation_says_who_did():
     values = {0: [1.0, 1.2], 1: [2.0, 2.2], 2: [9.0, "diverged"]}
     spec, state = race(lambda config, seed: values[config][seed])
     assert state.winner.number == 1
-    assert "trial 1 2.1 on 2; trial 2 9 on 1 and failed on 1; trial 0 (the default)" in why(
+    assert "trial 1 had 2.1 in 2 runs; trial 2 had 9 in 1 run and failed in 1 run; trial 0" in why(
         spec, state
     )
     assert "Trial 2 had the best single run" in why(spec, state)
