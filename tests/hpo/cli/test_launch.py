@@ -138,7 +138,7 @@ def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
     short = sets(
         *("search.epochs=6", "search.pruner=none", "search.finalists=0", "search.max_macs=1e9"),
         *("training.patience=1", "validation.every=1", "validation.drawers=2"),
-        *("batch.per_epoch=1", "batch.classes=4"),
+        *("batch.per_epoch=1", "batch.classes=4", "scoring.poses=false"),
     )
     flags = "--device", "cpu", "--storage", url, "--data", data
     hpo("launch", "omniglot-gpu", "--trials", 3, *flags, *short)
