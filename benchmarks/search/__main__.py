@@ -50,16 +50,14 @@ def comparison(
 
 
 def best_peer(cells: Cells, budget: float, workers: int, noisy: int, prefix: str = "") -> list[str]:
-    """The one whose regret is lowest beside ours, among those with as many runs."""
+    """The one beside which we do worst, on the runs that it shares with us."""
     ours = cells[Cell("hpo", budget, workers, noisy)]
-    theirs = {
-        m: cells.get(Cell(m, budget, workers, noisy), {}) for m in OTHERS if m.startswith(prefix)
-    }
-    pairs = {m: paired([ours, runs]) for m, runs in theirs.items() if runs.keys() >= ours.keys()}
-    best = min(pairs, key=lambda method: pairs[method][1].mean())
+    peers = [Cell(method, budget, workers, noisy) for method in OTHERS if method.startswith(prefix)]
+    pairs = {peer.method: paired([ours, cells[peer]]) for peer in peers if peer in cells}
+    best = max(pairs, key=lambda method: pairs[method][0].mean() / pairs[method][1].mean())
     share, low, high = ratio(*pairs[best])
     means = (f"{each:.3f}" for each in pairs[best].mean(1))
-    return [str(len(ours)), *means, best, f"{share:.2f} ({low:.2f} to {high:.2f})"]
+    return [str(pairs[best].shape[1]), *means, best, f"{share:.2f} ({low:.2f} to {high:.2f})"]
 
 
 def main(plot: Path | None = None) -> None:
