@@ -260,8 +260,8 @@ def _prune(transaction: Transaction, trial: Trial) -> None:
 
 
 def _fail(transaction: Transaction, trial: Trial, stop: Stop, detail: str) -> Trial:
-    trial = replace(trial, state="FAILED", stop=stop, value=None, detail=detail)
-    trial = replace(trial, begun_at_end=transaction.state.begun)
+    begun = transaction.state.begun
+    trial = replace(trial, state="FAILED", stop=stop, value=None, detail=detail, begun_at_end=begun)
     transaction.update(trial)
     return trial
 

@@ -53,10 +53,8 @@ class TPESampler:
         if len(finished) < STARTUP_TRIALS:
             return None
         for trial in finished:
-            new, self.keys[trial.config_id] = (
-                trial.config_id not in self.keys,
-                rank_key(self.spec, trial),
-            )
+            new = trial.config_id not in self.keys
+            self.keys[trial.config_id] = rank_key(self.spec, trial)  # a paused trial's may change
             if new:
                 squashed = self._squash(self.prior.point(trial.params))
                 pairs = zip(self.axes, squashed.tolist(), strict=True)

@@ -93,8 +93,6 @@ class FixedFinalists(Finalists):
         return best
 
     def _confirmed(self, state: StudyState, chosen: Sequence[Trial]) -> Winner | None:
-        from scipy.special import stdtrit  # slow to import, and needed only at a study's end
-
         spec, seeds = self.spec, self.spec.search.reruns
         runs = [
             [r for r in state.reruns if r.finished and r.config_id == t.config_id] for t in chosen
@@ -108,7 +106,7 @@ class FixedFinalists(Finalists):
             return None
         # Two or three seeds say little about one config's noise, so the finalists pool theirs.
         variance = statistics.fmean(statistics.variance(each) for _, each in sound)
-        half = float(stdtrit(len(sound) * (seeds - 1), 0.975)) * math.sqrt(variance / seeds)
+        half = student_quantile(len(sound) * (seeds - 1), 0.975) * math.sqrt(variance / seeds)
         estimates = [(trial, self._estimate(statistics.fmean(each), half)) for trial, each in sound]
         winner = self._first(
             sorted(estimates, key=lambda pair: spec.metric.loss(pair[1].mean)), True
@@ -117,3 +115,9 @@ class FixedFinalists(Finalists):
             return winner
         gain, wide = spec.metric.loss(winner.baseline.mean - winner.value.mean), half * math.sqrt(2)
         return replace(winner, gain=Estimate(gain, (gain - wide, gain + wide)))
+
+
+def student_quantile(freedom: int, level: float) -> float:
+    from scipy.special import stdtrit  # slow to import, and needed only at a study's end
+
+    return float(stdtrit(freedom, level))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpo.schedulers.finalists import Finalists
+from hpo.schedulers.finalists import Finalists, student_quantile
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 from hpo.study.winner import Estimate, Winner
@@ -101,7 +101,7 @@ def _contending(entrants: Sequence[Entrant]) -> list[Entrant]:
     def is_behind(each: Entrant) -> bool:
         if not (freedom and (gaps := _gaps(each, leader))):
             return False
-        margin = _quantile(freedom, DROP_LEVEL) * math.sqrt(2 * variance / len(gaps))
+        margin = student_quantile(freedom, DROP_LEVEL) * math.sqrt(2 * variance / len(gaps))
         return statistics.fmean(gaps) > margin
 
     return [leader, *(each for each in sound if each is not leader and not is_behind(each))]
@@ -136,10 +136,4 @@ def _noise(entrants: Sequence[Entrant], paired: bool) -> tuple[float, int]:
 
 def _student(freedom: int, comparisons: int) -> float:
     """The factor for 95% intervals that hold for that many comparisons at once, by Bonferroni."""
-    return _quantile(max(freedom, 1), 1 - 0.025 / max(comparisons, 1))
-
-
-def _quantile(freedom: int, level: float) -> float:
-    from scipy.special import stdtrit  # slow to import, and needed only at a study's end
-
-    return float(stdtrit(freedom, level))
+    return student_quantile(max(freedom, 1), 1 - 0.025 / max(comparisons, 1))
