@@ -9,6 +9,7 @@ from torch.nn import functional
 from oneshot.config.schema import Config
 from oneshot.config.shapes import is_pooled, layer_shapes, padding, residuals
 from oneshot.nn.head import SimilarityHead
+from oneshot.nn.kernels import pooled_convolution
 
 
 class ConvBlock(nn.Module):
@@ -32,10 +33,15 @@ class ConvBlock(nn.Module):
             )
             for _ in range(residuals(config, name))
         )
+        self.native = False
 
     def forward(self, x: Tensor) -> Tensor:
         # Max-pooling commutes with ReLU, and doing it first leaves a quarter of the work.
-        x = functional.relu(self.norm(self.pool(self.linear(x))), inplace=True)
+        if self.native and isinstance(self.pool, nn.MaxPool2d):
+            x = pooled_convolution(self.linear, x)
+        else:
+            x = self.pool(self.linear(x))
+        x = functional.relu(self.norm(x), inplace=True)
         for residual in self.residuals:
             x = functional.relu(x + residual(x), inplace=True)
         return x
@@ -79,6 +85,12 @@ class SiameseNetwork(nn.Module):
         for layer in self.layers.values():
             images = layer(images)
         return images
+
+    def use_kernels(self) -> None:
+        """For a training on the host. A saved model never waits for a compiler."""
+        for block in self.layers.values():
+            if isinstance(block, ConvBlock):
+                block.native = True
 
     def by_layer(self) -> list[tuple[str, nn.Module]]:
         """Each block, with the name of the config's layer whose hyperparameters it takes."""
