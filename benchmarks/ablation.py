@@ -46,6 +46,7 @@ def main(
     def rows() -> Iterator[tuple[str, str, str]]:
         for name, trainer in train_all(jobs, data, find_device(device)):
             model = best_model(trainer)
+            assert model.summary
             every = trainer.config.validation.model_copy(update={"drawers": 20})
             posed = validation_error(model.scorer, trainer.validation, every)
             yield name, percent([model.summary.validation_error]), percent([posed])

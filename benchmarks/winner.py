@@ -16,7 +16,7 @@ import typer
 
 from benchmarks.figures import percent, print_table
 from hpo.cli import options
-from hpo.learners.siamese.evaluation import evaluate
+from hpo.learners.siamese.evaluation import on_its_data
 from hpo.learners.siamese.study_file import load_config
 from hpo.runtime.placement import usable_cores
 from hpo.study.overrides import parse_overrides
@@ -42,7 +42,8 @@ def trained(config: Config, output: Path, data: Path | None) -> Path:
 
 def scores(folder: Path, data: Path | None) -> tuple[float, ...]:
     model = load_model(folder)
-    tests = evaluate(folder, None, data, None, print).scores
+    tests = on_its_data(model, data).scores
+    assert model.summary
     row = model.summary.validation_error, *(tests[name].accuracy for name in COLUMNS[1:])
     print(f"{folder}: {np.round(row, 4)}, {model.summary.cost:.3g} MACs × images", flush=True)
     return row

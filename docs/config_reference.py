@@ -26,7 +26,8 @@ compares the two. Set a key in a [study file](studies.md), or with `--set KEY=VA
 `conv1` to `conv4` are the convolutions, `fc` is the fully connected layer that gives an image's
 *embedding* (the vector by which it is compared), and `head` weighs the distance between two
 embeddings. Omniglot's words serve for any data: a *character* is a class, an *alphabet* is a group
-of classes, and a *drawer* stands for one image of each class.
+of classes, and a *drawer* stands for one image of each class. `encoder`, `stage1` and `stage2` are
+for [a pretrained encoder](encoders.md), which takes the place of the convolutions and `fc`.
 """
 SEARCH = """
 ## `[search]`
@@ -36,7 +37,7 @@ These are for study files only. [The search](search.md) explains them.
 | Key | Meaning | Values | Default |
 |---|---|---|---|"""
 LIMITS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
-KINDS = {bool: "true, false", int: "whole number", float: "number"}
+KINDS = {bool: "true, false", int: "whole number", float: "number", str: "text"}
 
 
 def allowed(field: FieldInfo) -> str:
@@ -44,7 +45,7 @@ def allowed(field: FieldInfo) -> str:
     if isinstance(kinds[0], str):
         return ", ".join(kinds)
     if isinstance(field.default, list):
-        return "list of whole numbers"
+        return "list of names" if kinds == (str,) else "list of whole numbers"
     limits = [
         f"{sign} {getattr(limit, name):,}"
         for limit in field.metadata

@@ -6,19 +6,29 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import platformdirs
+
 from hpo.errors import InputError
 
 DRAFT = ".writing-"
 
 
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("hpo")
+
+
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` if the block ends without an error."""
+def atomic(path: Path, sync: bool = True) -> Iterator[Path]:
+    """A path to write to, which becomes `path` if the block ends without an error.
+
+    Without `sync`, it survives a kill but perhaps not a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
         draft = Path(folder, path.name)
         yield draft
-        for file in filter(Path.is_file, draft.rglob("*")) if draft.is_dir() else [draft]:
+        files = filter(Path.is_file, draft.rglob("*")) if draft.is_dir() else [draft]
+        for file in files if sync else ():
             with file.open("rb") as written:
                 os.fsync(written.fileno())
         draft.replace(path)

@@ -1,6 +1,8 @@
 """Folders of pictures for the tests."""
 
 import io
+import itertools
+import zipfile
 
 import numpy as np
 import PIL.Image
@@ -32,4 +34,26 @@ def write_classes(root, folders, each=3):
         (root / folder).mkdir(parents=True, exist_ok=True)
         for variant in range(each):
             scribble(folder, variant).save(root / folder / f"{variant}.png")
+    return root
+
+
+def write_alphabets(root, data, names, drawers=range(6)):
+    """As `ALPHABET/CHARACTER/DRAWER.png`."""
+    for name in names:
+        for character, pictures in alphabet(data, name).items():
+            (folder := root / name / character).mkdir(parents=True, exist_ok=True)
+            for drawer in drawers:
+                pictures[drawer].save(folder / f"{drawer}.png")
+    return root
+
+
+def write_photographs(root, archive, classes, each):
+    """CIFAR-100's first few, as JPEG files."""
+    with zipfile.ZipFile(archive) as zipped:
+        names = sorted(name for name in zipped.namelist() if name.endswith(".png"))
+        by_class = itertools.groupby(names, lambda name: name.split("/")[1])
+        for label, files in itertools.islice(by_class, classes):
+            (root / label).mkdir(parents=True)
+            for number, name in enumerate(itertools.islice(files, each)):
+                PIL.Image.open(zipped.open(name)).save(root / label / f"{number}.jpg", quality=95)
     return root

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hpo.errors import InputError
 from hpo.runtime.placement import usable_cores
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.evaluation import Evaluation
     from oneshot.config.schema import Config
     from oneshot.training import stopping
-    from oneshot.training.trainer import Trainer
+    from oneshot.training.checkpoint import AnyTrainer
 
 
 def training(
@@ -21,7 +22,7 @@ def training(
     runs: Path,
     data: Path | None,
     images: Path | None,
-    watch: Callable[["Trainer"], Callable[["stopping.Result"], None]] = lambda _: lambda _: None,
+    watch: Callable[["AnyTrainer"], Callable[["stopping.Result"], None]] = lambda _: lambda _: None,
     pause: Callable[[], bool] = lambda: False,
 ) -> dict[str, Any] | None:
     from hpo.learners.siamese.learner import data_path
@@ -34,18 +35,53 @@ def training(
 
 
 def evaluation(
-    model: Path,
+    folder: Path,
     images: Path | None,
     report: Path | None,
     device: str | None,
     data: Path | None,
     notify: Callable[[str], None] = lambda _: None,
+    *,
+    support: Path | None = None,
+    pairs: Path | None = None,
+    labels: str | None = None,
+    false_accepts: float | None = None,
 ) -> "Evaluation":
-    from hpo.learners.siamese.evaluation import evaluate
-    from hpo.reporting.page import write_page
+    if support and (pairs or not images):
+        raise InputError("--support needs labelled queries as --images, and no --pairs.")
+    if false_accepts is not None and not support:
+        raise InputError("--false-accepts is for a job with strangers in it: give --support too.")
+    from hpo.learners.siamese import evaluation as tests
+    from hpo.learners.siamese.own_tests import on_job, on_pairs
+    from oneshot.inference.formats import load_model
+    from oneshot.nn.devices import find_device
 
-    found = evaluate(model, images, data, device, notify)
+    model = load_model(folder, find_device(device))
+    if pairs:
+        found = on_pairs(model, pairs, images, data)
+    elif images and support:
+        found = on_job(model, support, images, labels, false_accepts, data)
+    elif images:
+        found = tests.on_images(model, images, labels, data)
+    else:
+        found = tests.on_its_data(model, data)
+    for note in found.notes:
+        notify(note)
     if report:
-        write_page(report, "model.html", name=model.resolve().name, **found.page())
+        _write_report(report, folder.resolve().name, found)
         notify(f"Wrote {report}.")
     return found
+
+
+def _write_report(path: Path, name: str, found: "Evaluation") -> None:
+    from hpo.learners.siamese.evaluation import TITLES
+    from hpo.reporting import charts
+    from hpo.reporting.page import write_page
+    from oneshot.data.images.sheet import png
+    from oneshot.metrics.roc import Roc
+
+    curve = Roc.of(*found.pairs()) if found.pairs else None
+    roc = curve and charts.roc(curve.false_accepts.numpy(), curve.true_accepts.numpy())
+    empty = dict.fromkeys(("groups", "classes", "confusions", "mistakes", "missed"))
+    values = {"name": name, "found": found, "titles": TITLES, "roc": roc, "png": png}
+    write_page(path, "model.html", **values, **empty | found.sections())

@@ -82,15 +82,20 @@ class Launch:
                 'put that call under `if __name__ == "__main__":`.'
             )
         study, code = self.study, custom.read_code(self.study) if self.study else None
+        reason = ""
         if code is None:
+            from hpo.learners.siamese import default_study
             from hpo.learners.siamese import study_file as siamese
 
-            if study is None:
-                study, reason = siamese.default_study(self.devices, self.images)
-                notify(f"Using the built-in study {study}, because {reason}.")
-        name = self.name or (code.study_name if code else Path(str(study)).stem)
+            if study is None and not self.images:
+                study, reason = default_study.for_machine(self.devices)
+        name = self.name or (code.study_name if code else Path(str(study or "images")).stem)
         found = read_study(database, name) if name in study_names(database) else None
         stored = found.definition.spec if found else None
+        if study is None and self.images:
+            study, reason = default_study.for_images(self.images, self.overrides, stored)
+        if reason:
+            notify(f"Using the built-in study {study}, because {reason}.")
         limits = [f"search.{key}" for key in LIMITS]
         overrides = {k: v for k, v in self.overrides.items() if k not in limits}
         if code is None:

@@ -11,7 +11,20 @@ from contextlib import contextmanager
 
 import typer
 
-from hpo.cli import doctor, evaluate, launch, manage, paper, results, steer, train, use
+from hpo.cli import (
+    check,
+    classify,
+    doctor,
+    evaluate,
+    gallery,
+    launch,
+    manage,
+    paper,
+    results,
+    steer,
+    train,
+    use,
+)
 from hpo.cli.output import say
 from hpo.errors import InputError, StudyError
 
@@ -26,6 +39,7 @@ app = typer.Typer(
 
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Search": [
+        check.check,
         launch.launch,
         launch.worker,
         results.status,
@@ -33,7 +47,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         results.export,
         results.report,
     ],
-    "Models": [train.train, evaluate.evaluate, use.classify, use.compare, use.onnx],
+    "Models": [train.train, evaluate.evaluate, classify.classify, use.compare, use.onnx],
     "Studies": [
         manage.studies,
         steer.enqueue,
@@ -48,6 +62,7 @@ for panel, commands in PANELS.items():
     for command in commands:
         name = "range" if command is steer.change_range else None
         app.command(name, rich_help_panel=panel)(command)
+app.add_typer(gallery.app, name="gallery", rich_help_panel="Models")
 
 
 def main() -> None:

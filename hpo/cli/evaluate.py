@@ -6,31 +6,65 @@ from typing import Annotated
 
 from typer import Option
 
-from hpo.cli import options
+from hpo.cli import options, use_options
 from hpo.cli.output import next_step, print_json, print_table, say
+
+SHOWN = 5
 
 
 def evaluate(
-    model: options.Model,
+    model: use_options.Model,
     images: options.Images = None,
+    support: Annotated[
+        Path | None,
+        Option(help=f"Score --images as queries against this. {use_options.SUPPORT}"),
+    ] = None,
+    pairs: Annotated[
+        Path | None, Option(help="Score this CSV file of IMAGE,IMAGE,same or different.")
+    ] = None,
+    false_accepts: use_options.FalseAccepts = None,
+    labels: use_options.Labels = None,
     report: Annotated[
         Path | None,
-        Option(help="Write accuracy by group and the worst mistakes to this HTML file."),
+        Option(help="Write the scores, the confusions and the worst mistakes to this HTML file."),
     ] = None,
     as_json: options.Json = False,
     device: options.Device = None,
     data: options.Data = None,
 ) -> None:
-    """Score a model on classes that it has never seen, with 95% intervals."""
+    """Score a model on what it has never seen, with 95% intervals."""
     from hpo.api.models import evaluation
 
-    found = evaluation(model, images, report, device, data, say)
+    rate = use_options.parse_rate(false_accepts)
+    found = evaluation(
+        model,
+        images,
+        report,
+        device,
+        data,
+        say,
+        support=support,
+        pairs=pairs,
+        labels=labels,
+        false_accepts=rate,
+    )
     if as_json:
         print_json(found.document())
         return
     rows = [
-        (test, f"{s.accuracy:.2%}", f"{s.ci95[0]:.2%} to {s.ci95[1]:.2%}", found.meanings[test])
+        (test, f"{s.accuracy:.2%}", f"{s.ci95[0]:.2%} to {s.ci95[1]:.2%}", found.tasks[test])
         for test, s in found.scores.items()
     ]
-    print_table(("Test", "Accuracy", "95% interval", ""), rows)
-    next_step(f"hpo classify {shlex.quote(str(model))} --support FOLDER IMAGE")
+    print_table(("Test", "Accuracy", "95% interval", "Task"), rows)
+    print("\n".join(filter(None, [found.thresholds(), found.verdict])))
+    if support:
+        sections = found.sections()
+        print()
+        print_table(
+            ("Hardest class", "Accuracy"), [(k, f"{v:.0%}") for k, v in sections["classes"][:SHOWN]]
+        )
+        if confusions := [(c.label, c.taken_for, f"{c.share:.0%}") for c in sections["confusions"]]:
+            print()
+            print_table(("Class", "Taken for", "Share of its images"), confusions[:SHOWN])
+    given = shlex.quote(str(support)) if support else "FOLDER"
+    next_step(f"hpo classify {shlex.quote(str(model))} --support {given} IMAGE")

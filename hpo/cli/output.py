@@ -14,7 +14,7 @@ errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 
 def say(message: str) -> None:
-    errors.print(_printable(message))
+    errors.print(printable(message))
 
 
 def next_step(*commands: str) -> None:
@@ -24,12 +24,11 @@ def next_step(*commands: str) -> None:
 def describe_images(images: Path | None, settings: Mapping[str, Any]) -> None:
     """`settings` are a config's values, or a study's."""
     if images:
-        from oneshot.config.formats import stored_config
+        from hpo.learners.siamese.configs import default_config
         from oneshot.data.images.summary import summary
 
-        config = stored_config({k: v for k, v in settings.items() if not k.startswith("search.")})
         say(f"Reading {images} ...")
-        say("\n".join(summary(images, config)))
+        say("\n".join(summary(images, default_config(settings)).lines()))
 
 
 def print_json(document: object) -> None:
@@ -39,11 +38,11 @@ def print_json(document: object) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(_printable(str(cell))) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name may hold a terminal's control codes, or bytes that are no text at all."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 

@@ -16,7 +16,7 @@ from hpo.reporting.words import count
 
 if TYPE_CHECKING:
     from oneshot.training.stopping import Result
-    from oneshot.training.trainer import Trainer
+    from oneshot.training.checkpoint import AnyTrainer
 
 
 def train(
@@ -66,16 +66,14 @@ def train(
     next_step(f"hpo evaluate {shlex.quote(str(output))}{where}")
 
 
-def _progress(trainer: "Trainer") -> Callable[["Result"], None]:
-    began = time.monotonic()
-    first, epochs = trainer.steps, trainer.config.training.epochs
-    start = f"Resuming at epoch {first / trainer.steps_per_epoch:.1f}" if first else "Training"
-    budget = count(epochs, "epoch")
-    say(f"{start} on {trainer.device} in {trainer.step.precision}, for up to {budget}.")
+def _progress(trainer: "AnyTrainer") -> Callable[["Result"], None]:
+    began, first, epochs = time.monotonic(), trainer.epochs_done, trainer.epochs
+    start = f"Resuming at epoch {first:.1f}" if first else "Training"
+    say(f"{start} on {trainer.device} in {trainer.precision}, for up to {count(epochs, 'epoch')}.")
 
     def watch(result: "Result") -> None:
-        pace = (time.monotonic() - began) / (trainer.steps - first)
-        left = duration(pace * (epochs * trainer.steps_per_epoch - trainer.steps))
+        pace = (time.monotonic() - began) / (trainer.epochs_done - first)
+        left = duration(pace * (epochs - trainer.epochs_done))
         if result.stop == "diverged":
             say(f"epoch {result.epoch}/{epochs}: diverged")
         else:

@@ -2,12 +2,15 @@
 
 import io
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from numpy.typing import NDArray
 
 from hpo.learners.base import Learner
 from hpo.study.metric import Metric
@@ -47,7 +50,7 @@ def progress(metric: Metric, state: StudyState) -> bytes:
             label="best complete trial",
         )
     ended = [(x, trial) for x, trial in scored if trial.state == "COMPLETE"]
-    _number(axes, sorted(ended, key=lambda pair: metric.loss(pair[1].value or 0.0)))
+    _number(axes, sorted(ended, key=lambda pair: metric.loss(pair[1].value or 0.0))[:NUMBERED])
     if (winner := state.winner) and (interval := winner.value.ci95):
         total = spent[-1] + sum(cost(rerun) for rerun in state.reruns if rerun.finished)
         mean = winner.value.mean
@@ -116,7 +119,11 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
     for step, points in sorted(ends.items()):
         x, y = zip(*points, strict=True)
         axes.scatter(x, y, s=16, label=f"after {spec.metric.step} {step}")
-    _number(axes, sized)
+    front = trade_offs(spec.metric, sized)
+    if front:
+        x, y = zip(*((size, trial.value) for size, trial in front), strict=True)
+        axes.step(x, y, where="post", color=GREY, linewidth=1, zorder=0, label="best trade-offs")
+    _number(axes, front or sized[:NUMBERED])
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -124,9 +131,37 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
     return _of_values(axes, spec.metric)
 
 
+def trade_offs(metric: Metric, sized: Sequence[tuple[float, Trial]]) -> list[tuple[float, Trial]]:
+    """The complete trials that nothing cheaper or as cheap beats, the cheapest first."""
+    complete = [
+        (size, metric.loss(t.value or 0.0), t) for size, t in sized if t.state == "COMPLETE"
+    ]
+    front, least = [], math.inf
+    for size, loss, trial in sorted(complete, key=lambda each: each[:2]):
+        if loss < least:
+            front.append((size, trial))
+            least = loss
+    return front
+
+
+@plain_text
+def roc(false_accepts: NDArray[np.float64], true_accepts: NDArray[np.float64]) -> bytes:
+    axes = _axes("False accepts: different pairs that are called the same")
+    rates = np.geomspace(max(false_accepts[false_accepts > 0][0], 1e-4), 1, 300)
+    axes.plot(rates, np.interp(rates, false_accepts, true_accepts), color=BLUE, label="this model")
+    axes.plot(rates, rates, color=GREY, linestyle="--", label="guessing")
+    axes.set(xscale="log", ylabel="True accepts", ylim=(0, 1.02))
+    axes.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(color="#e3e7ec")
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return _svg(axes)
+
+
 def _number(axes: Axes, points: Sequence[tuple[float, Trial]]) -> None:
-    """Write the first few trials' numbers by their dots, on alternate sides."""
-    first = sorted(points[:NUMBERED], key=lambda pair: pair[0])
+    """Write the trials' numbers by their dots, on alternate sides."""
+    first = sorted(points, key=lambda pair: pair[0])
     for index, (x, trial) in enumerate(first):
         axes.annotate(
             str(trial.number),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hpo.errors import InputError
 from hpo.samplers.proposer import Feasible, Proposer, is_repeat
+from hpo.samplers.staged import StagedProposer
 from hpo.schedulers.base import HasCheckpoint
 from hpo.schedulers.budget import Budget
 from hpo.schedulers.choice import scheduler_for
@@ -29,7 +30,8 @@ class Planner:
         """Workers that ask at the same moment get different configs, by their number `worker`."""
         self.spec, self.has_checkpoint, self.worker = spec, has_checkpoint, worker
         self.scheduler = scheduler_for(spec, worker)
-        self.proposer = Proposer(spec, is_feasible, starts, lambda: self.scheduler.fitted)
+        kind = StagedProposer if spec.space.stages else Proposer
+        self.proposer = kind(spec, is_feasible, starts, lambda: self.scheduler.fitted)
 
     def next_job(self, state: StudyState) -> Trial | None:
         return self.scheduler.next_job(state, lambda: self._propose(state), self.has_checkpoint)
@@ -52,7 +54,7 @@ class Planner:
         else:
             wanted = now.begun < now.target or bool(now.queue and now.begun == seen.begun)
             if now.begun != seen.begun:
-                opening = seen.begun < len(self.proposer.starts)
+                opening = seen.begun < len(self.proposer.starts) or bool(self.spec.space.stages)
                 wanted &= not opening and not is_repeat(job.params, now.trials[len(seen.trials) :])
         if not wanted or now.budget_spent:
             return None

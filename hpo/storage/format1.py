@@ -9,6 +9,7 @@ from typing import Any
 from hpo.tables import flatten
 
 _METRIC = {
+    "task": "one-shot among up to 20 classes that it did not train on",
     "name": "validation error",
     "key": "error",
     "direction": "minimize",

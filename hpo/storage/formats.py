@@ -15,7 +15,7 @@ from typing import Any
 from hpo.errors import InputError
 from hpo.storage import format1
 from hpo.study.metric import Metric
-from hpo.study.space import Belief, Choice, Dimension, Params, Range, Space
+from hpo.study.space import Belief, Choice, Dimension, Params, Range, Space, Stage
 from hpo.study.spec import Learnt, Search, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Queued, Trial
@@ -51,12 +51,13 @@ class StudyDefinition:
 
 _DEFINITION = Layout(StudyDefinition, "uid fingerprint revision starts versions")
 _SPEC = Layout(StudySpec, "learner settings request description steps baseline isolated rules")
-_METRIC = Layout(Metric, "name key direction bounds percent step cost")
+_METRIC = Layout(Metric, "name key direction bounds percent step cost task")
 _SEARCH = Layout(
     Search,
     "trials budget trial_timeout seed sampler pruner rungs keep checkpoints finalists reruns",
 )
 _SPACE = Layout(Space, "ties families structural conditions fixed open")
+_STAGE = Layout(Stage, "grid vary trials must_lead")
 _BELIEF = Layout(Belief, "value spread")
 _LEARNT = Layout(Learnt, "steps")
 _RANGE = Layout(Range, "low high step spacing knee prior spread")
@@ -85,7 +86,7 @@ def encode_definition(definition: StudyDefinition) -> Document:
         "search": _SEARCH.write(spec.search),
         "space": _SPACE.write(spec.space)
         | _encode_dimensions(spec.space.dimensions)
-        | {"priors": priors},
+        | {"priors": priors, "stages": list(map(_STAGE.write, spec.space.stages))},
     }
     return {"format": FORMAT, **_DEFINITION.write(definition), "spec": _SPEC.write(spec) | parts}
 
@@ -96,10 +97,11 @@ def decode_definition(name: str, stored: Document) -> StudyDefinition:
     spec, metric = stored["spec"], stored["spec"]["metric"]
     dimensions = _decode_dimensions(spec["space"])
     priors = {key: _BELIEF.read(each) for key, each in spec["space"]["priors"].items()}
+    stages = list(map(_STAGE.read, spec["space"].get("stages", [])))
     parts = {
         "metric": _METRIC.read(metric, bounds=_pair(metric["bounds"])),
         "search": _SEARCH.read(spec["search"]),
-        "space": _SPACE.read(spec["space"], dimensions=dimensions, priors=priors),
+        "space": _SPACE.read(spec["space"], dimensions=dimensions, priors=priors, stages=stages),
     }
     return _DEFINITION.read(stored, spec=_SPEC.read(spec, **parts))
 

@@ -18,6 +18,8 @@ class Metric(Section):
     """What a step is called."""
     cost: str | None = None
     """The unit of the cost in a report, if the learner counts one."""
+    task: str = ""
+    """What it is measured on, as in "The task is ..."."""
 
     @property
     def short(self) -> str:

@@ -108,6 +108,25 @@ class Belief(Section):
     spread: float = Field(gt=0)
 
 
+class Stage(Section):
+    """Trials that change a few keys of the best config so far, and keep the rest."""
+
+    grid: dict[str, list[Value]] = Field(default={})
+    """Its trials take every combination of these in turn, the first key changing slowest."""
+    vary: list[str] = Field(default=[])
+    """The keys that the sampler chooses."""
+    trials: int = Field(default=1, ge=1)
+    must_lead: bool = False
+    """Its trials are pruned unless they lead the best, and no later stage builds on them."""
+
+    def combination(self, index: int) -> Params:
+        chosen: Params = {}
+        for key, values in reversed(self.grid.items()):
+            index, place = divmod(index, len(values))
+            chosen[key] = values[place]
+        return chosen
+
+
 class Space(Section):
     dimensions: dict[str, Dimension]
     ties: dict[str, str] = Field(default={})
@@ -122,6 +141,8 @@ class Space(Section):
     open: bool = False
     """The learner names its parameters as it runs, so `dimensions` grows with the study."""
     priors: dict[str, Belief] = Field(default={})
+    stages: list[Stage] = Field(default=[])
+    """With these, the search takes them in order. The last goes on for as long as the study."""
     changed: list[str] = Field(default=[])
     """The keys whose ranges a user has changed since the study began."""
 

@@ -131,9 +131,11 @@ class StudySpec(Section):
         search = self.search.model_dump() | {f"{self.metric.step}s": self.steps}
         space = {key: each.model_dump() for key, each in self.space.dimensions.items()}
         space |= {key: {"same_as": leader} for key, leader in self.space.ties.items()}
-        problem = {
+        problem: dict[str, Any] = {
             "learner": self.learner,
             "direction": self.metric.direction,
             "metric": self.metric.name,
         }
+        if self.space.stages:
+            problem["stages"] = [stage.model_dump() for stage in self.space.stages]
         return problem | self.settings | flatten({"search": search, "space": space})

@@ -33,6 +33,9 @@ class Winner:
 
     def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
+        return self._verdict(spec) + f" The task is {spec.metric.task}." * bool(spec.metric.task)
+
+    def _verdict(self, spec: StudySpec) -> str:
         metric = spec.metric
         is_baseline = spec.baseline is not None and self.config_id == 0
         which = f"trial {self.number}" + (" (the default config)" if is_baseline else "")

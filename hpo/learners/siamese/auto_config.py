@@ -6,6 +6,7 @@ from oneshot.data.images.inspection import DatasetStats
 
 LOOKS = 100  # times that a full training shows each image
 EPOCHS = 192
+ENCODED = 1000  # images, among which a search chooses an encoder
 STEPS_PER_EPOCH = 10, 40  # the fewest that learn anything, and the most that a laptop has time for
 
 PHOTOGRAPHS = {
@@ -21,14 +22,15 @@ PHOTOGRAPHS = {
 }
 
 
-def auto_config(stats: DatasetStats, kind: object = None) -> dict[str, Any]:
-    """`kind` is the user's own `image.kind`, if they gave one."""
+def auto_config(stats: DatasetStats, kind: object = None, encoder: bool = False) -> dict[str, Any]:
+    """`kind` is the user's own `image.kind`, if they gave one. An `encoder` is dear to run."""
     kind = kind or ("drawings" if stats.drawings else "photographs")
     classes = max(2, min(16, stats.classes))
     drawers = max(2, min(stats.per_class, 64 // classes, 8))
     steps = round(LOOKS * stats.images / (EPOCHS * classes * drawers))
     values = {
         "image.kind": kind,
+        "image.white": stats.white,
         "image.size": 48 if kind == "photographs" and stats.side > 48 else 32,
         "batch.classes": classes,
         "batch.drawers": drawers,
@@ -37,6 +39,9 @@ def auto_config(stats: DatasetStats, kind: object = None) -> dict[str, Any]:
         # Few validation classes need many images of each for a steady score.
         "validation.drawers": 10 if stats.classes > 200 else 30,
     }
+    if encoder:
+        each = ENCODED // (stats.classes + len(stats.split["validation"]))
+        values["validation.drawers"] = min(max(each, 3), 30)
     if kind == "photographs":
         return values | PHOTOGRAPHS
     # A signature would fill only a thin band of the square.

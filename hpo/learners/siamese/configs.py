@@ -1,7 +1,8 @@
 """A Siamese study's spec, and the configs that its parameters stand for."""
 
 from collections.abc import Mapping
-from typing import cast
+from fnmatch import fnmatchcase
+from typing import Any, cast
 
 from pydantic import Field
 
@@ -9,7 +10,16 @@ from hpo.study.metric import Metric
 from hpo.study.space import Choice, Space, Value
 from hpo.study.spec import Search, StudySpec
 from oneshot.config.formats import stored_config
-from oneshot.config.schema import CONVOLUTIONS, LAYERS, MAX_STEPS_PER_EPOCH, WAYS, Config, Layer
+from oneshot.config.schema import (
+    CONVOLUTIONS,
+    FORMAT1_LABELS,
+    LAYERS,
+    MAX_STEPS_PER_EPOCH,
+    NO_ENCODER,
+    WAYS,
+    Config,
+    Layer,
+)
 from oneshot.config.shapes import UnbuildableError, cost_per_epoch, cost_per_step, macs_per_image
 
 KIND = "siamese"
@@ -26,6 +36,18 @@ POSES = (
     " Curves are scored in one pose, and a trial's end as its saved model is, in every turn and "
     "mirror image that it trained on, which is usually lower."
 )
+COMPUTE = (
+    " Compute is counted in MACs × images: the multiply-accumulates to embed one image, times the "
+    "images trained on."
+)
+FOLDS = (
+    " Each step is a fold: other classes are held out, and the config is fitted again. A curve is "
+    "the mean over the folds so far, and a trial's model is that of its first."
+)
+PAPER_KEYS = (
+    "conv?.* fc.* network.* distortion.* image.size batch.spliced batch.turns batch.mirrors"
+)
+"""Those that a pretrained encoder has no use for."""
 STRUCTURAL = "size", "filters", "width", "convolutions", "padding", "final_pool"
 
 
@@ -33,8 +55,11 @@ class SiameseSearch(Search):
     """A study file's `[search]`."""
 
     epochs: int = Field(default=128, ge=1, description="the longest trial")
+    folds: int = Field(
+        default=1, ge=1, le=20, description="images: score each trial on so many sets of classes"
+    )
     max_macs: float | None = Field(
-        default=None, gt=0, description="the most multiply-accumulates to embed one image"
+        default=None, gt=0, description="the most that the paper's network may take for an image"
     )
     equal_cost: bool = Field(
         default=False, description="give a costlier network fewer steps an epoch"
@@ -44,38 +69,92 @@ class SiameseSearch(Search):
 def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySpec:
     values, keys = config.flat(), space.dimensions
     own = {"search.max_macs": search.max_macs, "search.equal_cost": search.equal_cost}
+    folded = search.folds > 1
+    own |= {"search.epochs": search.epochs} if folded else {}
     families = {f"{layer}.{field}": field for layer in LAYERS for field in Layer.model_fields}
     families |= {f"{layer}.filters": "width" for layer in CONVOLUTIONS}
-    hints = {
+    hints: dict[str, Any] = {
         "families": {key: families[key] for key in keys if key in families},
         "structural": [key for key in keys if key.endswith(STRUCTURAL)],
     }
     cap = f" No network costs over {search.max_macs:,.0f} MACs an image." if search.max_macs else ""
+    classes, conditions = len(config.data.validation_classes), _conditions(config, space)
+    metric: dict[str, str | None] = {
+        "task": f"{min(classes or WAYS, WAYS)}-way one-shot, on classes that it did not train on"
+    }
+    compute = COMPUTE
+    if config.pretrained or "encoder.name" in keys:  # trials share their features
+        metric, compute = metric | {"cost": None}, ""
+    if folded:
+        metric, compute = metric | {"step": "fold"}, compute + FOLDS
+    # A key that the default config does not use starts from its value there all the same.
+    starts = {
+        key: each.model_copy(update={"prior": values[key]})
+        for key, each in keys.items()
+        if key in conditions and each.prior is None
+    }
+    space = space.model_copy(update=hints | {"conditions": conditions, "dimensions": keys | starts})
     return StudySpec(
         learner=KIND,
         settings=values | own,
         description=f"The data are {DATA[config.data.source]}, and the recipe is "
         f"`{config.recipe}`. The objective is the one-shot error on validation classes, which no "
         f"trial trains on: given one image each of up to {WAYS} classes, how often a new image is "
-        f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time. "
-        "Compute is counted in MACs × images: the multiply-accumulates to embed one image, times "
-        f"the images trained on.{cap}{POSES * config.scoring.poses}",
-        metric=METRIC,
+        f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time."
+        f"{compute}{cap}{POSES * (config.scoring.poses and not config.pretrained)}",
+        metric=METRIC.model_copy(update=metric),
         search=Search(**{key: getattr(search, key) for key in Search.model_fields}),
-        steps=min(search.epochs, config.training.epochs),
-        space=space.model_copy(update=hints),
-        baseline={key: values[key] for key in keys},
+        steps=search.folds if folded else min(search.epochs, config.training.epochs),
+        space=space,
+        baseline=space.active({key: values[key] for key in keys}),
     )
+
+
+def _conditions(config: Config, space: Space) -> dict[str, dict[str, list[Value]]]:
+    """Which keys are of use only with some values of others. Each follows those that it needs."""
+    keys, found = space.dimensions, dict[str, dict[str, list[Value]]]()
+
+    def need(patterns: str, parent: str, values: list[Value]) -> None:
+        for key in keys if parent in keys else ():
+            if key != parent and any(fnmatchcase(key, each) for each in patterns.split()):
+                found.setdefault(key, {})[parent] = values
+
+    tuning = "head.* " * ("encoder.tune" in keys or config.encoder.tune != "nothing")
+    need(f"{PAPER_KEYS} {'' if tuning else 'head.*'}", "encoder.name", [NO_ENCODER])
+    need("encoder.* stage?.*", "encoder.name", list(encoder_names(config, space)))
+    need("encoder.shrinkage", "encoder.whiten", [True])
+    need("head.* encoder.steps", "encoder.tune", ["head", "stage1", "stage2"])
+    need("stage1.*", "encoder.tune", ["stage1", "stage2"])
+    need("stage2.*", "encoder.tune", ["stage2"])
+    return dict(
+        sorted(found.items(), key=lambda item: item[0] not in ("encoder.whiten", "encoder.tune"))
+    )
+
+
+def encoder_names(config: Config, space: Space) -> list[str]:
+    """Those that a trial may use."""
+    searched = space.dimensions.get("encoder.name")
+    names = searched.choices if isinstance(searched, Choice) else [config.encoder.name]
+    return [str(name) for name in names if name != NO_ENCODER]
+
+
+def default_config(settings: Mapping[str, Any]) -> Config:
+    """From a study's settings, or a config's values. One of format 1 reads its images as it did."""
+    values = {key: value for key, value in settings.items() if not key.startswith("search.")}
+    earlier = {"data.labels": FORMAT1_LABELS} if values.get("data.source") == "images" else {}
+    return stored_config(earlier | values)
 
 
 class TrialConfigs:
     def __init__(self, spec: StudySpec) -> None:
-        self.spec, settings = spec, dict(spec.settings)
-        self.max_macs: float | None = settings.pop("search.max_macs")
-        self.equal_cost: bool = settings.pop("search.equal_cost")
-        self.epochs = cast(int, spec.steps)
-        self.default = stored_config(settings)
+        self.spec, settings = spec, spec.settings
+        self.max_macs: float | None = settings["search.max_macs"]
+        self.equal_cost: bool = settings["search.equal_cost"]
+        self.default = default_config(settings)
         """The default config, at the retraining budget."""
+        self.folds = cast(int, spec.steps) if "search.epochs" in settings else 1
+        epochs = cast(int, settings.get("search.epochs", spec.steps))
+        self.epochs = min(epochs, self.default.training.epochs)
 
     @property
     def most_demanding(self) -> Config:
@@ -88,7 +167,7 @@ class TrialConfigs:
     def retraining(self, params: Mapping[str, Value], seed: int) -> Config:
         """The config that `params` stand for, at full length."""
         config = self._with({**params, "training.seed": seed})
-        if not self.equal_cost:
+        if not self.equal_cost or config.pretrained:
             return config
         steps = round(cost_per_epoch(self.default) / cost_per_step(config))
         return config.replace({"batch.per_epoch": min(max(1, steps), MAX_STEPS_PER_EPOCH)})
@@ -99,8 +178,10 @@ class TrialConfigs:
 
     def is_feasible(self, params: Mapping[str, Value]) -> bool:
         """Whether the network can be built and is within the cost cap."""
+        if (config := self._with(params)).pretrained:
+            return True
         try:
-            macs = macs_per_image(self._with(params))
+            macs = macs_per_image(config)
         except UnbuildableError:
             return False
         return self.max_macs is None or macs <= self.max_macs

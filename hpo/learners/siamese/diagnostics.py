@@ -10,7 +10,8 @@ from hpo.errors import InputError
 from hpo.learners.base import Learner
 from hpo.learners.diagnostics import Finding
 from hpo.learners.siamese.learner import SiameseLearner
-from hpo.learners.siamese.study_file import default_study, load_study
+from hpo.learners.siamese.default_study import for_machine
+from hpo.learners.siamese.study_file import load_study
 from hpo.schedulers.choice import scheduler_for
 from hpo.study.state import StudyState
 from oneshot.config.shapes import images_per_step, steps_per_epoch
@@ -43,7 +44,7 @@ def device_findings(names: list[str], count_workers: Workers) -> Iterator[Findin
 
 
 def _examine(device: Device, count_workers: Workers) -> Iterator[Finding]:
-    name = default_study([str(device)])[0]
+    name = for_machine([str(device)])[0]
     learner, subject = SiameseLearner(spec := load_study(name)), str(device)
     # The same work, with no download.
     config = learner.configs.default.replace({"data.source": "glyphs"})

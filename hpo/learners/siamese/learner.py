@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpo.errors import InputError
 from hpo.learners.base import Job, Learner, Resources, Run
-from hpo.learners.siamese.configs import TrialConfigs
+from hpo.learners.siamese.configs import TrialConfigs, encoder_names
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
@@ -44,13 +44,17 @@ class SiameseLearner(Learner):
         self.data = path and path.absolute()  # a worker on a cluster starts in another folder
 
     def start(self, job: Job) -> Run:
-        return self._runner.start(self.configs.trial(job.params, job.seed), job, self.spec)
+        config = self.configs.trial(job.params, job.seed)
+        return self._runner.start(config, job, self.spec, self.configs.folds)
 
     def cleanup(self) -> None:
         self._runner.cleanup()
 
     def fingerprint(self, resources: Resources) -> str:
-        return self._runner.fingerprint(self.configs.most_demanding, resources)
+        config = self.configs.most_demanding
+        names = encoder_names(config, self.spec.space)
+        encoders = [config.encoder.model_copy(update={"name": name}) for name in names]
+        return self._runner.fingerprint(config, encoders, resources)
 
     def is_feasible(self, params: Params) -> bool:
         return self.configs.is_feasible(params)
@@ -60,11 +64,16 @@ class SiameseLearner(Learner):
             self.configs.default.replace({key: value})
 
     def size(self, params: Params) -> float:
-        return macs_per_image(self.configs.trial(params, 0)) / 1e6
+        return self.measures(params)["macs_per_image"] / 1e6
 
     def measures(self, params: Params) -> dict[str, float]:
         config = self.configs.trial(params, 0)
-        return {"weights": weight_count(config), "macs_per_image": macs_per_image(config)}
+        if not config.pretrained:
+            return {"weights": weight_count(config), "macs_per_image": macs_per_image(config)}
+        from oneshot.nn.encoder import encoder_size
+
+        macs, weights = encoder_size(config.encoder)
+        return {"weights": weights, "macs_per_image": macs}
 
     def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
         from oneshot.nn.devices import HOST, find_device, gpu_names
@@ -88,7 +97,10 @@ class SiameseLearner(Learner):
             f"  --set training.epochs={trial.step} --set training.precision={precision} "
             f"--threads {threads}",
         ]
-        return config_text(config, [title, *header, *([] if trial.failed else repeat)], origin)
+        if config.pretrained:
+            title = "Exported by hpo. `hpo train` fits it again."
+        repeats = not (trial.failed or config.pretrained or self.configs.folds > 1)
+        return config_text(config, [title, *header, *repeat * repeats], origin)
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         config = self.configs.trial(trial.params, trial.seed)

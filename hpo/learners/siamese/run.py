@@ -1,7 +1,7 @@
 """Training a study's trials, with the same `Trainer` as `hpo train`."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,20 +11,21 @@ import torch
 
 from hpo.errors import InputError
 from hpo.learners.base import Job, LostError, Resources, TrialError
-from hpo.learners.siamese.training import best_model, model_error
+from hpo.learners.siamese.folds import fold_reports
+from hpo.learners.siamese.training import best_model, identify, model_error, new_trainer
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Report
-from oneshot.config.schema import Config, Data, Image
+from oneshot.config.schema import Config, Encoder, Image
 from oneshot.config.shapes import training_bytes
 from oneshot.data.batches import check_batch
 from oneshot.data.data_module import DataModule, load_data
 from oneshot.errors import MissingDataError
 from oneshot.inference.formats import save_model
 from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
+from oneshot.nn.encoder_weights import weights_file
 from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
-from oneshot.training.checkpoint import DamagedCheckpointError, resume, save_checkpoint
+from oneshot.training.checkpoint import AnyTrainer, DamagedCheckpointError, resume, save_checkpoint
 from oneshot.training.stopping import Result
-from oneshot.training.trainer import Trainer
 
 KEPT_DATASETS = 6
 ROOMY = 4  # a training that should fit this many times over is not why memory ran out
@@ -36,32 +37,38 @@ class Runner:
     def __init__(self, data: Path | None) -> None:
         keep_few_kernels()
         self.data, self.device = data, find_device(HOST)
-        self.datasets: dict[tuple[Data, Image], DataModule] = {}
+        self.datasets: dict[tuple[str, Image], DataModule] = {}
+        self.folds: tuple[DataModule | None, list[DataModule]] = None, []
 
-    def fingerprint(self, config: Config, resources: Resources) -> str:
+    def fingerprint(self, config: Config, encoders: Sequence[Encoder], resources: Resources) -> str:
         find_device(resources.device).precision(config.training.precision)  # or refuses it
         try:
             dataset = self._dataset(config)
         except MissingDataError as error:
             hint = "Or try `hpo launch demo`, which needs no data."
             raise MissingDataError(f"{error} {hint}") from None
-        check_batch(config, dataset.train)
-        return dataset.fingerprint
+        if not config.pretrained:
+            check_batch(config, dataset.train)
+        for encoder in encoders:
+            weights_file(encoder)  # here, and not in every worker at once
+        return identify(dataset, encoders)
 
-    def start(self, config: Config, job: Job, spec: StudySpec) -> "SiameseRun":
+    def start(self, config: Config, job: Job, spec: StudySpec, folds: int = 1) -> "SiameseRun":
         torch.set_num_threads(job.resources.threads)
         keep_freed_memory()
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
         rungs = spec.rungs if spec.rules > 1 else ()  # format 1 waited for the next validation
+        if folds > 1 and self.folds[0] is not dataset:
+            self.folds = dataset, dataset.folds(folds)
         with _within_memory(config, self.device):
-            trainer = Trainer(config, dataset, self.device, rungs)
+            trainer = new_trainer(config, dataset, self.device, rungs)
             try:
                 if resume(trainer, job.checkpoint):
-                    job.log(f"resumed at epoch {trainer.steps / trainer.steps_per_epoch:.1f}")
+                    job.log(f"resumed at epoch {trainer.epochs_done:.1f}")
             except DamagedCheckpointError:  # it costs a trial only the time to redo it
                 job.log("the checkpoint is damaged, so it starts again")
-                trainer = Trainer(config, dataset, self.device, rungs)
-        return SiameseRun(trainer, job.checkpoint, spec.rules > 1)
+                trainer = new_trainer(config, dataset, self.device, rungs)
+        return SiameseRun(trainer, job.checkpoint, spec.rules > 1, self.folds[1])
 
     def cleanup(self) -> None:
         self.device.release_memory()
@@ -69,7 +76,7 @@ class Runner:
 
     def save_model(self, config: Config, checkpoint: Path, folder: Path, whole: bool) -> bool:
         anywhere = config.replace({"training.precision": "auto"})
-        trainer = Trainer(anywhere, self._dataset(config), find_device())
+        trainer = new_trainer(anywhere, self._dataset(config), find_device())
         resume(trainer, checkpoint)
         # A complete trial's is not finished if the last save failed, or was on another machine.
         usable = trainer.finished if whole else trainer.last is not None
@@ -79,7 +86,7 @@ class Runner:
 
     def _dataset(self, config: Config) -> DataModule:
         """Trials that prepare their images alike share one copy."""
-        key = config.data, config.image
+        key = config.data.model_dump_json(), config.image
         if key not in self.datasets:
             dataset = load_data(config, self.data)
             if any(each.fingerprint != dataset.fingerprint for each in self.datasets.values()):
@@ -91,24 +98,37 @@ class Runner:
 class SiameseRun:
     can_save = can_resume = True
 
-    def __init__(self, trainer: Trainer, checkpoint: Path, as_saved: bool) -> None:
+    def __init__(
+        self,
+        trainer: AnyTrainer,
+        checkpoint: Path,
+        as_saved: bool,
+        folds: Sequence[DataModule] = (),
+    ) -> None:
         """If `as_saved`, its end is scored as its saved model would be, in every pose."""
         self.trainer, self.checkpoint, self.as_saved = trainer, checkpoint, as_saved
+        self.folds = folds
         self.environment: dict[str, str | int] = {
             "device": f"{trainer.device} ({trainer.device.model})",
-            "precision": trainer.step.precision,
+            "precision": trainer.precision,
             "threads": torch.get_num_threads(),
             **_memory(),
         }
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
         with _within_memory(self.trainer.config, self.trainer.device):
-            for result in itertools.chain(list(self.trainer.history), self.trainer.results(pause)):
+            by_fold = fold_reports(self.trainer, self.folds, pause)
+            for report in by_fold if self.folds else self._by_epoch(pause):
                 self.environment |= _memory()
-                report = as_report(result)
-                if self.as_saved and result.stop in ("budget", "patience"):
-                    report = replace(report, best=model_error(self.trainer))
                 yield report
+
+    def _by_epoch(self, pause: Callable[[], bool]) -> Iterator[Report]:
+        for result in itertools.chain(list(self.trainer.history), self.trainer.results(pause)):
+            report = as_report(result)
+            if self.as_saved and result.stop in ("budget", "patience"):
+                report = replace(report, best=model_error(self.trainer))
+            # A frozen encoder has no curve, and must not raise the bar at the others' rungs.
+            yield replace(report, step=None) if self.trainer.config.frozen else report
 
     def save(self) -> None:
         save_checkpoint(self.trainer, self.checkpoint)

@@ -3,7 +3,7 @@
 import fnmatch
 import random
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Choice, Space
 from hpo.study.space_file import read_space
 from hpo.study.spec import StudySpec
+from hpo.study.stages import read_stages
 from hpo.tables import checked, flatten, nest, read_table
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import Config
@@ -21,7 +22,12 @@ from oneshot.config.shapes import UnbuildableError, macs_per_image
 
 FORMAT = 1
 FORMAT1_SEARCH = {"sampler": "gp", "pruner": "ladder"}  # what its studies had by default
-STEER_SIZING = "image.kind", "data.split_seed"  # other defaults for a set of images follow these
+PINS = "data.validation_classes", "data.test_classes"
+STEER_SIZING = (
+    "image.kind",
+    "data.split_seed",
+    "data.labels",
+)  # other defaults for a set of images follow these
 # Trials are compared with each other, so these cannot differ between them.
 SHARED = (
     "recipe",
@@ -42,17 +48,6 @@ def built_in_studies() -> dict[str, str]:
         for file in files
         if file.name.endswith(".toml")
     }
-
-
-def default_study(devices: Sequence[str], images: Path | None = None) -> tuple[str, str]:
-    """The built-in study for this data and machine, and the reason."""
-    if images:
-        return "images", "--images was given"
-    from oneshot.nn.devices import HOST, gpu_names
-
-    if gpu_names() and set(devices) != {HOST}:
-        return "omniglot-gpu", "there is a CUDA device"
-    return "omniglot", "the trials run on the CPU"
 
 
 def load_study(
@@ -94,13 +89,16 @@ def load_config(
 ) -> Config:
     """An exported config, or the default config of a study."""
     table, overrides = _table(source), flatten(overrides or {})
+    if "data.split_seed" in overrides:  # which asks for another split
+        overrides = {key: [] for key in PINS} | overrides
     if "space" in table:
-        steering = {key: overrides[key] for key in STEER_SIZING if images and key in overrides}
+        steering: dict[str, Any] = {key: overrides[key] for key in STEER_SIZING if images and key in overrides}
         config = TrialConfigs(load_study(source, steering, images)).default.replace(overrides)
     else:
-        table.pop("search", None)
-        config = _config(flatten(table) | overrides, images, built_in=False)
-    macs_per_image(config)  # refuses a network that cannot be built
+        values = {key: value for key, value in table.items() if key not in ("search", "stages")}
+        config = _config(flatten(values) | overrides, images, built_in=False)
+    if not config.pretrained:
+        macs_per_image(config)  # refuses a network that cannot be built
     return config
 
 
@@ -114,10 +112,13 @@ def _resolve(
 ) -> StudySpec:
     values = with_overrides(flatten(table), overrides)
     written = {**(search_defaults or {}), **nest(take(values, "search."))}
+    ranges, stages = take(values, "space."), values.pop("stages", [])
+    config = _config(values, images, built_in, earlier, pin=not earlier)
+    space, fixed = read_space(ranges, _searchable(config, ranges))
+    space = space.model_copy(update={"stages": read_stages(stages, space, fixed)})
+    if space.stages:
+        written = {"trials": 1 + sum(s.trials for s in space.stages), "pruner": "halving"} | written
     search = checked(SiameseSearch, written, "search.")
-    ranges = take(values, "space.")
-    config = _config(values, images, built_in, earlier)
-    space, fixed = read_space(ranges, config.flat())
     _check_space(space, config)
     defaults = config.replace(fixed).flat()
     inside = {key: each.nearest(defaults[key]) for key, each in space.dimensions.items()}
@@ -136,10 +137,30 @@ def _resolve(
             "search.equal_cost sets batch.per_epoch, for class batches: set it to false to search "
             "that key or to train on a pair set."
         )
+    _check_search(search, space, config)
     spec = siamese_spec(config, search, space)
     if not (configs := TrialConfigs(spec)).is_feasible({}):
         raise _no_start(configs)
     return spec
+
+
+def _searchable(config: Config, ranges: Mapping[str, Any]) -> dict[str, Any]:
+    """A pattern such as `*.l2` takes in an encoder's keys only in a study that uses them."""
+    encoders = config.pretrained or any(key.startswith("encoder.") for key in ranges)
+    tunes = config.encoder.tune != "nothing" or any(k.startswith("encoder.tune") for k in ranges)
+    unused = ("encoder.",) * (not encoders) + ("stage1.", "stage2.") * (not tunes)
+    return {key: value for key, value in config.flat().items() if not key.startswith(unused)}
+
+
+def _check_search(search: SiameseSearch, space: Space, config: Config) -> None:
+    if space.stages and search.pruner == "pause":
+        raise InputError(
+            'A search in stages cannot pause: set search.pruner to "halving" or "none".'
+        )
+    if search.folds > 1 and config.data.source != "images":
+        raise InputError("search.folds is for your own images: give --images PATH, or set it to 1.")
+    if config.encoder.weights and "encoder.name" in space.dimensions:
+        raise InputError("encoder.weights are of one encoder: name it with --encoder.")
 
 
 def _check_space(space: Space, config: Config) -> None:
@@ -156,10 +177,12 @@ def _config(
     images: Path | None,
     built_in: bool,
     earlier: Mapping[str, Any] | None = None,
+    pin: bool = False,
 ) -> Config:
     """A built-in study has today's recipes, and a file those of its format.
 
-    `earlier` holds defaults that were once chosen for these images, and are to be kept.
+    `earlier` holds defaults that were once chosen for these images, and are to be kept. With `pin`,
+    the config names its held-out classes, so that they keep their parts if the set grows.
     """
     complete = Config.of if built_in else stored_config
     if images is None:
@@ -168,10 +191,13 @@ def _config(
     from oneshot.data.images.inspection import inspect_dataset
 
     values = values | {"data.source": "images", "data.alphabets": "all", "data.drawers": "all"}
-    stats = inspect_dataset(images, complete(values).data.split_seed)
-    defaults = auto_config(stats, values.get("image.kind"))
+    values = ({"data.labels": earlier["data.labels"]} if earlier else {}) | values
+    stats = inspect_dataset(images, (given := complete(values)).data)
+    defaults = auto_config(stats, values.get("image.kind"), given.pretrained)
     if values.get("recipe") == "paper":
-        defaults = {"image.kind": defaults["image.kind"]}
+        defaults = {key: defaults[key] for key in ("image.kind", "image.white")}
+    if pin:
+        values |= dict(zip(PINS, (stats.split["validation"], stats.split["test"]), strict=True))
     return complete({key: (earlier or defaults)[key] for key in defaults} | values)
 
 

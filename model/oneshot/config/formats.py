@@ -10,10 +10,10 @@ from typing import Any
 
 import tomlkit
 from pydantic_core import to_json
-from tomlkit.items import Table
+from tomlkit.items import Array, Table
 
 from hpo.tables import Section, fields_of, flatten, nest, read_table
-from oneshot.config.schema import REVISION, Config
+from oneshot.config.schema import ENCODER_SECTIONS, REVISION, Config
 
 FORMAT = 1
 
@@ -54,7 +54,8 @@ def config_text(
     if origin:
         document["origin"] = origin
     for name, section in config:
-        if isinstance(section, Section):
+        unused = name in ENCODER_SECTIONS and not config.pretrained and section == type(section)()
+        if isinstance(section, Section) and not unused:
             document[name] = _commented(section)
     return tomlkit.dumps(document)
 
@@ -63,6 +64,8 @@ def _commented(section: Section) -> Table:
     table = tomlkit.table()
     for key, value in section:
         item = tomlkit.item(value)
+        if isinstance(item, Array):
+            item.multiline(len(item) > 3)
         if meaning := type(section).model_fields[key].description:
             item.comment(meaning)
         table[key] = item

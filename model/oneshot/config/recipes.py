@@ -7,6 +7,26 @@ _PAPER_LAYER = {"learning_rate": 0.01, "momentum": 0.9, "l2": 0.0001}
 _FAST_LAYER = {"learning_rate": 0.05, "momentum": 0.9, "l2": 0.00025}
 
 _BATCH = {"classes": 16, "drawers": 4, "per_epoch": 40, "pairs": 128, "pair_set": 150_000}
+_OWN_IMAGES = {"labels": "auto", "validation_classes": [], "test_classes": []}
+_STAGE = {"learning_rate": 0.002, "momentum": 0.8, "l2": 0.0001}
+_NO_ENCODER = {
+    "encoder": {
+        "name": "none",
+        "weights": "",
+        "size": 112,
+        "layer": 0,
+        "pooling": "both",
+        "flips": False,
+        "centre": True,
+        "whiten": True,
+        "shrinkage": 1.0,
+        "images": 1200,
+        "tune": "nothing",
+        "steps": 24,
+    },
+    "stage1": _STAGE,
+    "stage2": _STAGE,
+}
 
 PAPER: dict[str, Any] = {
     "recipe": "paper",
@@ -15,9 +35,10 @@ PAPER: dict[str, Any] = {
         "alphabets": "all",
         "drawers": "paper",
         "split_seed": 0,
+        **_OWN_IMAGES,
         "with_validation": False,
     },
-    "image": {"kind": "drawings", "size": 105, "centre": False, "stretch": 0.0},
+    "image": {"kind": "drawings", "size": 105, "centre": False, "stretch": 0.0, "white": 0},
     "network": {
         "convolutions": True,
         "padding": False,
@@ -35,6 +56,7 @@ PAPER: dict[str, Any] = {
     "conv4": {**_PAPER_LAYER, "size": 4, "filters": 256},
     "fc": {**_PAPER_LAYER, "width": 4096},
     "head": _PAPER_LAYER,
+    **_NO_ENCODER,
     "batch": {
         **_BATCH,
         "kind": "pairs",
@@ -66,9 +88,10 @@ FAST: dict[str, Any] = {
         "alphabets": "all",
         "drawers": "all",
         "split_seed": 0,
+        **_OWN_IMAGES,
         "with_validation": False,
     },
-    "image": {"kind": "drawings", "size": 32, "centre": True, "stretch": 0.0},
+    "image": {"kind": "drawings", "size": 32, "centre": True, "stretch": 0.0, "white": 0},
     "network": {
         "convolutions": True,
         "padding": True,
@@ -86,6 +109,7 @@ FAST: dict[str, Any] = {
     "conv4": {**_FAST_LAYER, "size": 3, "filters": 128},
     "fc": {**_FAST_LAYER, "width": 128},
     "head": _FAST_LAYER,
+    **_NO_ENCODER,
     "batch": {
         **_BATCH,
         "kind": "classes",

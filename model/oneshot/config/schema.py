@@ -15,6 +15,12 @@ from oneshot.errors import InputError
 
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4")
 LAYERS = (*CONVOLUTIONS, "fc", "head")
+ENCODER_SECTIONS = ("encoder", "stage1", "stage2")
+NO_ENCODER = "none"
+FORMAT1_LABELS = (
+    "format-1"  # the rule for the labels of studies in that format, whose data must stay
+)
+TAPS = 4  # the stages of an encoder whose features can be used
 MAX_STEPS_PER_EPOCH = 10_000
 WAYS = 20  # classes to choose from in a task
 
@@ -34,6 +40,11 @@ class Data(Section):
     with_validation: bool = Field(
         default=False, description="for a final training: train on the validation classes too"
     )
+    labels: str = Field(default="auto", description="images: how their labels are found")
+    validation_classes: list[str] = Field(
+        default=[], description="images: those that validate, however the set grows"
+    )
+    test_classes: list[str] = Field(default=[], description="images: and those that test")
 
 
 class Image(Section):
@@ -43,6 +54,9 @@ class Image(Section):
     size: int = Field(ge=8, le=256, description="side in pixels")
     centre: bool = Field(description="centre and scale each drawing by the moments of its ink")
     stretch: float = Field(ge=0, le=1, description="when centring: 0 keeps the aspect, 1 evens it")
+    white: int = Field(
+        default=0, ge=0, description="its value in 16-bit files; 0 judges each file alone"
+    )
 
     @property
     def channels(self) -> int:
@@ -74,6 +88,41 @@ class Convolution(Layer):
 
 class FullyConnected(Layer):
     width: int = Field(ge=1, le=16384, description="units in the embedding")
+
+
+class Encoder(Section):
+    """A pretrained network in place of the paper's."""
+
+    name: str = Field(default=NO_ENCODER, description="a timm model, or none: the paper's network")
+    weights: str = Field(default="", description="a safetensors file, in place of a download")
+    size: int = Field(default=112, ge=28, le=640, description="its input's side, in pixels")
+    layer: int = Field(
+        default=0, ge=0, lt=TAPS, description="0 is its last stage, 1 the one before"
+    )
+    pooling: Literal["mean", "token", "grid", "both"] = Field(
+        default="both", description="mean, token (or maximum), a 2 × 2 grid, or token and grid"
+    )
+    flips: bool = Field(default=False, description="average over the image and its mirror image")
+    centre: bool = Field(default=True, description="subtract the training images' mean feature")
+    whiten: bool = Field(default=True, description="whiten by the covariance within classes")
+    shrinkage: float = Field(
+        default=1.0, gt=0, description="added to that covariance, in units of its mean variance"
+    )
+    images: int = Field(default=1200, ge=4, description="the most training images that it uses")
+    tune: Literal["nothing", "head", "stage1", "stage2"] = Field(
+        default="nothing", description="train the head, also the last block, or the last two"
+    )
+    steps: int = Field(default=24, ge=4, le=40_000, description="of that training")
+
+
+class Stage(Layer):
+    """A pretrained encoder's block, when it is fine-tuned."""
+
+    learning_rate: float = Field(default=0.002, gt=0, description="the size of a step")
+    momentum: float = Field(
+        default=0.8, ge=0, le=1, description="the share of the last step that carries on"
+    )
+    l2: float = Field(default=0.0001, ge=0, description="the penalty on squared weights")
 
 
 class Batch(Section):
@@ -146,6 +195,9 @@ class Config(Section):
     conv4: Convolution
     fc: FullyConnected
     head: Layer
+    encoder: Encoder
+    stage1: Stage
+    stage2: Stage
     batch: Batch
     distortion: Distortion
     schedule: Schedule
@@ -171,6 +223,21 @@ class Config(Section):
     def layer(self, name: str) -> Layer:
         layer: Layer = getattr(self, name)
         return layer
+
+    @property
+    def pretrained(self) -> bool:
+        return self.encoder.name != NO_ENCODER
+
+    @property
+    def frozen(self) -> bool:
+        """Whether it is fitted with no gradient steps, so that its seed makes no difference."""
+        return self.pretrained and self.encoder.tune == "nothing"
+
+    @property
+    def input(self) -> Image:
+        """What the network takes."""
+        size = self.encoder.size if self.pretrained else self.image.size
+        return self.image.model_copy(update={"size": size})
 
     @property
     def convolutions(self) -> dict[str, Convolution]:

@@ -11,6 +11,13 @@ ACTIVATION_MACS = 100  # writing, pooling and normalising one output of a convol
 COMPARISON_MACS = 30  # one unit of one pair in the head
 STEP_MACS = 150_000_000  # dispatching a step's operations
 
+# Pixels embedded at once: few enough to stay in a CPU's cache, enough to keep a GPU busy.
+HOST_PIXELS, GPU_PIXELS = 2**16, 2**22
+HOST_ENCODED, GPU_ENCODED = 4, 64  # images that a pretrained encoder takes at once
+TABLE_IMAGES = 1200  # the most whose pairs are scored together
+# Four copies of a default encoder, and two of its blocks' activations. Larger ones take more.
+ENCODER_BYTES, ENCODER_PIXEL_BYTES = 500_000_000, 500
+
 
 class UnbuildableError(InputError):
     """The filters use up the image."""
@@ -109,6 +116,8 @@ def weight_count(config: Config) -> int:
 
 def training_bytes(config: Config) -> int:
     """A generous estimate of the memory that a training takes on its device."""
+    if config.pretrained:
+        return ENCODER_BYTES + ENCODER_PIXEL_BYTES * GPU_ENCODED * config.encoder.size**2
     shapes, weights = layer_shapes(config), weight_count(config)
     images = images_per_step(config)
     # Before pooling a layer has four times its features, and each has a gradient.
@@ -116,4 +125,9 @@ def training_bytes(config: Config) -> int:
         (40 + 16 * config.network.depth) * images * sum(shape.features for shape in shapes.values())
     )
     pairs = 16 * images**2 * config.fc.width if config.batch.kind == "classes" else 0
-    return 24 * weights + activations + pairs
+    # A captured step keeps its memory, so validation's comes on top. Each layer's output before
+    # pooling, its copy and its input are alive at once, and the table of scores several times over.
+    embedded = min(GPU_PIXELS // shapes["input"].features, TABLE_IMAGES)
+    widest = max(shape.features for shape in shapes.values())
+    validation = 40 * embedded * widest + 32 * TABLE_IMAGES**2
+    return 24 * weights + activations + pairs + validation

@@ -46,6 +46,11 @@ def batch_sampler(config: Config, train: TrainSet) -> Callable[[int], Plan]:
 
 
 def check_batch(config: Config, train: TrainSet) -> None:
+    if not len(train.count):
+        raise InputError(
+            "With under four classes none is left to train the paper's network on: "
+            "add classes, or use a pretrained encoder."
+        )
     if config.batch.kind == "classes" and config.batch.classes > len(train.count):
         raise InputError(
             f"batch.classes reaches {config.batch.classes} and the training data has only "

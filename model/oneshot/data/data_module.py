@@ -4,11 +4,16 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
+
 from oneshot.config.schema import Config
 from oneshot.data.datasets import omniglot
 from oneshot.data.datasets.glyphs import glyph_part
-from oneshot.data.images.collection import Collection, list_images
-from oneshot.data.images.splitting import split_classes
+from oneshot.data.images.collection import Collection, task_tables
+from oneshot.data.images.files import Files
+from oneshot.data.images.reading import list_images
+from oneshot.data.images.splitting import shuffled, split_classes
+from oneshot.data.signatures import Seen
 from oneshot.data.splits import EvalSplit, TrainSet
 from oneshot.errors import InputError
 
@@ -19,6 +24,7 @@ class DataModule:
     validation: EvalSplit
     split: dict[str, list[str]] = field(default_factory=dict)
     """For a user's images: the names of each part's classes."""
+    files: Files | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -26,6 +32,45 @@ class DataModule:
         return hashlib.sha256((self.train.digest + self.validation.digest).encode()).hexdigest()[
             :16
         ]
+
+    @property
+    def seen(self) -> Seen:
+        parts = self.train, self.validation.train_set()
+        rows = [part.signatures[sorted(set(row))] for part in parts for row in part.rows()]
+        return Seen(torch.cat(rows), torch.tensor([len(row) for row in rows]))
+
+    def folds(self, count: int) -> list["DataModule"]:
+        """Itself, and then with shares of the training classes in the validation part's place.
+
+        There are fewer than `count` if the classes run out.
+        """
+        train, folds = self.train, [self]
+        usable = [n for n in _in_random_order(train) if train.count[n] > 1]
+        if (count := min(count - 1, len(usable) // 2)) < 1:
+            return folds
+        every = train.joined(self.validation.train_set())
+        usable = usable[: count * (len(every.count) - len(train.count))]
+        for share in torch.tensor(usable).tensor_split(count):
+            held_out = every.with_classes(chosen := sorted(share.tolist()))
+            group_of = dict(zip(held_out.labels, map(str, held_out.group.tolist()), strict=True))
+            classes = dict(zip(held_out.labels, held_out.rows(), strict=True))
+            tables, names = task_tables(classes, group_of)
+            part = EvalSplit(every.images, tables, "", every.signatures, names, every.files)
+            rest = sorted(set(range(len(every.count))) - set(chosen))
+            folds.append(replace(self, train=every.with_classes(rest), validation=part))
+        return folds
+
+
+def first_classes(train: TrainSet, each: int, most: int) -> TrainSet:
+    """About `most` images, up to `each` of a class. Other folds choose mostly the same ones."""
+    order = torch.tensor(_in_random_order(train), dtype=torch.long)
+    kept = order[train.count[order].clamp(max=each).cumsum(0) <= max(most, 2 * each)]
+    return train.with_classes(sorted(kept.tolist()), each)
+
+
+def _in_random_order(train: TrainSet) -> list[int]:
+    places = {label: place for place, label in enumerate(train.labels)}
+    return [places[label] for label in shuffled(places)]
 
 
 def load_data(config: Config, data: Path | None = None) -> DataModule:
@@ -41,13 +86,14 @@ def _held_apart(config: Config, data: Path | None) -> DataModule:
     if options.source != "omniglot" and (options.alphabets, options.drawers) != ("all", "all"):
         raise InputError('Only Omniglot has subsets: set data.alphabets and data.drawers to "all".')
     if options.source == "images":
-        listing = list_images(data)
-        split = split_classes(listing.entries, options.split_seed)
+        listing = list_images(data, options.labels)
+        split = split_classes(listing.entries, options)
         collection = Collection(listing, config.image)
         own = collection.train_set(split.parts["train"])
-        return DataModule(
-            own, collection.part("validation", split.parts["validation"]), split.labels()
-        )
+        held_out = collection.part("validation", split.parts["validation"])
+        return DataModule(own, held_out, split.labels(), listing.files)
+    if config.pretrained:
+        raise InputError("A pretrained encoder is for your own images: give --images PATH.")
     if config.image.kind != "drawings":
         raise InputError(f'data.source is {options.source}, in ink: set image.kind to "drawings".')
     if options.source == "glyphs":

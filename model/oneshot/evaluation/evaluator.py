@@ -1,6 +1,6 @@
 """The tests: one-shot accuracy, verification and rejection."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,22 +8,40 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from oneshot.config.schema import WAYS
 from oneshot.data.splits import EvalSplit
 from oneshot.evaluation import held_out
 from oneshot.evaluation.held_out import Episode
 from oneshot.inference.model import Model
 from oneshot.metrics.calibration import Calibration, balanced_pairs, task_scores
-from oneshot.metrics.intervals import Score, over_alphabets, over_tasks
-from oneshot.metrics.scoring import Scorer, group_scores
+from oneshot.metrics.few_shot import SHOTS, few_shot_accuracies
+from oneshot.metrics.intervals import Score, over_alphabets, over_classes, over_tasks
+from oneshot.metrics.roc import RATES, Roc
+from oneshot.metrics.scoring import Embedded, Scorer, embedded
 from oneshot.metrics.tasks import expected_accuracy, task_accuracy
 
-BINS = 10
+BINS, DRAWS = 10, 40
+
+Pairs = tuple[Tensor, Tensor, Tensor]
+"""Each pair's logit, whether it shows one class, and its weight."""
 
 
 @dataclass(frozen=True)
 class Verification(Score):
     calibration_error: float
     """The mean gap between p(same) and the share of pairs that are, over ten bins of p."""
+    equal_error_rate: float
+    auc: float
+    true_accepts: dict[str, float | None]
+    """By the rate of false accepts; None where there are too few pairs to tell."""
+
+    @classmethod
+    def of(cls, score: Score, logits: Tensor, same: Tensor, weights: Tensor) -> "Verification":
+        chance, roc = logits.sigmoid().nan_to_num(0.5), Roc.of(logits, same, weights)
+        gaps = (chance * BINS).long().clamp(max=BINS - 1).bincount((chance - same) * weights)
+        accepts = {str(rate): roc.true_accepts_at(rate) for rate in RATES}
+        figures = gaps.abs().sum().item(), roc.equal_error_rate, roc.auc, accepts
+        return cls(score.accuracy, score.ci95, *figures)
 
 
 @dataclass(frozen=True)
@@ -32,23 +50,42 @@ class Evaluator:
 
     scorer: Scorer
     part: EvalSplit
+    load: Callable[[Tensor], Tensor] | None = None
+    """Gives the images at some positions, where the scorer takes others than the part holds."""
+
+    @cached_property
+    def alphabets(self) -> list[Embedded]:
+        return list(embedded(self.scorer, self.part, self.load))
 
     @cached_property
     def scores(self) -> list[Tensor]:
-        pairs = zip(group_scores(self.scorer, self.part), self.part.groups.values(), strict=True)
-        return [scores.to(table.device) for scores, table in pairs]
+        return [each.scores(self.scorer).to(each.table.device) for each in self.alphabets]
+
+    def images(self, positions: Tensor) -> Tensor:
+        return self.load(positions) if self.load else self.part.images[positions]
 
     def one_shot(self) -> Score:
         return self._mean([expected_accuracy(each) for each in self.scores])
 
-    def verification(self, calibration: Calibration, drawers: slice = slice(None)) -> Verification:
-        tables = list(self.part.with_drawers(drawers).groups.values())
+    def five_shot(self, calibration: Calibration) -> tuple[Score, int] | None:
+        """And its ways. None if no alphabet has two classes with six images."""
+        options = SHOTS, calibration.sharpness, [calibration.prototypes], DRAWS
+        found = (few_shot_accuracies(self.scorer, x, table, *options) for _, x, table in self.alphabets)
+        if not (groups := [each[0] for each in found if each is not None]):
+            return None
+        images = sum(len(table.unique()) for table in self.part.groups.values())
+        return over_classes(groups, images), min(WAYS, *map(len, groups))
+
+    def pairs(self, calibration: Calibration, drawers: slice = slice(None)) -> Pairs:
+        tables = self.part.with_drawers(drawers).groups.values()
         logits = [calibration.logits(each[:, drawers, :, drawers]) for each in self.scores]
+        return balanced_pairs(list(map(task_scores, logits, tables)))
+
+    def verification(self, calibration: Calibration, drawers: slice = slice(None)) -> Verification:
+        logits = [calibration.logits(each[:, drawers, :, drawers]) for each in self.scores]
+        tables = self.part.with_drawers(drawers).groups.values()
         score = over_alphabets([_verified(each) for each in logits], tables)
-        pairs, same, weights = balanced_pairs(list(map(task_scores, logits, tables)))
-        chance = pairs.sigmoid().nan_to_num(0.5)
-        gaps = (chance * BINS).long().clamp(max=BINS - 1).bincount((chance - same) * weights)
-        return Verification(score.accuracy, score.ci95, gaps.abs().sum().item())
+        return Verification.of(score, *self.pairs(calibration, drawers))
 
     def rejection(self, calibration: Calibration) -> dict[str, Score]:
         """A query against one image of each class of its alphabet, with and without its own."""
@@ -62,14 +99,6 @@ class Evaluator:
 
     def _mean(self, credits: list[Tensor]) -> Score:
         return over_alphabets(credits, self.part.groups.values())
-
-
-def alphabet_tests(model: Model, evaluator: Evaluator) -> dict[str, Score]:
-    """For the test alphabets of the data set that the model was trained on."""
-    verification = evaluator.verification(model.calibration, held_out.drawers(model.config))
-    return {"wide": evaluator.one_shot(), "verification": verification} | evaluator.rejection(
-        model.calibration
-    )
 
 
 def lake_400(model: Model, data: Path | None) -> Score:

@@ -1,6 +1,5 @@
 """The test data."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from oneshot.data.datasets.archives import Archive
 from oneshot.data.datasets.downloads import EVALUATION, RUNS, obtain
 from oneshot.data.datasets.glyphs import glyph_part
 from oneshot.data.datasets.mnist import read_digits
-from oneshot.data.images.collection import Collection, list_images
 from oneshot.data.preprocess import prepare
 from oneshot.data.randomness import stream
 from oneshot.data.splits import EvalSplit
@@ -47,20 +45,6 @@ def alphabets(config: Config, data: Path | None) -> EvalSplit:
     if config.data.source == "glyphs":
         return glyph_part("test", config.image)
     return omniglot.read_part(EVALUATION, TEST, 382, config.image, data)
-
-
-def unseen_classes(
-    path: Path, options: Image, split: Mapping[str, list[str]]
-) -> tuple[EvalSplit, Collection]:
-    """The classes of a user's images that a model with this `split` has not met."""
-    listing = list_images(path)
-    collection, unseen = Collection(listing, options), listing.entries
-    for name in ("train", "validation"):
-        labels = set(split.get(name, []))
-        if met := [each for each in unseen if each.label in labels]:
-            collection.read(met)  # so that copies of these are left out of the test
-        unseen = [each for each in unseen if each.label not in labels]
-    return collection.part("test", unseen), collection
 
 
 def drawers(config: Config) -> slice:

@@ -14,11 +14,17 @@ from oneshot.metrics.tasks import by_character, expected_accuracy, fair_pairs
 class Mistake:
     label: str
     taken_for: str
-    margin: float
-    """By how much the wrong class outscored the right one."""
-    query: Tensor
-    right: Tensor
-    wrong: Tensor
+    images: Tensor
+    """The query, the right class's example, and the one that was preferred."""
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Confusion:
+    label: str
+    taken_for: str
+    share: float
+    """Of that label's queries."""
 
 
 def by_group(evaluator: Evaluator) -> dict[str, Score]:
@@ -32,17 +38,27 @@ def by_group(evaluator: Evaluator) -> dict[str, Score]:
 
 def by_class(evaluator: Evaluator) -> dict[str, float]:
     accuracies: dict[str, float] = {}
-    for (name, table), scores in zip(evaluator.part.groups.items(), evaluator.scores, strict=True):
+    for (labels, _, table), scores in zip(evaluator.alphabets, evaluator.scores, strict=True):
         credits = by_character(expected_accuracy(scores), table).tolist()
-        accuracies |= zip(_labels(evaluator, name), credits, strict=True)
+        accuracies |= zip(labels, credits, strict=True)
     return accuracies
+
+
+def confusions(evaluator: Evaluator, count: int) -> list[Confusion]:
+    """The commonest, against one example of every class of the alphabet."""
+    found = []
+    for (labels, _, table), scores in zip(evaluator.alphabets, evaluator.scores, strict=True):
+        for label, answers, fair in zip(labels, scores.argmax(2), fair_pairs(table), strict=True):
+            shares = answers[fair].bincount(minlength=len(labels)) / fair.sum()
+            pairs = zip(labels, shares.tolist(), strict=True)
+            found += [Confusion(label, other, share) for other, share in pairs if other != label]
+    return sorted((each for each in found if each.share), key=lambda each: -each.share)[:count]
 
 
 def worst_mistakes(evaluator: Evaluator, count: int) -> list[Mistake]:
     """The surest wrong answers, at most one for each class."""
-    mistakes, images = [], evaluator.part.images
-    for (name, table), scores in zip(evaluator.part.groups.items(), evaluator.scores, strict=True):
-        labels = _labels(evaluator, name)
+    found, files = [], evaluator.part.files
+    for (labels, _, table), scores in zip(evaluator.alphabets, evaluator.scores, strict=True):
         for character, (rows, fair) in enumerate(zip(scores, fair_pairs(table), strict=True)):
             best, rivals = rows.max(1)
             margins = (best - rows[:, character]) * fair
@@ -50,13 +66,8 @@ def worst_mistakes(evaluator: Evaluator, count: int) -> list[Mistake]:
             if (margin := margins[query, support].item()) > 0:
                 rival = int(rivals[query, support])
                 shown = table[character, query], table[character, support], table[rival, support]
-                pictures = (images[position] for position in shown)
-                mistakes.append(Mistake(labels[character], labels[rival], margin, *pictures))
-    return sorted(mistakes, key=lambda mistake: -mistake.margin)[:count]
-
-
-def _labels(evaluator: Evaluator, group: str) -> list[str]:
-    numbers = range(1, len(evaluator.part.groups[group]) + 1)
-    return evaluator.part.names.get(group) or [
-        f"{group}/character{number:02}" for number in numbers
+                found.append((margin, labels[character], labels[rival], torch.stack(shown)))
+    return [
+        Mistake(label, other, evaluator.images(shown), [files[n] for n in shown] if files else [])
+        for _, label, other, shown in sorted(found, key=lambda each: -each[0])[:count]
     ]

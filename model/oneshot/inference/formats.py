@@ -1,9 +1,11 @@
 """The folder that holds a model.
 
 config.toml          the config that trained it
-weights.safetensors  the best epoch's weights
+weights.safetensors  the best epoch's weights, a pretrained encoder's among them
 model.toml           the calibration, and a summary of the training
 split.json           for a user's images: which classes trained, validated and are left to test
+seen.safetensors     from format 2: a perceptual hash of each image that trained or chose it,
+                     and embeddings of validation images, which stand in for strangers
 """
 
 import json
@@ -11,29 +13,36 @@ from pathlib import Path
 
 import tomlkit
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from hpo.files import atomic
 from hpo.tables import Layout, checked, read_table
 from oneshot.config.formats import config_text, read_config
 from oneshot.config.schema import Config
-from oneshot.data.tensor_file import write_tensors
+from oneshot.data.signatures import Seen
+from oneshot.data.tensor_file import DamagedError, read_tensors, write_tensors
 from oneshot.errors import InputError
-from oneshot.inference.model import Model, TrainingSummary, model_scorer
+from oneshot.inference.model import Model, TrainingSummary
+from oneshot.inference.pretrained import PRETRAINED, pretrained_model
 from oneshot.metrics.calibration import Calibration
+from oneshot.metrics.scoring import Network
+from oneshot.metrics.thresholds import Cohort
+from oneshot.nn.backbone import Backbone
 from oneshot.nn.devices import Device, find_device
-from oneshot.nn.network import SiameseNetwork, blank_network
+from oneshot.nn.encoder import EncoderNetwork
+from oneshot.nn.network import blank_network
 from oneshot.nn.weights import stored_tensors
 
-FORMAT = 1
-CALIBRATION = Layout(Calibration, "scale offset sharpness reject_below")
+FORMAT = 2
+CALIBRATION = Layout(Calibration, "scale offset sharpness reject_below prototypes")
 SUMMARY = Layout(
     TrainingSummary, "validation_error best_epoch epochs stop cost fingerprint device precision"
 )
+_SEEN = Layout(Seen, "signatures counts")
+_COHORT = Layout(Cohort, "embeddings classes groups")
 
 
 def save_model(model: Model, folder: Path) -> None:
+    assert model.summary and model.seen and model.cohort  # it was trained here
     metadata = {
         "format": FORMAT,
         "calibration": CALIBRATION.write(model.calibration),
@@ -45,45 +54,74 @@ def save_model(model: Model, folder: Path) -> None:
         (draft / "model.toml").write_text(tomlkit.dumps(metadata), encoding="utf-8")
         if model.split:
             (draft / "split.json").write_text(json.dumps(model.split, indent=1), encoding="utf-8")
-        weights = stored_tensors(model.scorer.network)
+        weights = stored_tensors(model.network)
         write_tensors(draft / "weights.safetensors", weights, {"format": FORMAT})
+        seen = _SEEN.write(model.seen) | _COHORT.write(model.cohort)
+        labels = {"format": FORMAT, "labels": model.cohort.labels}
+        write_tensors(draft / "seen.safetensors", seen, labels)
 
 
 def load_model(folder: Path, device: Device | None = None) -> Model:
-    if not (folder / "model.toml").is_file():
-        raise InputError(f"{folder} is not a model: name a folder that `hpo train` wrote.")
+    """Or the pretrained model, by its name, if no folder has that name."""
     device = device or find_device()
+    if str(folder) == PRETRAINED and not folder.is_dir():
+        return pretrained_model(device)
+    if not (folder / "model.toml").is_file():
+        raise InputError(
+            f"{folder} is not a model: name a folder that `hpo train` wrote, or `{PRETRAINED}`."
+        )
     metadata = read_table(folder / "model.toml", FORMAT)
     if not all(isinstance(metadata.get(name), dict) for name in ("calibration", "training")):
         raise InputError(f"{folder / 'model.toml'} is damaged: copy the whole folder again.")
     calibration = checked(Calibration, CALIBRATION.fields(metadata["calibration"]), "calibration.")
     summary = checked(TrainingSummary, SUMMARY.fields(metadata["training"]), "training.")
     config = read_config(folder / "config.toml")
-    network = _read_network(config, folder / "weights.safetensors").to(device.target)
+    network, version = _read_network(config, folder / "weights.safetensors")
     split = _read_split(folder / "split.json") if config.data.source == "images" else {}
-    return Model(config, model_scorer(config, network, device), calibration, summary, split)
+    seen = _read_seen(folder / "seen.safetensors") if version > 1 else (None, None)
+    return Model(config, network.to(device.target), device, calibration, summary, split, *seen)
 
 
 @torch.no_grad()
-def _read_network(config: Config, path: Path) -> SiameseNetwork:
-    network = blank_network(config)
+def _read_network(config: Config, path: Path) -> tuple[Network, int]:
+    """And the file's format."""
+    network: Network
+    if config.pretrained:
+        options = config.encoder
+        network = EncoderNetwork(options, Backbone(options.name, options.size, None)).eval()
+    else:
+        network = blank_network(config)
     tensors = stored_tensors(network)
     try:
-        stored = load_file(path)
-    except (OSError, SafetensorError):
-        stored = {}
-    if {name: t.shape for name, t in stored.items()} != {n: t.shape for n, t in tensors.items()}:
+        stored, metadata = read_tensors(path)
+    except DamagedError:
+        stored, metadata = {}, {}
+    fits = {n: t.shape for n, t in stored.items()} == {n: t.shape for n, t in tensors.items()}
+    # With no checksum, only damage that leaves no number shows.
+    if not (fits and ("crc32" in metadata or all(t.isfinite().all() for t in stored.values()))):
         raise InputError(
             f"{path} is missing, damaged or not the network in config.toml: "
             "copy the whole folder again, or retrain."
         )
     for name, tensor in tensors.items():
         tensor.copy_(stored[name])
-    return network
+    return network, metadata.get("format", 1)
 
 
 def _read_split(path: Path) -> dict[str, list[str]]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError):
-        raise InputError(f"{path} is missing or damaged: copy the whole folder again.") from None
+    except (OSError, ValueError, TypeError):
+        raise _missing(path) from None
+
+
+def _read_seen(path: Path) -> tuple[Seen, Cohort]:
+    try:
+        tensors, metadata = read_tensors(path)
+        return _SEEN.read(tensors), _COHORT.read(tensors, labels=metadata["labels"])
+    except (DamagedError, KeyError, TypeError):
+        raise _missing(path) from None
+
+
+def _missing(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged: copy the whole folder again.")

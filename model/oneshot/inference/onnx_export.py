@@ -1,10 +1,12 @@
-"""A model as one ONNX graph, from the square canvas to scores and calibrated probabilities."""
+"""A model as one ONNX graph, from the square canvas to scores, or with a support, to labels."""
 
 import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,48 +15,115 @@ from oneshot.data.images.pictures import DRAWING_SIDE
 from oneshot.data.poses import in_pose
 from oneshot.data.preprocess import is_ready, resample
 from oneshot.errors import InputError
+from oneshot.inference.classifier import Classifier
 from oneshot.inference.formats import CALIBRATION
 from oneshot.inference.model import Model
 
 OPSET = 20
+MOST_SUPPORT_BYTES = 1_500_000_000  # an ONNX file holds 2 GB
 
 
-class _Graph(nn.Module):
+class _Scores(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model, self.network = model, model.scorer.network
 
     def forward(self, images: Tensor, support: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        options, poses = self.model.config.image, self.model.scorer.poses
-        ink = (images if is_ready(images, options) else resample(images / 255, options)) / 255
-        embeddings = torch.stack([self.network(in_pose(ink, pose)) for pose in poses], 1)
-        scores = self.network.head(
-            embeddings[:, None], support.unflatten(1, (len(poses), -1))
-        ).mean(2)
+        embeddings = self.embed(images)
+        scores = self.compare(embeddings, support)
         return embeddings.flatten(1), scores, self.model.calibration.logits(scores).sigmoid()
+
+    def embed(self, images: Tensor) -> Tensor:
+        options, poses = self.model.config.input, self.model.scorer.poses
+        ink = (images if is_ready(images, options) else resample(images / 255, options)) / 255
+        return torch.stack([self.network(in_pose(ink, pose)) for pose in poses], 1)
+
+    def compare(self, embeddings: Tensor, support: Tensor) -> Tensor:
+        posed = support.unflatten(1, (len(self.model.scorer.poses), -1))
+        scores: Tensor = self.network.head(embeddings[:, None], posed).mean(2)
+        return scores
+
+
+class _Labels(nn.Module):
+    """It decides as `Classifier` does. A query that is unknown gets the index −1."""
+
+    def __init__(self, classifier: Classifier, threshold: float) -> None:
+        super().__init__()
+        support, self.calibration = classifier.support, classifier.model.calibration
+        self.scores, self.threshold = _Scores(classifier.model), max(threshold, -3e38)
+        self.examples, counts = nn.Buffer(support.embeddings), support.counts[:, None]
+        blends = self.calibration.prototypes and counts.max() > 1
+        self.prototypes = nn.Buffer(support.prototypes) if blends else None
+        # Each class's examples, in a row filled up with its last, which then weighs nothing.
+        slots = torch.arange(int(counts.max()))
+        self.rows = nn.Buffer(counts.cumsum(0) - counts + torch.minimum(slots, counts - 1))
+        self.weights = nn.Buffer(torch.where(slots < counts, -counts.log(), -1e30))
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        embeddings, sharpness = self.scores.embed(images), abs(self.calibration.sharpness)
+        scores = self.scores.compare(embeddings, self.examples)[:, self.rows]
+        logits = (sharpness * scores + self.weights).logsumexp(2)
+        if self.prototypes is not None:
+            means = sharpness * self.scores.compare(embeddings, self.prototypes)
+            logits = logits + self.calibration.prototypes * (means - logits)
+        chosen = logits.argmax(1)
+        known = scores.amax(2).gather(1, chosen[:, None])[:, 0] >= self.threshold
+        if self.scores.model.config.image.kind == "drawings":
+            known &= images.flatten(1).float().amax(1) > 0
+        return torch.where(known, chosen, -1), logits.softmax(1)
 
 
 def export_onnx(model: Model, path: Path) -> None:
     """`model` must be on the host."""
-    if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise InputError('ONNX export needs the onnx extra: install this project as ".[onnx]".')
-    options = model.config.image
-    side = DRAWING_SIDE if options.kind == "drawings" else options.size
-    images = torch.zeros(2, options.channels, side, side, dtype=torch.uint8)
-    support = torch.zeros(3, len(model.scorer.poses) * model.config.fc.width)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _Graph(model).eval(),
-            (images, support),
-            input_names=["images", "support"],
-            output_names=["embeddings", "scores", "same"],
-            dynamic_shapes=({0: "queries"}, {0: "examples"}),
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
+    inputs = {"images": _canvases(model), "support": torch.zeros(3, model.width)}
+    program = _exported(_Scores(model), inputs, ["embeddings", "scores", "same"])
     calibration = CALIBRATION.write(model.calibration)
     program.model.metadata_props.update({key: str(value) for key, value in calibration.items()})
     with atomic(path) as draft:
         program.save(draft, external_data=False)
+
+
+def export_classifier(classifier: Classifier, threshold: float, path: Path) -> None:
+    """Its outputs are `indices`, `probabilities`, `labels` and every class's name, `classes`."""
+    support = classifier.support
+    if (
+        4 * classifier.model.width * (len(support.counts) + len(support.classes))
+        > MOST_SUPPORT_BYTES
+    ):
+        raise InputError("The support is too large for an ONNX file: leave out --support.")
+    inputs = {"images": _canvases(classifier.model)}
+    program = _exported(_Labels(classifier, threshold), inputs, ["indices", "probabilities"])
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    proto, names = program.model_proto, classifier.labels
+    names = [name.encode(errors="backslashreplace").decode() for name in names]
+    for name, texts in (("classes", names), ("choices", [*names, ""])):
+        value = numpy_helper.from_array(np.array(texts, object))
+        proto.graph.node.append(helper.make_node("Constant", [], [name], value=value))
+    proto.graph.node.append(helper.make_node("Gather", ["choices", "indices"], ["labels"]))
+    for name, length in (("labels", "queries"), ("classes", len(names))):
+        proto.graph.output.append(helper.make_tensor_value_info(name, TensorProto.STRING, [length]))
+    with atomic(path) as draft:
+        save(proto, draft, format="protobuf")
+
+
+def _canvases(model: Model) -> Tensor:
+    options = model.config.input
+    side = DRAWING_SIDE if options.kind == "drawings" else options.size
+    return torch.zeros(2, options.channels, side, side, dtype=torch.uint8)
+
+
+def _exported(graph: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> Any:
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise InputError('ONNX export needs the onnx extra: install this project as ".[onnx]".')
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        return torch.onnx.export(
+            graph.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=({0: "queries"}, {0: "examples"})[: len(inputs)],
+            opset_version=OPSET,
+            verbose=False,
+        )

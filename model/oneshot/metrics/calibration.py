@@ -10,9 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from hpo.tables import Section
-from oneshot.data.splits import EvalSplit
-from oneshot.metrics.scoring import Scorer, group_scores
+from oneshot.metrics.few_shot import SHOTS, few_shot_accuracies
+from oneshot.metrics.scoring import Embedded, Scorer
 from oneshot.metrics.tasks import fair_pairs
+
+PROTOTYPES = 0.5, 0.0, 1.0  # the first wins a tie
+DRAWS = 12
 
 
 class Calibration(Section):
@@ -23,14 +26,15 @@ class Calibration(Section):
     """Among classes, p = softmax(sharpness × score)."""
     reject_below: float
     """The best score of a query that is taken for unknown."""
+    prototypes: float = 0.0
+    """Where a class has several examples: the weight of their mean, against their mixture."""
 
     def logits(self, scores: Tensor) -> Tensor:
         return self.scale * scores + self.offset
 
 
-def calibrate(scorer: Scorer, validation: EvalSplit) -> Calibration:
-    tables = zip(group_scores(scorer, validation), validation.groups.values(), strict=True)
-    tasks = [task_scores(scores, table) for scores, table in tables]
+def calibrate(scorer: Scorer, validation: Sequence[Embedded]) -> Calibration:
+    tasks = [task_scores(each.scores(scorer), each.table) for each in validation]
     scores, same, weights = balanced_pairs(tasks)
     centre, spread = scores.mean().item(), scores.std().item()
     if not spread > 0:
@@ -51,6 +55,7 @@ def calibrate(scorer: Scorer, validation: EvalSplit) -> Calibration:
         offset=intercept - slope * centre / spread,
         sharpness=sharpness / spread,
         reject_below=_equal_errors(tasks),
+        prototypes=_prototypes(scorer, validation, sharpness / spread),
     )
 
 
@@ -72,6 +77,16 @@ def balanced_pairs(tasks: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         torch.cat([torch.full_like(side, same) for side, same in sides]),
         torch.cat([torch.full_like(side, 1 / len(side) / len(sides)) for side, _ in sides]),
     )
+
+
+def _prototypes(scorer: Scorer, validation: Sequence[Embedded], sharpness: float) -> float:
+    """The weight that does best on tasks with five examples of a class, or as many as there are."""
+    shots = min(SHOTS, max(each.table.shape[1] for each in validation) - 1)
+    found = (
+        few_shot_accuracies(scorer, *v[1:], shots, sharpness, PROTOTYPES, DRAWS) for v in validation
+    )
+    means = [each.mean(1) for each in found if each is not None] if shots > 1 else []
+    return PROTOTYPES[int(torch.stack(means).mean(0).argmax()) if means else 0]
 
 
 def _equal_errors(tasks: Sequence[Tensor]) -> float:

@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from scipy.special import ndtri
-from scipy.stats import binomtest
 from torch import Tensor
 
 from oneshot.metrics.tasks import by_character, fair_pairs
 
-Z = float(ndtri(0.975))
+CONFUSED_IN_PAIRS = 2  # a class's errors are also those of the class that it is taken for
 
 
 @dataclass(frozen=True)
@@ -21,12 +19,10 @@ class Score:
 
 def over_tasks(credits: Tensor) -> Score:
     """Wilson's interval, for a list of separate tasks. It spans both ways of rounding a tie."""
-    won = credits.sum().item()
-    low, high = (
-        binomtest(count, len(credits)).proportion_ci(method="wilson")
-        for count in (math.floor(won + 1e-9), math.ceil(won - 1e-9))
-    )
-    return Score(credits.mean().item(), (float(low.low), float(high.high)))
+    won, count = credits.sum().item(), len(credits)
+    low, high = math.floor(won + 1e-9), math.ceil(won - 1e-9)
+    bounds = wilson(low / count, count)[0], wilson(high / count, count)[1]
+    return Score(credits.mean().item(), bounds)
 
 
 def over_alphabets(credits: Sequence[Tensor], tables: Iterable[Tensor]) -> Score:
@@ -35,13 +31,38 @@ def over_alphabets(credits: Sequence[Tensor], tables: Iterable[Tensor]) -> Score
     These share their images, so counting them as independent would give far too narrow an interval.
     What is sampled is each alphabet's characters and its drawers, and the variances of the two add.
     """
-    means, variance = [], 0.0
+    means, variance, images = [], 0.0, 0
     for credit, table in zip(credits, tables, strict=True):
-        characters, fair = by_character(credit, table), fair_pairs(table)
+        fair = fair_pairs(table)
         totals, pairs = (credit.to(fair.device) * fair).sum(0), fair.sum(0).double()
         # A drawer is in a pair as query or as support, so its mean counts twice.
         drawers = 2 * (totals.sum(0) + totals.sum(1)) / (pairs.sum(0) + pairs.sum(1))
-        means.append(characters.mean().item())
-        variance += sum(each.var().item() / len(each) for each in (characters, drawers))
-    mean, half = sum(means) / len(means), Z * math.sqrt(variance) / len(means)
-    return Score(mean, (max(0.0, mean - half), min(1.0, mean + half)))
+        means.append(by_character(credit, table))
+        variance += drawers.var().item() / len(drawers)
+        images += len(table.unique())
+    return over_classes(means, images, variance / len(means) ** 2)
+
+
+def over_classes(groups: Sequence[Tensor], images: int, variance: float = 0.0) -> Score:
+    """The mean over groups of their classes' accuracies, for classes like these.
+
+    It is Wilson's interval at the effective sample size, with Student's quantile. A few classes may
+    all happen to be easy, so one more, as unlike them as a class can be, adds to the `variance`.
+    """
+    mean = sum(each.mean().item() for each in groups) / len(groups)
+    classes = sum(map(len, groups))
+    spread = sum(each.var().item() / len(each) for each in groups if len(each) > 1)
+    smoothed = (classes * mean + 1) / (classes + 2)
+    widest = smoothed * (1 - smoothed)
+    variance += CONFUSED_IN_PAIRS * spread / len(groups) ** 2 + widest / classes**2
+    size = min(widest / variance, images)
+    return Score(mean, wilson(mean, size, max(classes - len(groups), 1)))
+
+
+def wilson(share: float, size: float, freedom: float = 1e12) -> tuple[float, float]:
+    from scipy.special import stdtrit  # slow to import
+
+    weight = float(stdtrit(freedom, 0.975)) ** 2 / size
+    centre = (share + weight / 2) / (1 + weight)
+    half = math.sqrt(max(weight * share * (1 - share), 0) + weight**2 / 4) / (1 + weight)
+    return max(0.0, min(centre - half, share)), min(1.0, max(centre + half, share))

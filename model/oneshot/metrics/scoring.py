@@ -1,19 +1,22 @@
 """Embedding images and comparing them: what validation, calibration and the tests all share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from oneshot.config.shapes import GPU_PIXELS, HOST_PIXELS
 from oneshot.data.poses import Pose, in_pose
 from oneshot.data.splits import EvalSplit
-from oneshot.nn.devices import Device
+from oneshot.nn.devices import HOST, Device
+from oneshot.nn.encoder import EncoderNetwork
 from oneshot.nn.network import SiameseNetwork
 
-# Pixels embedded at once: few enough to stay in a CPU's cache, enough to keep a GPU busy.
-HOST_PIXELS, GPU_PIXELS = 2**16, 2**22
+SUPPORT_AT_ONCE = 4096
+
+Network = SiameseNetwork | EncoderNetwork
 
 
 class Scorer(Protocol):
@@ -26,7 +29,7 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class NetworkScorer:
-    network: SiameseNetwork
+    network: Network
     device: Device
     precision: str = "float32"
     poses: Sequence[Pose] = ((0, False),)
@@ -37,7 +40,7 @@ class NetworkScorer:
         pixels = GPU_PIXELS if self.device.is_gpu else HOST_PIXELS
         embeddings = []
         with self.device.arithmetic(self.precision), self.device.autocast(self.precision):
-            for chunk in images.split(max(16, pixels // images[0].numel())):
+            for chunk in images.split(max(self.network.batch, pixels // images[0].numel())):
                 ink = chunk.to(self.device.target) / 255
                 views = [self.network(in_pose(ink, pose).contiguous()) for pose in self.poses]
                 embeddings.append(torch.cat(views, 1))
@@ -48,12 +51,31 @@ class NetworkScorer:
         return self.network.head.table(queries, support)
 
 
-def group_scores(scorer: Scorer, part: EvalSplit) -> Iterator[Tensor]:
-    """For each alphabet, the scores `[character, drawer, character, drawer]` of query and support.
+class Embedded(NamedTuple):
+    """One alphabet."""
 
-    Each image is embedded once.
-    """
-    for table in part.groups.values():
-        images, places = table.flatten().unique(return_inverse=True)
-        embeddings = scorer.embed(part.images[images])[places]
-        yield scorer.compare(embeddings, embeddings).view(*table.shape, *table.shape)
+    labels: list[str]
+    embeddings: Tensor
+    """`[character, drawer, features]`."""
+    table: Tensor
+
+    def scores(self, scorer: Scorer) -> Tensor:
+        """`[character, drawer, character, drawer]`, of query and support."""
+        flat = self.embeddings.flatten(0, 1)
+        return scorer.compare(flat, flat).view(*self.table.shape, *self.table.shape)
+
+
+def embedded(
+    scorer: Scorer, part: EvalSplit, load: Callable[[Tensor], Tensor] | None = None
+) -> Iterator[Embedded]:
+    """Each image is embedded once. `load` gives those at some positions, in place of the part."""
+    for name, table in part.groups.items():
+        positions, places = table.unique(return_inverse=True)
+        images = load(positions) if load else part.images[positions]
+        yield Embedded(part.labels(name), scorer.embed(images)[places], table)
+
+
+def compare_many(scorer: Scorer, queries: Tensor, support: Tensor) -> Tensor:
+    """`compare` in float64 on the host, with no copy of a large support."""
+    pieces = [scorer.compare(queries, each) for each in support.split(SUPPORT_AT_ONCE)]
+    return torch.cat(pieces, 1).to(HOST).double()

@@ -1,25 +1,30 @@
 """The error that stops a training and ranks a trial: 20-way, within the validation alphabets."""
 
+from collections.abc import Iterable
+
 import torch
 
 from oneshot.config.schema import Validation
 from oneshot.data.randomness import stream
 from oneshot.data.splits import EvalSplit
-from oneshot.metrics.scoring import Scorer, group_scores
+from oneshot.metrics.scoring import Embedded, Scorer, embedded
 from oneshot.metrics.tasks import by_character, draw_tasks, expected_accuracy, task_accuracy
 
 
 def validation_error(scorer: Scorer, part: EvalSplit, options: Validation) -> float:
-    part = part.with_drawers(slice(options.drawers))
-    scores = group_scores(scorer, part)
+    return error_of(scorer, embedded(scorer, part.with_drawers(slice(options.drawers))), options)
+
+
+def error_of(scorer: Scorer, alphabets: Iterable[Embedded], options: Validation) -> float:
+    """Each alphabet weighs the same, and within it each character."""
+    groups = [(each.table, each.scores(scorer)) for each in alphabets]
     if not options.tasks:
-        pairs = zip(scores, part.groups.values(), strict=True)
-        credits = [by_character(expected_accuracy(each), table).mean() for each, table in pairs]
+        credits = [by_character(expected_accuracy(each), table).mean() for table, each in groups]
         return 1 - torch.stack(credits).mean().item()
     generator = stream(0, "validation")  # every training meets the same tasks
     credits = []
-    for turn, (table, each) in enumerate(zip(part.groups.values(), scores, strict=True)):
-        count = len(range(turn, options.tasks, len(part.groups)))
+    for turn, (table, each) in enumerate(groups):
+        count = len(range(turn, options.tasks, len(groups)))
         queries, supports = draw_tasks(table, count, generator)
         asked = each.reshape(table.numel(), -1)[queries[:, None], supports]
         credit = task_accuracy(asked, asked.new_zeros(count, dtype=torch.long))

@@ -67,7 +67,7 @@ class _First(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None]:
         images, offsets, which, sizes, shape = ctx.kept
         taps = torch.zeros(len(offsets), shape[0])
         _call("first_backward", images, taps, offsets, _channels_last(gradient), which, *sizes)
@@ -86,7 +86,7 @@ class _Later(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         x, weight, padding, which, sizes = ctx.kept
         (channels, inputs, size, _), side, lanes = weight.shape, x.shape[2], _call("lanes")
         spare = [0, -(size**2) % TILE]  # taps with no weight fill the last tile

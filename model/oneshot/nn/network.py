@@ -65,6 +65,9 @@ class DenseBlock(nn.Module):
 class SiameseNetwork(nn.Module):
     """Images `[N, channels, size, size]` from 0 to 1, to embeddings `[N, width]`."""
 
+    batch = 16
+    """The fewest images that are worth embedding at once."""
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         shapes = layer_shapes(config)

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 from torch import Tensor, nn
 
+from oneshot.nn.encoder import EncoderNetwork
 from oneshot.nn.network import ConvBlock, DenseBlock, SiameseNetwork
 
 
-def stored_tensors(network: SiameseNetwork, prefix: str = "") -> dict[str, Tensor]:
-    """The network's own tensors, not copies."""
+def stored_tensors(network: SiameseNetwork | EncoderNetwork, prefix: str = "") -> dict[str, Tensor]:
+    """The network's own tensors, not copies. An encoder's have timm's names."""
+    if isinstance(network, EncoderNetwork):
+        return network.state_dict(prefix=prefix, keep_vars=True)
     return {
         key: tensor
         for name, module in _modules(network)

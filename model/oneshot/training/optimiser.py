@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim.sgd import sgd
 
 from oneshot.config.schema import Config, Layer
+from oneshot.nn.encoder import EncoderNetwork
 from oneshot.nn.network import SiameseNetwork
 from oneshot.training import schedule
 
@@ -27,7 +28,7 @@ class _Group:
 
 
 class LayerwiseSGD:
-    def __init__(self, config: Config, network: SiameseNetwork) -> None:
+    def __init__(self, config: Config, network: SiameseNetwork | EncoderNetwork) -> None:
         self.schedule = config.schedule
         self.groups = []
         for name, block in network.by_layer():
@@ -36,6 +37,8 @@ class LayerwiseSGD:
             weights: list[Tensor] = [p for p in block.parameters() if p.dim() > 1]
             others: list[Tensor] = [p for p in block.parameters() if p.dim() == 1]
             for parameters, l2 in ((weights, layer.l2), (others, 0.0)):
+                if not parameters:
+                    continue
                 velocities = [torch.zeros_like(parameter) for parameter in parameters]
                 self.groups.append(_Group(layer, l2, parameters, velocities, layer.learning_rate))
         self.start_epoch(0)

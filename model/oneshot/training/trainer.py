@@ -15,6 +15,7 @@ from oneshot.metrics.scoring import NetworkScorer
 from oneshot.metrics.validation import validation_error
 from oneshot.nn.devices import HOST, Device
 from oneshot.nn.network import SiameseNetwork, new_network
+from oneshot.nn.weights import stored_tensors
 from oneshot.training import stopping
 from oneshot.training.schedule import validates_after
 from oneshot.training.step import Step
@@ -46,7 +47,8 @@ class Trainer:
         self.best = copy.deepcopy(self.network)
         self.step = Step(config, self.network, dataset.train.images, device)
         self.steps_per_epoch = steps_per_epoch(config)
-        self.steps = 0
+        self.precision, self.optimiser = self.step.precision, self.step.optimiser
+        self.steps, self.epochs = 0, config.training.epochs
         self.history: list[Result] = []
         self._planned: int | None = None
         self._weights, self._average = _floats(self.network), _floats(self.scored)
@@ -59,6 +61,10 @@ class Trainer:
     @property
     def finished(self) -> bool:
         return self.last is not None and self.last.stop is not None
+
+    @property
+    def epochs_done(self) -> float:
+        return self.steps / self.steps_per_epoch
 
     @property
     def cost(self) -> int:
@@ -107,6 +113,20 @@ class Trainer:
                 self.best.load_state_dict(self.scored.state_dict())
         self.history.append(result)
         return result
+
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint holds."""
+        state = stored_tensors(self.network, "network.") | stored_tensors(self.best, "best.")
+        if self.config.schedule.average:
+            state |= stored_tensors(self.scored, "average.")
+        # Velocities are numbered block by block, each one's weights before its gains and biases.
+        parameters = [
+            parameter
+            for _, block in self.network.by_layer()
+            for parameter in sorted(block.parameters(), key=lambda each: each.dim() == 1)
+        ]
+        velocities = self.optimiser.velocities
+        return state | {f"velocity.{i}": velocities[each] for i, each in enumerate(parameters)}
 
     def _diverged(self) -> bool:
         """Look at the newest loss that has reached the host, without waiting for a newer one."""

@@ -32,7 +32,7 @@ def test_light_on_dark_drawings_in_four_commands(hpo, data, tmp_path):
                 save(picture, f"signs/{label}/{drawer}.JPG")
             if name == "Manipuri":
                 save(pictures[8], query := f"queries/{label}.jpg")
-    launched = hpo("launch", "--images", "signs", *SHORT, *sets("search.epochs=12"))
+    launched = hpo("launch", "images", "--images", "signs", *SHORT, *sets("search.epochs=12"))
     assert "Found 2,456 images of 307 classes" in launched.err and "as drawings" in launched.err
     hpo("export", "--images", "signs", "--model", "model")
     scores = hpo("evaluate", "model", "--images", "signs", "--json").json
@@ -55,7 +55,7 @@ def test_a_space_that_wants_more_classes_than_there_are_is_refused_at_once(hpo, 
 
 
 def test_photographs_in_a_zip_train_in_colour(hpo, photographs):
-    launched = hpo("launch", "--images", photographs, *SHORT, *sets("search.epochs=32"))
+    launched = hpo("launch", "images", "--images", photographs, *SHORT, *sets("search.epochs=32"))
     assert "as photographs" in launched.err
     hpo("export", "--images", photographs, "--model", "model")
     scores = hpo("evaluate", "model", "--images", photographs, "--json").json

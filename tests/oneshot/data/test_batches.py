@@ -7,7 +7,7 @@ from oneshot.data.splits import EvalSplit
 
 # Image n is by drawer n % 10, of character n // 10. Alphabets have 20, 40 and 60 characters.
 TABLES = dict(zip("abc", torch.arange(1200).view(120, 10).split([20, 40, 60]), strict=True))
-POOL = EvalSplit(torch.zeros(1200, 1, 8, 8), TABLES, "").train_set()
+POOL = EvalSplit(torch.zeros(1200, 1, 8, 8), TABLES, "", torch.zeros(1200, 32)).train_set()
 
 
 def alphabet(index):

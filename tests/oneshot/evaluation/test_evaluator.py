@@ -11,6 +11,7 @@ from oneshot.evaluation import held_out
 from oneshot.evaluation.baselines import neighbour_on_lake
 from oneshot.inference.formats import load_model
 from oneshot.metrics.calibration import calibrate
+from oneshot.metrics.scoring import embedded
 from oneshot.metrics.validation import validation_error
 
 
@@ -23,7 +24,7 @@ def test_a_constant_network_scores_chance_and_a_nan_one_nothing(
     omniglot_model, data, weight, share
 ):
     model = load_model(omniglot_model)
-    model = replace(model, scorer=replace(model.scorer, poses=model.scorer.poses[:1]))
+    model = replace(model, config=model.config.replace({"scoring.poses": False}))
     model.scorer.network.layers["fc"].linear.weight.data.fill_(weight)
     validation = load_data(model.config, data).validation.with_drawers(slice(4))
     evaluator = evaluation.Evaluator(
@@ -36,7 +37,7 @@ def test_a_constant_network_scores_chance_and_a_nan_one_nothing(
         options = Validation(every=1, drawers=4, tasks=tasks)
         error = validation_error(model.scorer, validation, options)
         assert error == pytest.approx(1 - 0.05 * share)
-    assert calibrate(model.scorer, validation).scale == 0
+    assert calibrate(model.scorer, list(embedded(model.scorer, validation))).scale == 0
 
 
 def test_evaluate_scores_every_test_and_classify_agrees_on_lakes_tasks(
@@ -47,6 +48,8 @@ def test_evaluate_scores_every_test_and_classify_agrees_on_lakes_tasks(
         low, high = scores[test]["ci95"]
         assert least < low < scores[test]["accuracy"] < high
     assert scores["verification"]["calibration_error"] < 0.05
+    assert scores["five_shot"]["accuracy"] > scores["wide"]["ci95"][1]
+    assert all(each["task"] for each in scores.values())
 
     runs = data / "omniglot" / "all_runs"
     if not runs.exists():

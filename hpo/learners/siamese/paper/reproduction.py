@@ -23,6 +23,7 @@ from oneshot.inference.model import Model
 from oneshot.metrics.intervals import Score
 from oneshot.nn.devices import Device
 from oneshot.training.stopping import Result
+from oneshot.training.trainer import Trainer
 
 FORMAT = 1
 
@@ -83,6 +84,7 @@ class Reproduction:
     ) -> None:
         retraining = Retraining(self.configs[name], self.data, self.device, self.runs)
         trainer = retraining.trainer
+        assert isinstance(trainer, Trainer)
         retraining.run(
             lambda result: watch(name, result), lambda: interrupted() or time.monotonic() > until
         )

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
-from hpo.files import atomic
-from oneshot.data.cache import cache_folder
+from hpo.files import atomic, cache_folder
 from oneshot.errors import MissingDataError
 
 TIMEOUT_SECONDS = 10

@@ -3,34 +3,26 @@
 import hashlib
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
+from torch import Tensor
 
 from oneshot.config.schema import WAYS, Image
-from oneshot.data.images.decoding import decode_all
-from oneshot.data.images.listing import Entry, Listing, list_folders
-from oneshot.data.images.manifest import list_manifest
-from oneshot.data.images.splitting import LEAST, shuffled
+from oneshot.config.shapes import TABLE_IMAGES
+from oneshot.data.images.decoding import Decoded, decode_all
+from oneshot.data.images.files import Skipped
+from oneshot.data.images.listing import Entry, Listing
+from oneshot.data.images.splitting import shuffled
 from oneshot.data.splits import EvalSplit, TrainSet
 from oneshot.errors import InputError
 
 MOST_SCORED = {"validation": 500, "test": 2000}  # classes
-TABLE_CLASSES, TABLE_IMAGES, MOST_DRAWERS = 60, 1200, 100  # a table scores all pairs of its images
+TABLE_CLASSES, MOST_DRAWERS = 60, 100  # a table scores all pairs of its images
 
-
-def list_images(path: Path | None) -> Listing:
-    if path is None:
-        raise InputError('data.source is "images", which means your own: give --images PATH.')
-    if not path.exists():
-        raise InputError(f"{path} does not exist: give a folder, a zip or a CSV file of images.")
-    if path.is_dir() or path.suffix.lower() == ".zip":
-        return list_folders(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return list_manifest(path)
-    raise InputError(f"{path} is not a folder, a .zip or a .csv file: give one of those.")
+Classes = dict[str, list[int]]
+"""Each one's positions among the decoded images."""
 
 
 @dataclass
@@ -39,49 +31,39 @@ class Collection:
 
     listing: Listing
     options: Image
-    unreadable: list[str] = field(default_factory=list)
-    copies: list[tuple[str, str]] = field(default_factory=list)
-    """Each file that was left out, and the file that it is a copy of."""
+    skipped: list[Skipped] = field(default_factory=list)
     _first: dict[int, str] = field(default_factory=dict)
 
     def train_set(self, entries: Sequence[Entry]) -> TrainSet:
-        images, classes, digest = self.read(entries)
-        _require("train", sum(len(members) > 1 for members in classes.values()))
-        groups = list(_groups(entries, list(classes), 2).values())
-        rows = [classes[label] for labels in groups for label in labels]
+        decoded, classes = self.read(entries)
+        if entries:
+            _require("train", sum(len(members) > 1 for members in classes.values()))
+        groups = list(_groups({e.label: e.group for e in entries}, list(classes), 2).values())
+        labels = list(itertools.chain(*groups))
         return TrainSet(
-            images=images,
-            members=torch.tensor(list(itertools.chain(*rows))),
-            count=torch.tensor([len(row) for row in rows]),
-            group=torch.tensor([number for number, labels in enumerate(groups) for _ in labels]),
-            digest=digest,
+            images=decoded.images,
+            members=torch.tensor([n for label in labels for n in classes[label]]).long(),
+            count=torch.tensor([len(classes[label]) for label in labels]).long(),
+            group=torch.tensor([n for n, members in enumerate(groups) for _ in members]).long(),
+            digest=decoded.digest,
+            signatures=decoded.signatures,
+            labels=labels,
+            files=[each.name for each in entries],
         )
 
     def part(self, name: str, entries: Sequence[Entry]) -> EvalSplit:
-        """The validation or test part. A class with one image cannot make a task."""
-        images, classes, digest = self.read(entries)
-        usable = [label for label in classes if len(classes[label]) > 1][: MOST_SCORED[name]]
-        _require(name, len(usable))
-        tables, names = {}, {}
-        for group, members in _groups(entries, usable, WAYS).items():
-            pieces = -(-len(members) // TABLE_CLASSES)
-            for piece in range(pieces):
-                title = group + (f" ({piece + 1} of {pieces})" if pieces > 1 else "")
-                names[title] = members[piece::pieces]
-                rows = [classes[label] for label in names[title]]
-                width = min(max(map(len, rows)), TABLE_IMAGES // len(rows), MOST_DRAWERS)
-                tables[title] = torch.tensor([[r[i % len(r)] for i in range(width)] for r in rows])
-        return EvalSplit(images, tables, digest, names)
+        """The validation or test part."""
+        return eval_split(name, entries, *self.read(entries))
 
-    def read(self, entries: Sequence[Entry]) -> tuple[torch.Tensor, dict[str, list[int]], str]:
-        """The images, each class's positions among them in a random order, and a hash of both."""
+    def read(self, entries: Sequence[Entry]) -> tuple[Decoded, Classes]:
+        """Each class's images are in a random order. The digest is of the classes too."""
         decoded = decode_all(self.listing.files, [each.name for each in entries], self.options)
         classes = defaultdict(list)
         for position, (each, pixel_hash) in enumerate(zip(entries, decoded.hashes, strict=True)):
             if not pixel_hash:
-                self.unreadable.append(each.name)
+                self.skipped.append(Skipped(each.name, "unreadable"))
             elif (first := self._first.setdefault(pixel_hash, each.name)) != each.name:
-                self.copies.append((each.name, first))
+                self.skipped.append(Skipped(each.name, f"a duplicate: of {first}"))
             else:
                 classes[each.label].append(position)
         ordered = {
@@ -89,16 +71,41 @@ class Collection:
             for label in shuffled(classes)
         }
         labels = ascii([(label, len(members)) for label, members in ordered.items()])
-        return (
-            decoded.images,
-            ordered,
-            hashlib.sha256((decoded.digest + labels).encode()).hexdigest(),
-        )
+        digest = hashlib.sha256((decoded.digest + labels).encode()).hexdigest()
+        return replace(decoded, digest=digest), ordered
 
 
-def _groups(entries: Sequence[Entry], labels: Sequence[str], least: int) -> dict[str, list[str]]:
+def eval_split(
+    name: str, entries: Sequence[Entry], decoded: Decoded, classes: Classes
+) -> EvalSplit:
+    """A class with one image cannot make a task."""
+    usable = [label for label in classes if len(classes[label]) > 1][: MOST_SCORED[name]]
+    _require(name, len(usable))
+    group_of = {each.label: each.group for each in entries}
+    tables, names = task_tables({label: classes[label] for label in usable}, group_of)
+    files = [each.name for each in entries]
+    return EvalSplit(decoded.images, tables, decoded.digest, decoded.signatures, names, files)
+
+
+def task_tables(
+    classes: Classes, group_of: Mapping[str, str]
+) -> tuple[dict[str, Tensor], dict[str, list[str]]]:
+    """The tables within which tasks are drawn, and each one's labels."""
+    tables, names = {}, {}
+    for group, members in _groups(group_of, list(classes), WAYS).items():
+        pieces = -(-len(members) // TABLE_CLASSES)
+        for piece in range(pieces):
+            title = group + (f" ({piece + 1} of {pieces})" if pieces > 1 else "")
+            names[title] = members[piece::pieces]
+            rows = [classes[label] for label in names[title]]
+            width = min(max(map(len, rows)), TABLE_IMAGES // len(rows), MOST_DRAWERS)
+            tables[title] = torch.tensor([[r[i % len(r)] for i in range(width)] for r in rows])
+    return tables, names
+
+
+def _groups(group_of: Mapping[str, str], labels: Sequence[str], least: int) -> dict[str, list[str]]:
     """The classes by group, with groups of fewer than `least` put together."""
-    group_of, found = {each.label: each.group for each in entries}, defaultdict(list)
+    found = defaultdict(list)
     for label in labels:
         found[group_of[label]].append(label)
     groups = {name: found[name] for name in sorted(found) if name and len(found[name]) >= least}
@@ -112,8 +119,8 @@ def _groups(entries: Sequence[Entry], labels: Sequence[str], least: int) -> dict
 
 
 def _require(part: str, classes: int) -> None:
-    if classes < LEAST[part]:
+    if classes < 2:
         raise InputError(
             f"The {part} part has {classes} classes with two different, readable images or more, "
-            f"and needs {LEAST[part]}: add classes or images."
+            "and needs 2: add classes or images."
         )

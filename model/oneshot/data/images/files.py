@@ -1,18 +1,33 @@
-"""The image files under a folder or in a zip, without the clutter that systems leave there."""
+"""The files under a folder or in an archive, without the clutter that systems leave there."""
 
+import hashlib
 import os
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from lzma import LZMAError
 from pathlib import Path
 
+from filelock import FileLock
+
+from hpo.files import atomic, cache_folder
 from oneshot.data.images.limits import MAX_IMAGES, MAX_UNPACKED_BYTES
 from oneshot.data.images.pictures import SUFFIXES, UnreadableError, check_size, read_file
+from oneshot.data.images.text import decoded
 from oneshot.errors import InputError
 
-CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+CLUTTER = ("__macosx", ".ds_store", "thumbs.db", "desktop.ini", "@eadir")
+TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+UTF8_NAME = 0x800  # a zip's flag
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Skipped:
+    path: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -20,14 +35,30 @@ class Files:
     """Names are relative to `root`, which is a folder or a zip, and use forward slashes."""
 
     root: Path
+    archive: bool = False
+    """The user gave a zip or a tar."""
 
-    def names(self) -> tuple[list[str], list[str]]:
-        """The images and the other files, each sorted."""
+    @classmethod
+    def of(cls, path: Path) -> "Files":
+        """A tar cannot be read out of order, so it is unpacked in the cache."""
+        is_tar = path.is_file() and path.name.lower().endswith(TARS)
+        return cls(_unpacked(path) if is_tar else path, path.is_file())
+
+    def names(self, suffixes: tuple[str, ...] = SUFFIXES) -> tuple[list[str], list[Skipped]]:
+        """The images and the other files, each sorted. A hidden folder is named once."""
         images: list[str] = []
-        others: list[str] = []
+        others: set[Skipped] = set()
         for name in self._walk() if self.root.is_dir() else self._members():
-            if not any(map(_is_clutter, name.split("/"))):
-                (images if name.lower().endswith(SUFFIXES) else others).append(name)
+            parts = name.split("/")
+            if any(part.lower() in CLUTTER or part.startswith("._") for part in parts):
+                continue
+            if hidden := [n for n, part in enumerate(parts, 1) if _is_hidden(part)]:
+                reason = "hidden, as its name starts with a dot"
+                others.add(Skipped("/".join(parts[: hidden[0]]), reason))
+            elif name.lower().endswith(suffixes):
+                images.append(name)
+            else:
+                others.add(Skipped(name, "not an image, by its suffix"))
             check_count(len(images), self.root)
         return sorted(images), sorted(others)
 
@@ -42,7 +73,7 @@ class Files:
             yield lambda name: read_file(self.root / name)
             return
         with self._zip() as archive:
-            members = {info.filename.replace("\\", "/"): info for info in archive.infolist()}
+            members = {_member_name(info): info for info in archive.infolist()}
 
             def read(name: str) -> bytes:
                 check_size(members[name].file_size, name)
@@ -67,30 +98,26 @@ class Files:
             real = os.path.realpath(folder)
             wanted = real not in visited  # links may lead in a circle
             visited.add(real)
-            inside[:] = sorted(name for name in inside if wanted and not _is_clutter(name))
+            files += filter(_is_hidden, inside)
+            inside[:] = sorted(name for name in inside if wanted and not _is_hidden(name))
             prefix = "".join(f"{part}/" for part in Path(folder).relative_to(self.root).parts)
             yield from (prefix + name for name in files if wanted)
 
     def _members(self) -> list[str]:
         with self._zip() as archive:
             members = archive.infolist()
-        if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"{self.root} unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**9} GB: "
-                "use fewer or smaller images."
-            )
-        names = (member.filename.replace("\\", "/") for member in members)
-        return [name for name in names if not name.endswith("/")]
+        _check_unpacked(sum(member.file_size for member in members), self.root)
+        return [name for name in map(_member_name, members) if not name.endswith("/")]
 
     def _zip(self) -> zipfile.ZipFile:
         try:
-            return zipfile.ZipFile(self.root, metadata_encoding="utf-8")
-        except zipfile.BadZipFile:
+            return zipfile.ZipFile(self.root)
+        except (zipfile.BadZipFile, UnicodeDecodeError):
             raise InputError(f"{self.root} is cut short or not a zip: make it again.") from None
-        except UnicodeDecodeError:
-            raise InputError(
-                f"The names in {self.root} are not UTF-8: unzip it and give the folder."
-            ) from None
+
+
+def is_archive(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith((".zip", *TARS))
 
 
 def check_count(images: int, source: Path) -> None:
@@ -98,8 +125,42 @@ def check_count(images: int, source: Path) -> None:
         raise InputError(f"{source} is over the limit of {MAX_IMAGES:,} images in a set: thin it.")
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in CLUTTER
+def _check_unpacked(size: int, archive: Path) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{archive} unpacks to over the limit of {MAX_UNPACKED_BYTES // 10**9} GB: "
+            "use fewer or smaller images."
+        )
+
+
+def _unpacked(path: Path) -> Path:
+    key = hashlib.sha256(ascii((str(path.resolve()), _version(path))).encode()).hexdigest()[:24]
+    folder, size = cache_folder() / "unpacked" / key, 0
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if folder.exists():
+            return folder
+        try:
+            with atomic(folder, sync=False) as draft, tarfile.open(path) as archive:
+                draft.mkdir()
+                for member in archive:
+                    _check_unpacked(size := size + member.size, path)
+                    archive.extract(member, draft, filter="data")
+        except (tarfile.TarError, EOFError, zlib.error, LZMAError) as error:
+            cause = str(error).splitlines()[0].rstrip(":")
+            raise InputError(f"{path} cannot be unpacked ({cause}): make it again.") from None
+    return folder
+
+
+def _member_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename
+    if not (name.isascii() or member.flag_bits & UTF8_NAME):  # macOS writes UTF-8 with no flag
+        name = decoded(name.encode("cp437"), "cp437")[0]
+    return name.replace("\\", "/").removeprefix("./")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".")
 
 
 def _version(path: Path) -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""What the training part of a set of images is like, from a sample of it."""
+"""What a set of images is like, from a sample of those that are not for the test."""
 
 import statistics
 from collections import Counter
@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oneshot.data.images.collection import list_images
-from oneshot.data.images.pictures import UnreadableError, decode, is_drawing
+from oneshot.config.schema import Data
+from oneshot.data.images.pictures import UnreadableError, decode, is_drawing, white_level
+from oneshot.data.images.reading import list_images
 from oneshot.data.images.splitting import shuffled, split_classes
 
 SAMPLE = 60
@@ -15,25 +16,32 @@ SAMPLE = 60
 
 @dataclass(frozen=True)
 class DatasetStats:
+    """The counts are of the training part."""
+
     images: int
     classes: int
     per_class: int
     drawings: bool
     side: float
     aspect: float
+    white: int
+    split: dict[str, list[str]]
 
 
-def inspect_dataset(path: Path, seed: int) -> DatasetStats:
-    listing = list_images(path)
-    train = split_classes(listing.entries, seed).parts["train"]
+def inspect_dataset(path: Path, options: Data) -> DatasetStats:
+    listing = list_images(path, options.labels)
+    split = split_classes(listing.entries, options)
+    train = split.parts["train"]
     sizes, drawn, sides, aspects = Counter(each.label for each in train), [], [32], [1.0]
+    whites = [0]
     with listing.files.reader() as read:
-        for name in shuffled(each.name for each in train)[:SAMPLE]:
+        for name in shuffled(each.name for each in train or split.parts["validation"])[:SAMPLE]:
             with suppress(UnreadableError):
-                picture = decode(read(name), name)
+                picture = decode(contents := read(name), name)
                 sides.append(max(picture.size))
                 aspects.append(max(picture.size) / min(picture.size))
                 drawn.append(is_drawing(picture))
+                whites.append(white_level(contents))
     return DatasetStats(
         images=len(train),
         classes=len(sizes),
@@ -41,4 +49,6 @@ def inspect_dataset(path: Path, seed: int) -> DatasetStats:
         drawings=2 * sum(drawn) > len(drawn),
         side=statistics.median(sides),
         aspect=statistics.median(aspects),
+        white=max(whites),
+        split=split.labels(),
     )

@@ -1,17 +1,19 @@
-"""Which image belongs to which class, read from the way that the folders are laid out."""
+"""Which image belongs to which class."""
 
+import re
 import unicodedata
-from dataclasses import dataclass
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from oneshot.data.images.files import Files
-from oneshot.errors import InputError
+from oneshot.data.images.files import Files, Skipped
 
 PARTS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+NAMED = 10  # files of each kind of trouble
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +30,8 @@ class Entry:
 class Listing:
     files: Files
     entries: list[Entry]
-    skipped: list[str]
-    """Files that are not images, or are in no class's folder."""
+    skipped: list[Skipped]
+    warnings: list[str] = field(default_factory=list)
 
 
 def entry(name: str, group: str, label: str, part: str) -> Entry:
@@ -37,36 +39,22 @@ def entry(name: str, group: str, label: str, part: str) -> Entry:
     return Entry(name, f"{group}/{label}" if group else label, group, part)
 
 
-def list_folders(root: Path) -> Listing:
-    files = Files(root)
-    images, skipped = files.names()
-    paths = {name: name.split("/")[:-1] for name in images}
-    # Unzipping often leaves everything inside one folder more.
-    while len({path[0] for path in paths.values() if path}) == 1 and _nested(paths):
-        paths = {name: path[1:] for name, path in paths.items()}
-    given = {PARTS.get(top.lower()) for top in _nested(paths)} - {None}
-    ready_made = "train" in given and len(given) > 1
-    entries = []
-    for name, path in paths.items():
-        part = PARTS.get(path.pop(0).lower(), "") if ready_made and path else ""
-        if path and (part or not ready_made):
-            entries.append(entry(name, "/".join(path[:-1]), path[-1], part))
-        else:
-            skipped.append(name)
-    if not entries:
-        found = (
-            "images but no folders of them" if images else "no PNG, JPEG, BMP, TIFF or WebP image"
-        )
-        raise InputError(f"{root} has {found}: put each class's images in a folder of its own.")
-    groups = {each.group for each in entries}
-    if both := next((each for each in entries if each.label in groups), None):
-        raise InputError(
-            f"{both.name} lies beside folders of images, so {both.label} could be a class or a "
-            "group: move it into one of them, or their images out."
-        )
-    return Listing(files, entries, sorted(skipped))
+def part_named(name: str) -> str:
+    """The part that a name such as `seg_train` or `Val2017` stands for, if any."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    parts = {PARTS[word] for word in words if word in PARTS}
+    return parts.pop() if len(parts) == 1 else ""
 
 
-def _nested(paths: dict[str, list[str]]) -> set[str]:
-    """The top folders that have folders of images in them."""
-    return {path[0] for path in paths.values() if len(path) > 1}
+def some(names: Sequence[str]) -> str:
+    more = f", and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
+
+
+def skipped_lines(skipped: Sequence[Skipped]) -> list[str]:
+    """A line for each reason."""
+    paths = defaultdict(list)
+    for each in skipped:
+        reason, _, detail = each.reason.partition(": ")
+        paths[reason].append(each.path + (f" ({detail})" if detail else ""))
+    return [f"Skipped, {reason} ({len(n):,}): {some(n)}" for reason, n in paths.items()]

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from oneshot.config.schema import Data
 from oneshot.data.images.listing import Entry
 from oneshot.errors import InputError
 
@@ -29,13 +30,45 @@ def shuffled(names: Iterable[str], seed: int = 0) -> list[str]:
     return sorted(names, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
 
 
-def split_classes(entries: Sequence[Entry], seed: int) -> Split:
+def split_classes(entries: Sequence[Entry], options: Data) -> Split:
     usable = [label for label, n in Counter(each.label for each in entries).items() if n > 1]
-    if len(usable) < sum(LEAST.values()):
+    if len(usable) < 2:
         raise InputError(
-            f"There are {len(usable)} classes with two images or more, and {sum(LEAST.values())} "
-            "are needed (4 to train on, 3 to validate and 3 to test): add classes or images."
+            f"There are {len(usable)} classes with two images or more, so no model can be scored: "
+            "add images, or use `hpo classify pretrained --support FOLDER`, which needs only one."
         )
+    named = dict.fromkeys(options.validation_classes, "validation")
+    named |= dict.fromkeys(options.test_classes, "test")
+    drawn = _few(entries, usable, options.split_seed) or _drawn(entries, options.split_seed)
+    if drawn.labels()["validation"] == options.validation_classes and (
+        drawn.labels()["test"] == options.test_classes
+    ):
+        return drawn
+    if sum(named.get(label) == "validation" for label in usable) > 1:
+        return _parted(entries, named, "as the config has it, where any new class trains")
+    lost = (
+        "; the config's own validation classes are not here, so its search may have met the tests"
+    )
+    return Split(drawn.parts, drawn.how + lost * bool(named))
+
+
+def _parted(entries: Sequence[Entry], part_of: Mapping[str, str], how: str) -> Split:
+    parts = {n: [e for e in entries if part_of.get(e.label, "train") == n] for n in NAMES}
+    return Split(parts, how)
+
+
+def _few(entries: Sequence[Entry], usable: list[str], seed: int) -> Split | None:
+    """With too few classes for three parts, the test goes first, and then the training."""
+    if len(usable) >= sum(LEAST.values()):
+        return None
+    if len(usable) < 4:
+        every = dict.fromkeys((each.label for each in entries), "validation")
+        return _parted(entries, every, "all classes validate, as there are too few to train on")
+    held_out = dict.fromkeys(shuffled(usable, seed)[: len(usable) // 2], "validation")
+    return _parted(entries, held_out, f"half of the classes validate, drawn with seed {seed}")
+
+
+def _drawn(entries: Sequence[Entry], seed: int) -> Split:
     given: dict[str, set[str]] = defaultdict(set)
     for each in entries:
         given[each.label].add(each.part or "train")
@@ -55,8 +88,7 @@ def split_classes(entries: Sequence[Entry], seed: int) -> Split:
         drawn, unit = _hold_out(training, missing, seed)
         part_of |= drawn
         notes.append(f"{' and '.join(missing[::-1])} drawn by {unit} with seed {seed}")
-    parts = {name: [each for each in entries if part_of[each.label] == name] for name in NAMES}
-    return Split(parts, "; ".join(notes))
+    return _parted(entries, part_of, "; ".join(notes))
 
 
 def _hold_out(entries: Sequence[Entry], parts: list[str], seed: int) -> tuple[dict[str, str], str]:

@@ -1,52 +1,140 @@
 """What a set of images holds, to read before training. It opens the test part too."""
 
-from collections import Counter
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from oneshot.config.schema import WAYS, Config
-from oneshot.data.images.collection import Collection, list_images
+import torch
+from torch import Tensor
+
+from oneshot.config.schema import Config
+from oneshot.data.images.collection import Collection, eval_split
+from oneshot.data.images.files import Skipped
+from oneshot.data.images.listing import Entry, skipped_lines, some
+from oneshot.data.images.reading import list_images
 from oneshot.data.images.splitting import split_classes
+from oneshot.data.signatures import nearest
 
-NAMED = 10  # files of each kind of trouble
+MOST_COMPARED = 20_000  # images, among which near-duplicates are sought
+SHARED = 0.3  # of the smaller class's images, for two classes to be one
+SHOWN = 8  # images of a class, for a contact sheet
 
 
-def summary(path: Path, config: Config) -> list[str]:
-    """What was found, skipped and chosen. It decodes every image, and chooses nothing."""
-    listing = list_images(path)
-    split = split_classes(listing.entries, config.data.split_seed)
-    collection = Collection(listing, config.image)
-    train = collection.train_set(split.parts["train"])
-    held = {name: collection.part(name, split.parts[name]) for name in ("validation", "test")}
-    sizes = Counter(each.label for each in listing.entries)
-    groups = {each.group for each in listing.entries} - {""}
+@dataclass(frozen=True)
+class Summary:
+    sizes: dict[str, int]
+    """Each class's images, without those that are skipped."""
+    split: dict[str, list[str]]
+    skipped: list[Skipped]
+    warnings: list[str]
+    description: list[str]
+    samples: dict[str, Tensor]
+    """Each class's first few images, as the paper's network sees them."""
+
+    def lines(self) -> list[str]:
+        warnings = [f"Warning: {each}" for each in self.warnings]
+        return self.description + skipped_lines(self.skipped) + warnings
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "classes": len(self.sizes),
+            "images": sum(self.sizes.values()),
+            "skipped": list(map(asdict, self.skipped)),
+            "warnings": self.warnings,
+            "labels": self.sizes,
+            "split": self.split,
+        }
+
+
+def summary(path: Path, config: Config) -> Summary:
+    """It decodes every image, and chooses nothing."""
+    listing = list_images(path, config.data.labels)
+    split, collection = (
+        split_classes(listing.entries, config.data),
+        Collection(listing, config.image),
+    )
+    kept: list[Entry] = []
+    parts, signatures, samples = [], [], dict[str, Tensor]()
+    for name, entries in split.parts.items():
+        decoded, classes = collection.read(entries)
+        positions = [position for members in classes.values() for position in members]
+        kept += [entries[position] for position in positions]
+        signatures.append(decoded.signatures[positions])
+        samples |= {label: decoded.images[members[:SHOWN]] for label, members in classes.items()}
+        parts.append(f"  {name}: {len(classes):,} classes, {len(positions):,} images")
+        if name != "train" and entries:
+            ways = eval_split(name, entries, decoded, classes).ways
+            parts[-1] += f"; tasks are {ways}-way, so chance is {1 / ways:.0%}"
+    sizes, groups = Counter(each.label for each in kept), {each.group for each in kept} - {""}
     least, most = min(sizes.values()), max(sizes.values())
-    lines = [
-        f"Found {len(listing.entries):,} images of {len(sizes):,} classes"
+    description = [
+        f"Found {len(kept):,} images of {len(sizes):,} classes"
         + (f" in {len(groups):,} groups" if groups else "")
         + (f", {most} of each." if least == most else f", {least} to {most} of each.")
-        + (" Every class weighs the same in training and scoring." if least < most else ""),
-        f"Read as {config.image.kind} at {config.image.size} px (image.kind, image.size).",
+        + " A class with more images counts for no more in a score." * (least < most),
+        f"Read as {config.image.kind} (image.kind)."
+        + f" The paper's network sees them at {config.image.size} px (image.size).",
         f"Split: {split.how}.",
-        f"  train: {len(train.count):,} classes, {len(train.members):,} images",
+        *parts,
     ]
-    for name, part in held.items():
-        tables = part.groups.values()
-        ways = min(WAYS, *map(len, tables))
-        images = sum(len(table.unique()) for table in tables)
-        lines.append(
-            f"  {name}: {sum(map(len, tables)):,} classes, {images:,} images; "
-            f"tasks are {ways}-way, so chance is {1 / ways:.0%}"
+    skipped = sorted(listing.skipped + collection.skipped)
+    warnings = [
+        *listing.warnings,
+        *_too_few(split.labels(), sizes),
+        *_alike_names(sizes),
+        *_copies(kept, torch.cat(signatures), listing.entries, skipped),
+    ]
+    return Summary(
+        dict(sorted(sizes.items())), split.labels(), skipped, warnings, description, samples
+    )
+
+
+def _too_few(split: dict[str, list[str]], sizes: Counter[str]) -> Iterator[str]:
+    if single := sorted(label for label, count in sizes.items() if count == 1):
+        yield f"Classes with one image, which can only train ({len(single):,}): {some(single)}"
+    if not split["test"]:
+        yield (
+            "With under ten classes none is kept for a test, so accuracy on new classes cannot be "
+            "measured, and the validation error will flatter."
         )
-    troubles = {
-        "Classes with one image, which can only train": [c for c, n in sizes.items() if n == 1],
-        "Skipped, not an image in a class's folder": listing.skipped,
-        "Skipped, unreadable": collection.unreadable,
-        "Skipped, duplicates": [f"{copy} (of {first})" for copy, first in collection.copies],
-    }
-    return lines + [f"{title} ({len(n):,}): {some(n)}" for title, n in troubles.items() if n]
+    if not split["train"]:
+        yield "No class is left to train on, so only a pretrained encoder can be used, as it is."
 
 
-def some(names: Sequence[str]) -> str:
-    more = f", and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-    return ", ".join(names[:NAMED]) + more
+def _alike_names(sizes: Counter[str]) -> Iterator[str]:
+    spellings = defaultdict(list)
+    for label in sorted(sizes):
+        spellings[re.sub(r"[\s_-]+", " ", label.casefold()).strip()].append(repr(label))
+    if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+        yield f"These may be one class under two names, as they are spelt alike: {some(alike)}"
+
+
+def _copies(
+    kept: Sequence[Entry], signatures: Tensor, every: Sequence[Entry], skipped: Sequence[Skipped]
+) -> Iterator[str]:
+    step = -(-len(kept) // MOST_COMPARED)
+    sample, signatures = kept[::step], signatures[::step]
+    earlier = nearest(signatures, signatures, earlier_only=True).tolist()
+    near = [
+        (each, sample[first]) for each, first in zip(sample, earlier, strict=True) if first >= 0
+    ]
+    if near:
+        among = f" among {len(sample):,} of the images" * (step > 1)
+        names = [f"{a.name} (like {b.name})" for a, b in near]
+        yield f"Near-duplicates{among}, which make a class seem easy ({len(near):,}): {some(names)}"
+    by_name, sizes = {each.name: each for each in every}, Counter(each.label for each in every)
+    firsts = ((each.path, each.reason.partition("a duplicate: of ")[2]) for each in skipped)
+    exact = [(by_name[copy], by_name[first]) for copy, first in firsts if first]
+    shared = Counter(
+        tuple(sorted({a.label, b.label})) for a, b in near + exact if a.label != b.label
+    )
+    same = [
+        " and ".join(pair)
+        for pair, count in shared.items()
+        if count >= SHARED * min(sizes[label] for label in pair)
+    ]
+    if same:
+        yield f"These may be one class under two names, as they share images: {some(same)}"

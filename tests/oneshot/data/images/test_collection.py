@@ -11,7 +11,6 @@ from oneshot.data.images.listing import entry
 from oneshot.data.images.splitting import LEAST, split_classes
 from oneshot.data.images.summary import summary
 from oneshot.errors import InputError
-from oneshot.evaluation.held_out import unseen_classes
 from tests.drawings import write_classes
 
 CONFIG = Config.of({"data.source": "images"})
@@ -48,30 +47,51 @@ def test_every_class_is_in_exactly_one_part_and_no_part_is_too_small(classes, se
         for label, (group, size) in enumerate(classes)
         for image in range(size)
     ]
-    parts = split_classes(entries, seed).labels()
+    options = CONFIG.data.model_copy(update={"split_seed": seed})
+    parts = split_classes(entries, options).labels()
     assert sorted(n for part in parts.values() for n in part) == sorted({e.label for e in entries})
     assert all(len(parts[name]) >= least for name, least in LEAST.items())
-    assert split_classes(entries[::-1], seed).labels() == parts
+    assert split_classes(entries[::-1], options).labels() == parts
 
 
-def test_the_summary_names_what_was_skipped_and_a_copy_never_reaches_the_test(tmp_path):
+def test_the_summary_names_what_was_skipped(tmp_path):
     write_classes(write_classes(tmp_path, NAMES), ["lonely"], 1)
     split = load_data(CONFIG, tmp_path).split
     train, test = split["train"][0], split["test"][0]
     shutil.copy(tmp_path / train / "0.png", tmp_path / test / "copy.png")
     (tmp_path / train / "broken.png").write_text("not a picture")
-    text = "\n".join(summary(tmp_path, CONFIG))
+    text = "\n".join(summary(tmp_path, CONFIG).lines())
     assert "can only train (1): lonely" in text
     assert f"unreadable (1): {train}/broken.png" in text
     assert f"{test}/copy.png (of {train}/0.png)" in text
     assert "3-way, so chance is 33%" in text
-    part, _ = unseen_classes(tmp_path, CONFIG.image, split)
-    assert [len(table.unique()) for table in part.groups.values()] == [9]
 
 
-def test_too_little_data_is_refused_saying_how_much_is_needed(tmp_path):
-    with pytest.raises(InputError, match=r"There are 9 classes.* 10 are needed"):
-        load_data(CONFIG, write_classes(tmp_path, NAMES[:9]))
+@pytest.mark.parametrize(("classes", "sizes"), [(2, [0, 2, 0]), (6, [3, 3, 0]), (10, [4, 3, 3])])
+def test_with_few_classes_the_test_goes_first_and_then_the_training(tmp_path, classes, sizes):
+    found = summary(write_classes(tmp_path, NAMES[:classes]), CONFIG)
+    assert list(map(len, found.split.values())) == sizes
+    assert any("cannot be measured" in each for each in found.warnings) == (classes < 10)
+
+
+def test_one_class_under_two_names_is_warned_of(tmp_path):
+    write_classes(tmp_path, [*NAMES, "Class_3"])
+    shutil.copytree(tmp_path / "class 1", tmp_path / "other")
+    text = "\n".join(summary(tmp_path, CONFIG).warnings)
+    assert "spelt alike: 'Class_3' and 'class 3'" in text
+    assert "share images: class 1 and other\n" in text + "\n"
+
+
+def test_folds_hold_out_other_classes_and_never_train_on_them(tmp_path):
+    dataset = load_data(CONFIG, write_classes(tmp_path, NAMES))
+    every, held_out = {*dataset.split["train"], *dataset.split["validation"]}, []
+    for fold in dataset.folds(4):
+        held_out += (labels := fold.validation.train_set().labels)
+        assert set(fold.train.labels) == every - set(labels)
+        for part in (fold.train, fold.validation.train_set()):
+            folders = [{part.files[n].partition("/")[0] for n in row} for row in part.rows()]
+            assert folders == [{label} for label in part.labels]
+    assert sorted(held_out) == sorted(every)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,121 @@
+"""`hpo classify`."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hpo.cli import options, use_options
+from hpo.cli.output import next_step, print_json, print_table, say
+from hpo.errors import InputError
+
+if TYPE_CHECKING:
+    from oneshot.data.images.files import Skipped
+    from oneshot.inference.classifier import Answer
+    from oneshot.inference.examples import Reader
+
+Answers = Iterable[tuple[str, "Answer"]]
+
+
+def classify(
+    model: use_options.Model,
+    images: Annotated[
+        list[str],
+        Argument(
+            help="The queries: images, folders or archives; or - for a path on each line of input."
+        ),
+    ],
+    support: Annotated[Path, Option(help=use_options.SUPPORT)],
+    top: Annotated[int, Option(min=1, help="Candidates to give for each query.")] = 3,
+    reject: use_options.Reject = False,
+    false_accepts: use_options.FalseAccepts = None,
+    csv: Annotated[Path | None, Option(help="Write the answers to this spreadsheet.")] = None,
+    labels: use_options.Labels = None,
+    as_json: options.Json = False,
+    device: options.Device = None,
+) -> None:
+    """Name each image's class, from one or a few examples of each."""
+    rate, streams = use_options.parse_rate(false_accepts), "-" in images
+    if streams and (csv or len(images) > 1):
+        raise InputError(
+            "- answers each line of input with a line of JSON: give it no --csv or image."
+        )
+    if missing := [each for each in images if not (streams or os.path.lexists(each))]:
+        raise InputError(f"Cannot read {missing[0]} (there is no such file): check the path.")
+
+    from oneshot.inference.classifier import Classifier
+    from oneshot.inference.examples import Reader
+    from oneshot.inference.formats import load_model
+    from oneshot.nn.devices import find_device
+
+    reader = Reader(labels or "auto")
+    classifier = Classifier.of(load_model(model, find_device(device)), support, reader)
+    _tell(reader)
+    threshold = classifier.threshold(reject, rate)
+
+    def answer(paths: Sequence[str]) -> Answers:
+        found = classifier.answers(reader.queries(paths), reader.skipped, top, threshold)
+        return ((each.name, given) for each, given in found)
+
+    if streams:
+        return _stream(answer, reader)
+    answers, skipped = list(answer(images)), list(reader.skipped)
+    if not answers:
+        raise InputError(f"No query could be read. {' '.join(reader.notes())}")
+    _tell(reader)
+    if csv:
+        _write_csv(csv, answers, skipped, min(top, len(classifier.labels)))
+        unknown = sum(each.label is None for _, each in answers)
+        say(f"Wrote {csv}: {len(answers):,} answers, {unknown:,} of them unknown.")
+    if as_json:
+        print_json([{"image": image, **asdict(each)} for image, each in answers])
+    elif not csv:
+        print_table(("Image", "Label", "Probability", "Other candidates"), _rows(answers))
+        words = shlex.quote(str(model)), shlex.quote(str(support))
+        next_step("hpo evaluate {} --support {} --images LABELLED".format(*words))
+
+
+def _tell(reader: "Reader") -> None:
+    for note in reader.notes():
+        say(note)
+
+
+def _stream(answer: Callable[[Sequence[str]], Answers], reader: "Reader") -> None:
+    """A file that cannot be read gets a line too, and the stream goes on."""
+    for line in sys.stdin.buffer:
+        if path := os.fsdecode(line.rstrip(b"\r\n")):
+            try:
+                for image, each in answer([path]):
+                    print(json.dumps({"image": image, **asdict(each)}), flush=True)
+            except InputError as error:
+                print(json.dumps({"image": path, "error": str(error)}), flush=True)
+            _tell(reader)
+
+
+def _rows(answers: Answers) -> Iterator[Sequence[object]]:
+    for image, answer in answers:
+        known = answer.label is not None
+        others = ", ".join(f"{c.label} {c.probability:.1%}" for c in answer.candidates[known:])
+        verdict = (answer.label, f"{answer.probability:.1%}") if known else ("(unknown)", "")
+        yield image, *verdict, others if answer.candidates else "none: it is blank"
+
+
+def _write_csv(path: Path, answers: Answers, skipped: Sequence["Skipped"], top: int) -> None:
+    from hpo.spreadsheet import write_csv
+
+    rows: list[list[object]] = []
+    for image, answer in answers:
+        known = answer.label is not None
+        status = "known" if known else "unknown" if answer.candidates else "blank"
+        ranked = [cell for c in answer.candidates for cell in (c.label, round(c.probability, 6))]
+        rows.append([image, answer.label if known else "unknown", status, *ranked])
+    rows += [[each.path, "", f"skipped, {each.reason}"] for each in skipped]
+    ranks = [f"{name}_{n}" for n in range(1, top + 1) for name in ("candidate", "probability")]
+    header = ["image", "label", "status", *ranks]
+    write_csv(path, header, (row + [""] * (len(header) - len(row)) for row in rows))

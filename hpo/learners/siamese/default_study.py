@@ -1,0 +1,57 @@
+"""The built-in study for a launch that names none."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from hpo.learners.siamese.configs import PAPER_KEYS
+from hpo.study.spec import StudySpec
+from oneshot.config.encoders import PINNED
+from oneshot.config.schema import NO_ENCODER, Config, Encoder
+from oneshot.errors import MissingDataError
+
+IMAGES = "images"
+"""The study of the paper's network on a user's images, and the name that any of theirs gets."""
+ENCODER = "space.encoder.name"
+
+
+def for_machine(devices: Sequence[str]) -> tuple[str, str]:
+    """And the reason."""
+    from oneshot.nn.devices import HOST, gpu_names
+
+    if gpu_names() and set(devices) != {HOST}:
+        return "omniglot-gpu", "there is a CUDA device"
+    return "omniglot", "the trials run on the CPU"
+
+
+def for_images(
+    images: Path, overrides: Mapping[str, Any], stored: StudySpec | None
+) -> tuple[str, str]:
+    """And the reason. `stored` is the study of that name, if there is one."""
+    if stored:
+        began = (stored.request or {}).get("study")
+        return began if isinstance(began, str) else IMAGES, "the stored study began with it"
+    encoder = overrides.get(ENCODER, overrides.get("encoder.name"))
+    patterns = [f"{prefix}{key}*" for prefix in ("", "space.") for key in PAPER_KEYS.split()]
+    patterns += ["recipe", "space.[*]*", "space.batch.*", "search.pruner", "search.max_macs"]
+    own = [key for key in overrides if any(fnmatchcase(key, each) for each in patterns)]
+    if encoder == NO_ENCODER or (own and not encoder):
+        return IMAGES, f"{own[0] if own else 'no encoder'} is asked for"
+    from oneshot.data.images.inspection import inspect_dataset
+    from oneshot.nn.encoder_weights import weights_file
+
+    data = {key: value for key, value in overrides.items() if key.startswith("data.")}
+    stats = inspect_dataset(images, Config.of(data).data)
+    try:
+        for name in () if encoder else PINNED:
+            weights_file(Encoder(name=name))
+    except MissingDataError as error:
+        return IMAGES, f"only the paper's network can be had. {str(error).removesuffix('.')}"
+    if not stats.split["test"]:
+        return "few-classes", "there are under ten classes"
+    if encoder:
+        return "encoders", "an encoder was named"
+    if overrides.get("image.kind", "drawings" if stats.drawings else "") == "drawings":
+        return "drawings", "the images are drawings"
+    return "encoders", "the images are photographs"

@@ -1,0 +1,24 @@
+"""The model that needs no training: a default encoder, as it was published."""
+
+from oneshot.config.encoders import PRETRAINED_VALUES
+from oneshot.config.schema import Config
+from oneshot.inference.model import Model
+from oneshot.metrics.calibration import Calibration
+from oneshot.nn.backbone import Backbone
+from oneshot.nn.devices import Device
+from oneshot.nn.encoder import EncoderNetwork
+from oneshot.nn.encoder_weights import weights_file
+
+PRETRAINED = "pretrained"
+
+# The medians of what `python -m benchmarks.photographs.calibration` fits to three public sets.
+CALIBRATION = Calibration(scale=1.0, offset=8.0, sharpness=1.0, reject_below=-8.0, prototypes=0.5)
+
+
+def pretrained_model(device: Device) -> Model:
+    config = Config.of(PRETRAINED_VALUES)
+    options = config.encoder
+    network = EncoderNetwork(options, Backbone(options.name, options.size, weights_file(options)))
+    return Model(
+        config, network.eval().to(device.target), device, CALIBRATION, None, {}, None, None
+    )

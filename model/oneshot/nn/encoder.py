@@ -1,0 +1,138 @@
+"""A pretrained encoder as the twin's body: its features, pooled and whitened, and a head."""
+
+import copy
+from functools import cache
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from oneshot.config.schema import Encoder
+from oneshot.nn.backbone import POOLED, Backbone
+from oneshot.nn.head import SimilarityHead
+
+PARTS = {"mean": 1, "token": 1, "grid": POOLED - 1, "both": POOLED}
+MOST_DIRECTIONS = 512  # that are whitened; classes vary little along the rest
+SHARPNESS = 8  # before any training, a score is −2 × this × (1 − cosine)
+
+
+class Projection(nn.Module):
+    """Pooled features `[N, views, POOLED, channels]` to embeddings `[N, width]` of one length."""
+
+    def __init__(self, options: Encoder, channels: int) -> None:
+        super().__init__()
+        self.options, self.width = options, PARTS[options.pooling] * channels
+        self.centre = nn.Buffer(torch.zeros(self.width))
+        directions = min(MOST_DIRECTIONS, self.width) if options.whiten else 1
+        self.directions = nn.Buffer(torch.zeros(directions, self.width))
+        """Orthogonal. The square of each one's length is the share that is taken away along it."""
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        x = self._joined(pooled) - self.centre
+        x = x - (x @ self.directions.T) @ self.directions
+        scaled: Tensor = functional.normalize(x) * self.width**0.25
+        return scaled
+
+    @torch.no_grad()
+    def fit(self, pooled: Tensor, counts: Tensor) -> None:
+        """To training images, which lie class after class, `counts` of each."""
+        if not len(counts):
+            return
+        x = self._joined(pooled)
+        classes = x.split(counts.tolist())
+        means = [each.mean(0) for each in classes]
+        if self.options.centre:
+            self.centre.copy_(torch.stack(means).mean(0))
+        residuals = torch.cat([each - mean for each, mean in zip(classes, means, strict=True)])
+        floor = self.options.shrinkage * residuals.square().sum() / self.width
+        if self.options.whiten and floor > 0:
+            variances, axes = _principal_axes(residuals, len(self.directions))
+            taken = 1 - (floor / (variances + floor)).sqrt()
+            self.directions[: len(axes)] = axes * taken.sqrt()[:, None]
+
+    def _joined(self, pooled: Tensor) -> Tensor:
+        token, cells = pooled[:, :, 0], pooled[:, :, 1:]
+        parts = {
+            "mean": [cells.mean(2)],
+            "token": [token],
+            "grid": [cells.flatten(2)],
+            "both": [token, cells.flatten(2)],
+        }[self.options.pooling]
+        return torch.cat([functional.normalize(each, dim=2) for each in parts], 2).mean(1)
+
+
+class EncoderHead(SimilarityHead):
+    def __init__(self, width: int) -> None:
+        with torch.random.fork_rng([]):
+            super().__init__(width, squared=True)
+        nn.init.constant_(self.linear.weight, -SHARPNESS / width**0.5)
+        nn.init.zeros_(self.linear.bias)
+
+    def table(self, queries: Tensor, support: Tensor) -> Tensor:
+        """These embeddings are wide, so it multiplies matrices.
+
+        In float64, and rounded, a score does not depend on its place in them.
+        """
+        a, b, weights = queries.double(), support.double(), self.linear.weight[0].double()
+        scores = (a.square() @ weights)[:, None] + b.square() @ weights - 2 * (a * weights) @ b.T
+        return (scores + self.linear.bias).round(decimals=9).float()
+
+
+class EncoderNetwork(nn.Module):
+    """Images `[N, channels, size, size]` from 0 to 1, to embeddings `[N, width]`."""
+
+    def __init__(self, options: Encoder, backbone: Backbone) -> None:
+        super().__init__()
+        self.flips, self.backbone = options.flips, backbone.cut(options.layer)
+        self.projection = Projection(options, backbone.widths[options.layer])
+        self.head = EncoderHead(self.projection.width)
+        self.batch = 1 if backbone.prefix else 4
+        """The fewest images that are worth embedding at once. One has tokens enough."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        views = [images, images.flip(-1)] if self.flips else [images]
+        embeddings: Tensor = self.projection(torch.stack(list(map(self.backbone, views)), 1))
+        return embeddings
+
+    def fused(self) -> Self:
+        """A quicker copy, which is never stored."""
+        fused = copy.copy(self)
+        fused._modules = self._modules | {"backbone": self.backbone.fused()}
+        return fused
+
+    def by_layer(self) -> list[tuple[str, nn.Module]]:
+        """What is trained, with the name of the config's layer whose hyperparameters it takes."""
+        blocks = zip(("stage1", "stage2"), reversed(self.backbone.blocks), strict=False)
+        return [("head", self.head), *blocks][: trained_blocks(self.projection.options) + 1]
+
+
+def trained_blocks(options: Encoder) -> int:
+    return {"stage1": 1, "stage2": 2}.get(options.tune, 0)
+
+
+def encoder_size(options: Encoder) -> tuple[int, int]:
+    """The multiply-accumulates to embed one image, and the weights."""
+    macs, weights = _sizes(options.name, options.size)[options.layer]
+    return macs * (1 + options.flips), weights
+
+
+@cache
+def _sizes(name: str, size: int) -> list[tuple[int, int]]:
+    from torch.utils.flop_counter import FlopCounterMode
+
+    backbone, sizes = Backbone(name, size, None).to("meta"), []
+    for layer in range(len(backbone.taps)):
+        with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+            (short := backbone.cut(layer))(torch.zeros(1, 3, size, size, device="meta"))
+        sizes.append((counter.get_total_flops() // 2, sum(p.numel() for p in short.parameters())))
+    return sizes
+
+
+def _principal_axes(x: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """The greatest sums of squares and their axes, from the smaller of the two Gram matrices."""
+    wide = len(x) < x.shape[1]
+    sums, vectors = torch.linalg.eigh(x @ x.T if wide else x.T @ x)
+    sums, vectors = sums[-most:].clamp(min=0), vectors[:, -most:].T
+    return sums, functional.normalize(vectors @ x) if wide else vectors

@@ -1,0 +1,188 @@
+"""Fitting a pretrained encoder. Epoch 1 takes no gradient step; fine-tuning takes the others."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from oneshot.config.schema import Config
+from oneshot.data.batches import ClassBatches
+from oneshot.data.data_module import DataModule, first_classes
+from oneshot.data.randomness import stream
+from oneshot.metrics.scoring import Embedded, NetworkScorer
+from oneshot.metrics.validation import error_of
+from oneshot.nn.backbone import Extras
+from oneshot.nn.devices import Device
+from oneshot.nn.encoder import EncoderNetwork, encoder_size, trained_blocks
+from oneshot.nn.loss import n_pair_loss
+from oneshot.training import stopping
+from oneshot.training.features import PausedError, features, pretrained_backbone
+from oneshot.training.optimiser import LayerwiseSGD
+from oneshot.training.stopping import Result
+
+TUNING_EPOCHS, PATIENCE = 4, 2
+TAIL = 2  # the blocks that can be trained. What they are given is computed once.
+AT_ONCE = 16
+
+Pause = Callable[[], bool]
+
+
+class EncoderTrainer:
+    """It can be paused, saved and resumed as a `Trainer` can."""
+
+    precision = "float32"
+
+    def __init__(
+        self, config: Config, dataset: DataModule, device: Device, epochs: int | None = None
+    ) -> None:
+        """With `epochs`, it runs exactly that many."""
+        self.config, self.dataset, self.device = config, dataset, device
+        options, drawers = config.encoder, config.validation.drawers
+        self.train = first_classes(dataset.train, drawers, options.images)
+        self.validation = dataset.validation.with_drawers(slice(drawers))
+        self._batch = min(config.batch.classes, len(self.train.count)), config.batch.drawers
+        tunes = not config.frozen and self._batch[0] > 1
+        self.epochs = epochs or 1 + TUNING_EPOCHS * tunes
+        self._rule = config.training.model_copy(
+            update={"epochs": self.epochs, "patience": epochs or PATIENCE}
+        )
+        self.network = EncoderNetwork(options, pretrained_backbone(options)).eval()
+        if trained_blocks(options) or device.is_gpu:  # the backbone is the whole process's
+            self.network = copy.deepcopy(self.network).to(device.target)
+        self._first = max(len(self.network.backbone.blocks) - TAIL, 0)
+        blocks = (block.requires_grad_() for _, block in self.network.by_layer())
+        self._trained: list[Tensor] = [each for block in blocks for each in block.parameters()]
+        self._best = [each.detach().clone() for each in self._trained]
+        self.optimiser = LayerwiseSGD(config, self.network)
+        self.steps, self.steps_per_epoch = 0, options.steps // TUNING_EPOCHS
+        self.history: list[Result] = []
+        self._features: dict[int | None, tuple[Tensor, Tensor]] = {}
+
+    @property
+    def last(self) -> Result | None:
+        return self.history[-1] if self.history else None
+
+    @property
+    def finished(self) -> bool:
+        return self.last is not None and self.last.stop is not None
+
+    @property
+    def epochs_done(self) -> float:
+        return bool(self.history) + self.steps / self.steps_per_epoch
+
+    @property
+    def cost(self) -> int:
+        """MACs × training images, as if no feature had been shared with another training."""
+        images = len(self.train.members) + self.steps * self._batch[0] * self._batch[1]
+        return images * encoder_size(self.config.encoder)[0]
+
+    def results(self, pause: Pause = lambda: False) -> Iterator[Result]:
+        while not self.finished and not pause():
+            try:
+                self._inputs(None, pause)
+                if self.history:
+                    self._inputs(self._block, pause)
+            except PausedError:
+                return
+            if self.history and not self._advance():
+                self.history.append(stopping.diverged(self.last, len(self.history) + 1, self.cost))
+                yield self.history[-1]
+            elif self.steps % self.steps_per_epoch == 0:
+                yield self._validate()
+
+    def best_network(self) -> EncoderNetwork:
+        self._inputs(None)
+        pairs = zip(self._trained, self._best, strict=True)
+        swapped = {id(each): torch.nn.Parameter(best.clone()) for each, best in pairs}
+        return copy.deepcopy(self.network, swapped).requires_grad_(False)
+
+    @torch.no_grad()
+    def embedded(self, network: EncoderNetwork, tuned: bool) -> list[Embedded]:
+        """The validation part. Until it is `tuned`, the network's body is the pretrained one."""
+        block = self._block if tuned else None
+        chunks = self._inputs(block)[1].split(AT_ONCE)
+        with self.device.arithmetic(self.precision):
+            embeddings = torch.cat([self._embed(network, each, block) for each in chunks])
+        tables, start = [], 0
+        for name, table in self.validation.groups.items():
+            counts = torch.tensor([len(row.unique()) for row in table])
+            firsts = start + counts.cumsum(0) - counts
+            places = firsts[:, None] + torch.arange(table.shape[1]) % counts[:, None]
+            tables.append(Embedded(self.validation.labels(name), embeddings[places], table))
+            start += int(counts.sum())
+        return tables
+
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint holds. The rest is made again from the features."""
+        velocities = [self.optimiser.velocities[each] for each in self._trained]
+        kinds: dict[str, list[Tensor]] = {"network": self._trained, "best": self._best, "velocity": velocities}
+        return {f"{kind}.{n}": t for kind, tensors in kinds.items() for n, t in enumerate(tensors)}
+
+    @property
+    def _block(self) -> int | None:
+        return self._first if trained_blocks(self.config.encoder) else None
+
+    def _inputs(self, block: int | None, pause: Pause = lambda: False) -> tuple[Tensor, Tensor]:
+        """The training and the validation images' features, class after class."""
+        if block not in self._features:
+            files, held_out = self.dataset.files, self.validation.train_set()
+            assert files is not None
+            classes = [
+                [part.files[position] for position in dict.fromkeys(row)]
+                for part in (self.train, held_out)
+                for row in part.rows()
+            ]
+            found = features(self.config, files, classes, self.device, block, pause)
+            train, validation = found.tensor_split([len(self.train.members)])
+            if block is None:
+                self.network.projection.fit(train.to(self.device.target), self.train.count)
+            self._features[block] = train, validation
+        return self._features[block]
+
+    def _embed(self, network: EncoderNetwork, inputs: Tensor, block: int | None) -> Tensor:
+        x, backbone = inputs.to(self.device.target).float(), network.backbone
+        if block is not None:
+            pooled = backbone.pooled(backbone.through(x.flatten(0, 1), self._extras, block))
+            x = pooled.unflatten(0, inputs.shape[:2])
+        embeddings: Tensor = network.projection(x)
+        return embeddings
+
+    @cached_property
+    def _extras(self) -> Extras:
+        size = self.config.encoder.size
+        return self.network.backbone.start(torch.zeros(1, 3, size, size).to(self.device.target))[1]
+
+    def _advance(self) -> bool:
+        """Take a step, and say whether its loss was a number."""
+        generator = stream(self.config.training.seed, f"step {self.steps}")
+        index = self._batches.plan(generator)["index"][0]
+        inputs = self._inputs(self._block)[0]
+        views = torch.randint(inputs.shape[1], index.shape, generator=generator)
+        self.optimiser.start_epoch(self.steps // self.steps_per_epoch)
+        with self.device.arithmetic(self.precision):
+            embeddings = self._embed(self.network, inputs[index, views, None], self._block)
+            loss = n_pair_loss(self.network.head, embeddings, self._batch[1])
+            torch.autograd.backward(loss)
+            for each in self._trained:  # a block may have a weight that it never uses
+                each.grad = torch.zeros_like(each) if each.grad is None else each.grad
+            self.optimiser.step()
+        self.steps += 1
+        return bool(loss.isfinite())
+
+    @cached_property
+    def _batches(self) -> ClassBatches:
+        changes = {"batch.classes": self._batch[0], "batch.per_epoch": 1, "batch.kind": "classes"}
+        rows = replace(self.train, members=torch.arange(len(self.train.members)))
+        return ClassBatches(self.config.replace(changes), rows)
+
+    def _validate(self) -> Result:
+        scorer, epoch = NetworkScorer(self.network, self.device), len(self.history) + 1
+        error = error_of(scorer, self.embedded(self.network, epoch > 1), self.config.validation)
+        result = stopping.next_result(self._rule, self.last, epoch, error, self.cost)
+        if result.best_epoch == epoch:
+            self._best = [each.detach().clone() for each in self._trained]
+        self.history.append(result)
+        return result
