@@ -1,6 +1,7 @@
 """Tables of values: read from TOML, addressed by dotted key, checked, and laid out for storing."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +13,12 @@ from pydantic.fields import FieldInfo
 from hpo.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000
+MAX_DEPTH = 32
+MAX_INTEGER_BITS = 128  # TOML promises 64, and numpy suggests seeds of 128
+
+# tomllib's memory grows with the square of a dotted key's length, so that is checked beforehand.
+_KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{{4 * MAX_DEPTH}}}")
 
 
 class Section(BaseModel):
@@ -47,9 +54,11 @@ class Layout(Generic[T]):
 def read_table(path: Path, newest_format: int) -> dict[str, Any]:
     """The contents of a TOML file, less its `format` key. A file with none is of format 1."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        with path.open(encoding="utf-8-sig") as file:  # a pipe or a device has no size to ask for
+            text = file.read(MAX_FILE_BYTES + 1)
+        if len(text.encode()) > MAX_FILE_BYTES:
             raise InputError(f"{path} is over the limit of 1 MB for a TOML file: check the path.")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = parse_toml(text, str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}): check the path.") from None
     except UnicodeDecodeError:
@@ -62,10 +71,36 @@ def read_table(path: Path, newest_format: int) -> dict[str, Any]:
     return table
 
 
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    """As `tomllib.loads`, but it refuses what is too deep or too large to check or to print."""
+    deep = InputError(f"{source} nests tables or lists over {MAX_DEPTH} deep: flatten them.")
+    large = InputError(f"{source} has an integer of over {MAX_INTEGER_BITS} bits: shorten it.")
+    if _LONG_KEY.search(text):
+        raise deep
+    try:
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise deep from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:  # Python's limit on an integer's digits
+        raise large from None
+    level: list[Any] = [table]
+    for _ in range(MAX_DEPTH + 1):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        values = [value for each in inner for value in each]
+        if any(isinstance(v, int) and v.bit_length() > MAX_INTEGER_BITS for v in values):
+            raise large
+        level = [each for each in values if isinstance(each, dict | list)]
+    if level:
+        raise deep
+    return table
+
+
 def check_format(path: Path, version: object, newest_format: int) -> None:
-    if type(version) is not int:
+    if type(version) is not int or version < 1:
         raise InputError(f"{path} has format {version!r}: write it as format = {newest_format}.")
-    if version not in range(1, newest_format + 1):
+    if version > newest_format:
         raise InputError(
             f"{path} has format {version!r} and this version reads up to {newest_format}: "
             "upgrade hpo."
@@ -88,6 +123,8 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in flat.items():
         *parents, last = key.split(".")
+        if len(parents) > MAX_DEPTH:
+            raise InputError(f"The key {key[:40]}... has over {MAX_DEPTH} parts: shorten it.")
         inner = table
         for parent in parents:
             if not isinstance(inner.get(parent), dict):
