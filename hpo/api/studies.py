@@ -25,6 +25,7 @@ from hpo.runtime.launching import (
 from hpo.runtime.pool import WorkerPool
 from hpo.runtime.supervisor import NewlyEnded, Progress, Supervisor
 from hpo.runtime.worker import check_same_problem
+from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
 from hpo.storage.registry import open_study, read_study, study_names
 from hpo.storage.study_storage import StudyStorage
@@ -119,7 +120,9 @@ class Launch:
         starts = best_configs(source, learner_of(source.spec)) if source else []
         placement = self.workers, self.devices, self.ray, self.gpus_per_worker
         with worker_pool(learner, database.url, self.runs, *placement) as pool:
-            yield open_for_launch(database, name, pool, self.limits, starts), pool
+            study = open_for_launch(database, name, pool, self.limits, starts)
+            _check_room(study, pool)
+            yield study, pool
 
     def run(self, database: Database) -> Export:
         name, learner = self.learner(database, LOG.info)
@@ -170,4 +173,10 @@ def joined(
     learner = learner_of(study.definition.spec, data, images, own)
     with worker_pool(learner, database.url, runs, workers, devices) as pool:
         check_same_problem(study, learner, pool.fingerprint())
+        _check_room(study, pool)
         yield study, pool
+
+
+def _check_room(study: StudyStorage, pool: WorkerPool) -> None:
+    if not scheduler_for(study.spec).is_done(study.state()):  # or no worker will start
+        study.database.check_room(len(pool.resources))

@@ -51,13 +51,20 @@ def copy(
     storage: options.Storage = None,
     runs: options.Runs = options.RUNS,
 ) -> None:
-    """Copy a study, whole, to another database, where it can be resumed."""
-    from hpo.storage.registry import copy_study
+    """Copy a study to another database, where it can be resumed, and its checkpoints and logs."""
+    from hpo.runtime.run_folder import RunFolder, copy_with_files
 
     study = options.find_study(storage, runs, name)
-    target = options.connect(to_storage, runs)
-    copy_study(study, target)
+    folder, target = RunFolder(runs, study), options.connect(to_storage, runs)
+    copied = copy_with_files(folder, target)
     print(f"Copied {study.name} to {target.url}.")
+    if copied.path.exists():
+        say(f"The copy has its own checkpoints and logs, in {copied.path}.")
+    else:
+        say(
+            f"There is no {folder.path}, so no checkpoints were copied: "
+            f"under the --runs that has that folder, copy it to {copied.path.name}."
+        )
     where = options.place_flags(target, to_storage, runs, study.name)
     next_step(f"hpo worker{options.code_hint(study)}{where}")
 
@@ -70,18 +77,20 @@ def delete(
 ) -> None:
     """Delete a study, its finalists, and its checkpoints and logs, after asking."""
     from hpo.runtime.run_folder import RunFolder
-    from hpo.storage.registry import delete_study
+    from hpo.storage.registry import delete_study, refuse_workers
 
     study = options.find_study(storage, runs, name)
-    if study.live_workers():
-        raise InputError(f"Study {study.name!r} still has workers: run `hpo stop` first.")
-    trials = count(len(study.state().finished), "finished trial")
-    folder = RunFolder(runs, study)
-    files = f"its logs and weights in {folder.path}, which any copy of the study shares"
+    uid, seen, folder = study.definition.uid, study.state(), RunFolder(runs, study)
+    study.database.read(lambda connection: refuse_workers(connection, study.name, uid))
+    trials = count(len(seen.finished), "finished trial")
+    files = (
+        f"its logs and weights in {folder.path}, "
+        "which a backup of the database or a copy made by hpo 0.1 also uses"
+    )
     if not yes and not confirm(f"Delete {study.name!r}, its {trials}, and {files}?", err=True):
         say("Nothing was deleted.")
         sys.exit(1)
-    delete_study(study.database, study.name, study.definition.uid)
+    delete_study(study.database, study.name, uid, seen)
     folder.delete()
     print(f"Deleted {study.name}.")
     next_step(f"hpo status --all{options.place_flags(study.database, storage, runs, None)}")

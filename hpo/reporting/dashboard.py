@@ -13,7 +13,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from waitress.server import create_server
 
 from hpo.errors import InputError
-from hpo.storage.database import Database
+from hpo.storage.database import COMMAND_SECONDS, Database
 from hpo.storage.url import StorageURL
 
 THREADS = 4
@@ -30,6 +30,13 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _host_name(header: str) -> str:
+    try:
+        return urlsplit(f"//{header}").hostname or ""
+    except ValueError:
+        return ""
 
 
 class Guard:
@@ -54,12 +61,22 @@ class Guard:
         host = request.get("HTTP_HOST", "")
         reads = request["REQUEST_METHOD"] in ("GET", "HEAD")
         # Without a password, a page could reach us by pointing its own host name at 127.0.0.1.
-        if not self.password and not is_loopback(urlsplit(f"//{host}").hostname or ""):
-            return "403 Forbidden", "Open the dashboard as localhost or 127.0.0.1."
+        if not self.password and not is_loopback(_host_name(host)):
+            return "403 Forbidden", (
+                "Open the dashboard as localhost or 127.0.0.1, or to reach it by another name, as "
+                "behind a proxy, start it with HPO_DASHBOARD_PASSWORD set."
+            )
         link = reads and request.get("HTTP_SEC_FETCH_DEST") == "document"
-        foreign = request.get("HTTP_SEC_FETCH_SITE") in ("cross-site", "same-site") and not link
-        if foreign or urlsplit(request.get("HTTP_ORIGIN", f"//{host}")).netloc != host:
+        site = request.get("HTTP_SEC_FETCH_SITE")
+        if site in ("cross-site", "same-site") and not link:
             return "403 Forbidden", "Other sites cannot use the dashboard."
+        # A proxy may have replaced Host. Over HTTPS the browser itself says whose page is asking.
+        origin = request.get("HTTP_ORIGIN", f"//{host}").partition("//")[2]
+        if site != "same-origin" and origin != host:
+            return "403 Forbidden", (
+                "Other sites cannot use the dashboard: if this is a proxy, have it pass on the "
+                "Host header unchanged."
+            )
         if self.password and not self._signed_in(request.get("HTTP_AUTHORIZATION", "")):
             return "401 Unauthorized", "Sign in with any name and the dashboard's password."
         if not reads and not self.allow_edits:
@@ -74,13 +91,15 @@ class Guard:
         return hmac.compare_digest(given, (self.password or "").encode())
 
 
-def dashboard_app(url: StorageURL, allow_edits: bool, password: str | None) -> Guard:
-    import optuna_dashboard  # a second or two, which a launch spends in the dashboard's thread
+def dashboard_app(database: Database, allow_edits: bool, password: str | None) -> Guard:
+    # A second or two, which a launch spends in the dashboard's thread.
+    import optuna_dashboard
 
-    database = Database(url, connections=THREADS)
-    database.create_schema()  # or the dashboard fails until the first launch
-    database.prepare_optuna()
+    from hpo.reporting.dashboard_routes import explain_proxies, keep_studies_whole
+
     app = optuna_dashboard.wsgi(database.optuna_storage(database.engine))
+    keep_studies_whole(app, database)
+    explain_proxies(app)
     return Guard(app, allow_edits, password)
 
 
@@ -95,6 +114,7 @@ class Dashboard:
                 f"A dashboard on {host} can be reached by others: set HPO_DASHBOARD_PASSWORD, "
                 "or leave out --host."
             )
+        database = Database(url, COMMAND_SECONDS)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             listener = socket.create_server((host, port), family=family)
@@ -104,7 +124,13 @@ class Dashboard:
                 f"Cannot listen on {host} port {port} ({cause}): choose another --port or --host."
             ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-        self._listener, self._app = listener, partial(dashboard_app, url, allow_edits, password)
+        try:
+            database.create_schema()  # or the dashboard fails until the first launch
+        except BaseException:
+            listener.close()
+            raise
+        self._listener = listener
+        self._app = partial(dashboard_app, database, allow_edits, password)
 
     def serve(self, ready: Callable[[], None] = lambda: None) -> None:
         server = create_server(self._app(), sockets=[self._listener], threads=THREADS, ident="hpo")

@@ -3,10 +3,24 @@
 from collections import Counter
 from typing import Any
 
+from hpo.errors import InputError
 from hpo.schedulers.choice import scheduler_for
+from hpo.storage.database import Database
+from hpo.storage.registry import read_study, study_names
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.explanation import why
 from hpo.study.state import StudyState
+
+
+def readable_studies(database: Database) -> tuple[list[StudyStorage], list[str]]:
+    """The database's studies, and what is wrong with each that cannot be read."""
+    studies, problems = [], []
+    for name in study_names(database):
+        try:
+            studies.append(read_study(database, name))
+        except InputError as error:
+            problems.append(str(error))
+    return studies, problems
 
 
 def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:

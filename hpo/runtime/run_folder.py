@@ -3,12 +3,16 @@
 import re
 import shutil
 import time
+import uuid
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from hpo.files import DRAFT
+from hpo.errors import InputError, OutageError, StudyError
+from hpo.files import DRAFT, atomic
 from hpo.schedulers.choice import scheduler_for
+from hpo.storage.database import Database
+from hpo.storage.registry import copy_study
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -18,10 +22,7 @@ ABANDONED_SECONDS = 3600
 
 class RunFolder:
     def __init__(self, runs: Path, storage: StudyStorage) -> None:
-        slug, uid = (
-            re.sub(r"[^\w-]+", "_", each) for each in (storage.name, storage.definition.uid)
-        )
-        self.path = runs / f"{slug[:40]}-{uid[:8]}"
+        self.path = _path(runs, storage.first_name, storage.definition.uid)
         self.storage, self.checkpoints = storage, self.path / "checkpoints"
 
     def checkpoint(self, trial: Trial) -> Path:
@@ -62,3 +63,42 @@ class RunFolder:
 
     def delete(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+def copy_with_files(source: RunFolder, target: Database) -> RunFolder:
+    """Copy a study to another database, and its folder to one that is the copy's own.
+
+    The files go first: a checkpoint that is older than its trial's row costs only some steps.
+    """
+    runs, uid = source.path.parent, uuid.uuid4().hex
+    path = _path(runs, source.storage.first_name, uid)
+    target.create_schema()  # a wrong URL is told before the wait for the files
+    if source.path.exists():
+        with atomic(path) as draft:
+            draft.mkdir()
+            for entry in list(source.path.glob("*/*")):
+                _copy(entry, draft / entry.relative_to(source.path))
+    try:
+        return RunFolder(runs, copy_study(source.storage, target, uid))
+    except (InputError, StudyError) as error:
+        if not isinstance(error, OutageError):  # after which the copy may exist
+            shutil.rmtree(path, ignore_errors=True)
+        raise
+
+
+def _copy(entry: Path, target: Path) -> None:
+    """A log or a checkpoint, whole. One that a running worker deletes meanwhile is left out."""
+    with suppress(FileNotFoundError), atomic(target) as draft:
+        for each in (entry, *entry.rglob("*")):
+            inner = each.relative_to(entry.parent)
+            if any(part.startswith(DRAFT) for part in inner.parts):
+                continue
+            if each.is_dir() and not each.is_symlink():
+                (draft.parent / inner).mkdir()
+            else:
+                shutil.copy2(each, draft.parent / inner, follow_symlinks=False)
+
+
+def _path(runs: Path, name: str, uid: str) -> Path:
+    slug, uid = (re.sub(r"[^\w-]+", "_", each) for each in (name, uid))
+    return runs / f"{slug[:40]}-{uid[:8]}"

@@ -1,32 +1,41 @@
 """Transactions on SQLite or PostgreSQL: locked, so that counts are exact, and retried in outages.
 
-Optuna makes and owns the schema. Its own calls each commit alone, so a crash between two of them
+The schema is Optuna's. Its own calls each commit alone, so a crash between two of them
 leaves half a trial. Here a whole change is one transaction, and Optuna's calls can join it.
 """
 
+import logging
+import re
+import sqlite3
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import optuna
 import sqlalchemy as sql
 import tenacity
-from filelock import FileLock
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.orm import scoped_session, sessionmaker
 
 from hpo.errors import InputError, OutageError, StudyError
 from hpo.storage.heartbeats import WORKERS
-from hpo.storage.optuna_tables import REVISION, schema_revision
+from hpo.storage.optuna_tables import REVISION, create_tables, schema_revision
+from hpo.storage.optuna_view import installed_storage, optuna_view
 from hpo.storage.url import StorageURL, default_url, parse_url
 
+LOG = logging.getLogger("hpo")
 OUTAGE_SECONDS = 600.0
+COMMAND_SECONDS = 10.0
+"""The patience of a command that has no work in hand."""
+QUIET_SECONDS = 10.0
+"""A longer wait for the database is announced."""
 _SCHEMA_LOCK = 0x68706F  # "hpo"; a study's lock is this and a hash of its name
+# A refused connection has no error code.
+_FULL = re.compile("too many (connections|clients)|connection slots|no more connections")
+_FREE_ONE = "end one of its other connections, or raise its limit"
 
 T = TypeVar("T")
 
@@ -34,7 +43,7 @@ T = TypeVar("T")
 class Database:
     """One connection, which threads take turns at."""
 
-    def __init__(self, url: StorageURL, patience: float = 0.0, connections: int = 1) -> None:
+    def __init__(self, url: StorageURL, patience: float = 0.0) -> None:
         """A transaction is retried for `patience` seconds while the database is out of reach."""
         self.url, self.patience = url, patience
         self.give_up: Callable[[], bool] = lambda: False
@@ -43,11 +52,11 @@ class Database:
         """When the last failure to reach the database ended."""
         self.engine = sql.create_engine(
             url.engine_url,
-            connect_args=self._connect_args(),
-            pool_size=connections,
+            pool_size=1,
             max_overflow=0,
+            pool_timeout=OUTAGE_SECONDS,
             pool_pre_ping=True,
-            hide_parameters=True,
+            **self._engine_options(),
         )
         self._turn = threading.RLock()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -60,33 +69,62 @@ class Database:
         if self.url.file and not self.url.file.exists():
             return False
         try:
-            with self.engine.connect() as connection:
+            with self._naming_damage(), self.engine.connect() as connection:
                 found = sql.inspect(connection).has_table(WORKERS.name)
                 if found:
                     self._check_revision(connection)
                 return found
         except DBAPIError as error:
+            fix = "check that it is running, and the URL and password"
+            fix = "check the file's path and permissions" if self.url.file else fix
             raise InputError(
                 f"Cannot use the database {self.url} ({_cause(error)}): "
-                "check that it is running, and the URL and password."
+                f"{_FREE_ONE if _is_full(error) else fix}."
             ) from None
 
     def create_schema(self) -> None:
-        """Safe to call from many processes at once. Our own table comes last, and marks the end."""
+        """All of it or none, and safe to call from many processes at once."""
         if self.has_schema():
             return
 
         def create(connection: sql.Connection) -> None:
-            self._new_optuna_storage(create=True)
+            if schema_revision(connection) is None:
+                create_tables(connection)
             self._check_revision(connection)
             WORKERS.create(connection, checkfirst=True)
 
-        if file := self.url.file:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{file}.lock"):
-                self._run(None, create, begin=False)
-        else:
-            self._run("", create)
+        self.prepare_optuna()
+        if self.url.file:
+            self.url.file.parent.mkdir(parents=True, exist_ok=True)
+        self._run("", create)
+
+    def check_sound(self) -> None:
+        """Read the whole of a SQLite file: damage to an index may otherwise only hide some rows."""
+        if self.url.file and not self.read(_is_sound):
+            raise self._damage()
+
+    def check_room(self, workers: int) -> None:
+        """Refuse more workers than the server has connections for, as some would only wait."""
+        if self.url.file:
+            return
+        engine = sql.create_engine(
+            self.url.engine_url, poolclass=sql.NullPool, **self._engine_options()
+        )
+        for pause in (0.0, 0.5, 1.0):  # for a connection that has just been closed to be freed
+            time.sleep(pause)
+            self.read(lambda _: None)  # takes this process's own, and waits out an outage
+            room = 0
+            with ExitStack() as opened, suppress(sql.exc.OperationalError):
+                while room < workers:
+                    opened.enter_context(engine.connect())
+                    room += 1
+            if room == workers:
+                return
+        fewer = f"give --workers {room}, or " if room else ""
+        raise InputError(
+            f"The database {self.url} has connections for {room} of the {workers} workers: "
+            f"{fewer}raise max_connections or the CONNECTION LIMIT of the role or database."
+        )
 
     def read(self, work: Callable[[sql.Connection], T]) -> T:
         return self._run(None, work)
@@ -97,58 +135,53 @@ class Database:
 
     def optuna_storage(self, bind: sql.Connection | sql.Engine) -> optuna.storages.RDBStorage:
         """Optuna's view of the database; given a connection, inside that one's transaction."""
-        storage = self._optuna
-        storage.scoped_session = scoped_session(sessionmaker(bind=bind))
-        return storage
+        return optuna_view(bind, self._engine_options())
 
     def prepare_optuna(self) -> None:
-        """Do the slow first contact now, so that it does not happen while holding a lock."""
-        self._run(None, lambda _: self._optuna, begin=False)
+        """Do the slow imports now, so that they do not happen while holding a lock."""
+        installed_storage()
 
     def _check_revision(self, connection: sql.Connection) -> None:
         if (found := schema_revision(connection)) != REVISION:
             raise InputError(
-                f"{self.url} has revision {found} of Optuna's tables, and this version writes "
-                f"{REVISION}: upgrade hpo or the database, whichever is older."
+                f"{self.url} has {f'revision {found}' if found else 'no revision'} of Optuna's "
+                f"tables, and this version writes {REVISION}: upgrade hpo, run `optuna storage "
+                "upgrade` if the database is the older, or use another database."
             )
 
-    @cached_property
-    def _optuna(self) -> optuna.storages.RDBStorage:
-        return self._new_optuna_storage(create=False)
+    def _run(self, lock: str | None, work: Callable[[sql.Connection], T]) -> T:
+        announced = False
 
-    def _new_optuna_storage(self, create: bool) -> optuna.storages.RDBStorage:
-        # Optuna passes the URL through str.format.
-        url = self.url.engine_url.render_as_string().replace("{", "{{").replace("}", "}}")
-        options = {"connect_args": self._connect_args(), "poolclass": sql.NullPool}
-        try:
-            return optuna.storages.RDBStorage(url, options, skip_table_creation=not create)
-        except RuntimeError:
-            raise InputError(
-                f"{self.url} was set up by another version of Optuna: "
-                "run `optuna storage upgrade` on it, or use another database."
-            ) from None
-
-    def _run(self, lock: str | None, work: Callable[[sql.Connection], T], begin: bool = True) -> T:
         def failed(_: tenacity.RetryCallState) -> None:
             self.contact_since = float("inf")
+
+        def announce(state: tenacity.RetryCallState) -> None:
+            nonlocal announced
+            error = state.outcome.exception() if state.outcome else None
+            if error and not announced and (state.seconds_since_start or 0) >= QUIET_SECONDS:
+                message = "Waiting up to %g s for the database %s (%s)."
+                LOG.warning(message, self.patience, self.url, _cause(error))
+                announced = True
 
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_outage),
             wait=tenacity.wait_random_exponential(0.1, max=2),
             stop=lambda state: (state.seconds_since_start or 0) >= self.patience or self.give_up(),
             after=failed,
+            before_sleep=announce,
             reraise=True,
         )
         try:
             for attempt in retrying:
-                with attempt, self._transaction(lock, begin) as connection:
+                with attempt, self._naming_damage(), self._transaction(lock) as connection:
                     result = work(connection)
         except (DBAPIError, optuna.exceptions.StorageInternalError) as error:
             if _is_outage(error):
                 waited = f" for {self.patience:g} s" if self.patience and not self.give_up() else ""
+                fix = f"{_FREE_ONE}," if _is_full(error) else "bring it back"
                 raise OutageError(
                     f"The database {self.url} has been out of reach{waited} ({_cause(error)}): "
-                    "bring it back and run the same command again."
+                    f"{fix} and run the same command again."
                 ) from None
             if isinstance(_driver_error(error), sql.exc.IntegrityError):
                 raise
@@ -160,9 +193,36 @@ class Database:
         return result
 
     @contextmanager
-    def _transaction(self, lock: str | None, begin: bool) -> Iterator[sql.Connection]:
+    def _naming_damage(self) -> Iterator[None]:
+        """SQLite has no checksums, so a damaged page may show as any error."""
+        try:
+            yield
+        except (InputError, StudyError):
+            raise
+        except Exception as error:
+            if self.url.file and not _is_outage(error) and self._is_damaged(error):
+                raise self._damage() from None
+            raise
+
+    def _is_damaged(self, error: BaseException) -> bool:
+        if isinstance(_driver_error(error), DBAPIError) and _is_corruption(error):
+            return True
+        try:
+            with self.engine.connect() as connection:
+                return not _is_sound(connection)
+        except (DBAPIError, UnicodeDecodeError) as second:
+            return _is_corruption(second)
+
+    def _damage(self) -> InputError:
+        return InputError(
+            f"{self.url.file} is damaged, or is no SQLite database: check the path, "
+            "restore it from a backup, or salvage it with `.recover` in sqlite3."
+        )
+
+    @contextmanager
+    def _transaction(self, lock: str | None) -> Iterator[sql.Connection]:
         with self._turn, self.engine.begin() as connection:
-            if self.url.file and begin:
+            if self.url.file:
                 connection.exec_driver_sql("BEGIN" if lock is None else "BEGIN IMMEDIATE")
             elif lock is not None:
                 # A process that freezes while it holds the lock loses its session, and the lock.
@@ -170,6 +230,11 @@ class Database:
                 key = _SCHEMA_LOCK << 32 | zlib.crc32(lock.encode())
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(key)))
             yield connection
+
+    def _engine_options(self) -> dict[str, Any]:
+        options = {"connect_args": self._connect_args(), "hide_parameters": True}
+        # At a stricter level, a transaction would not see what was written while it awaited a lock.
+        return options if self.url.file else options | {"isolation_level": "READ COMMITTED"}
 
     def _connect_args(self) -> dict[str, Any]:
         if self.url.file:
@@ -183,15 +248,19 @@ class Database:
             "tcp_user_timeout": 30_000,
             "application_name": "hpo",
             "password": self.url.password,
+            **dict(self.url.secrets),
         }
         query = self.url.engine_url.query
         chosen = {key: value for key, value in defaults.items() if value and key not in query}
-        return chosen | {"prepare_threshold": None}  # which connection poolers need
+        return chosen | {
+            "prepare_threshold": None,  # which connection poolers need
+            "client_encoding": "utf8",  # or a SQL_ASCII database gives its text as bytes
+        }
 
 
 def connect(storage: str | None, runs: Path) -> Database:
     """The database at that URL, or else the SQLite file under `runs`."""
-    return Database(parse_url(storage) if storage else default_url(runs), patience=10.0)
+    return Database(parse_url(storage) if storage else default_url(runs), COMMAND_SECONDS)
 
 
 def _driver_error(error: BaseException) -> BaseException:
@@ -203,12 +272,32 @@ def _is_outage(error: BaseException) -> bool:
     error = _driver_error(error)
     if not isinstance(error, DBAPIError):
         return False
-    if code := getattr(error.orig, "sqlite_errorname", None):
-        return bool(code.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")))
+    if isinstance(error.orig, sqlite3.Error):
+        return _sqlite_code(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
     return error.connection_invalidated or isinstance(error, sql.exc.OperationalError)
+
+
+def _is_full(error: BaseException) -> bool:
+    return bool(_FULL.search(_cause(error)))
+
+
+def _is_sound(connection: sql.Connection) -> bool:
+    return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")
+
+
+def _is_corruption(error: BaseException) -> bool:
+    error = _driver_error(error)
+    # The driver fails to decode a message that quotes a damaged schema, or a damaged row's text.
+    if isinstance(error, UnicodeDecodeError) or "Could not decode to UTF-8" in _cause(error):
+        return True
+    return _sqlite_code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def _sqlite_code(error: BaseException) -> str:
+    return str(getattr(getattr(error, "orig", None), "sqlite_errorname", ""))
 
 
 def _cause(error: BaseException) -> str:
     error = _driver_error(error)
-    line = str(getattr(error, "orig", error)).splitlines()[0]
+    line = str(getattr(error, "orig", error)).partition("\n")[0]
     return " ".join(line.rpartition("failed: ")[2].split())

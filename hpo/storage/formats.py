@@ -8,7 +8,8 @@ Each document names its format, and one that does not is of format 1. An older d
 as it is read. To change what is stored, raise `FORMAT` and add a migration from the last one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ from hpo.tables import Layout
 
 FORMAT = 2
 DEFINITION, CONTROL, TRIAL = "hpo:definition", "hpo:control", "hpo:trial"
+FIRST_NAME = "hpo:first_name"
+"""The system attribute of a study that has been renamed. Its files keep that name."""
 WINNER = "winner"
 """The user attribute that shows the winner in Optuna and the dashboard."""
 QUEUED = "fixed_params"
@@ -73,8 +76,37 @@ _TRIAL = Layout(
 )
 
 
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Around the decoding of a study's documents, which a disk or a hand may have changed."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"What is stored of study {name!r} is damaged ({type(error).__name__}): "
+            "restore the database from a backup, or launch under another --name."
+        ) from error
+
+
 def format_of(stored: Mapping[str, Any]) -> int:
-    return int(stored.get("format", 1))
+    if type(version := stored.get("format", 1)) is not int or version < 1:
+        raise ValueError(f"{version!r} is no format")
+    return version
+
+
+def refuse_newer(what: str, stored: Document) -> None:
+    if format_of(stored) > FORMAT:
+        needed = stored.get("versions", {}).get("hpo")
+        raise InputError(
+            f"{what} has format {format_of(stored)} and this version reads up to {FORMAT}: "
+            f"upgrade {f'to hpo {needed}' if needed else 'hpo'}."
+        )
+
+
+def with_uid(definition: Document, control: Document, uid: str) -> dict[str, Document]:
+    """The two documents of a copy, by their keys, each in the format that it had."""
+    key = "uid" if format_of(control) == 1 else "study"
+    return {DEFINITION: definition | {"uid": uid}, CONTROL: control | {key: uid}}
 
 
 def encode_definition(definition: StudyDefinition) -> Document:
@@ -91,7 +123,7 @@ def encode_definition(definition: StudyDefinition) -> Document:
 
 
 def decode_definition(name: str, stored: Document) -> StudyDefinition:
-    _refuse_newer(name, stored)
+    refuse_newer(f"Study {name!r}", stored)
     stored = format1.definition(stored) if format_of(stored) == 1 else stored
     spec, metric = stored["spec"], stored["spec"]["metric"]
     dimensions = _decode_dimensions(spec["space"])
@@ -131,9 +163,8 @@ def control_uid(stored: Document) -> str:
 
 
 def decode_control(
-    name: str, stored: Document, trials: list[Trial], reruns: list[Trial], queue: list[Queued]
+    stored: Document, trials: list[Trial], reruns: list[Trial], queue: list[Queued]
 ) -> StudyState:
-    _refuse_newer(name, stored)
     winner = stored["winner"] and _decode_winner(stored["winner"])
     rows = {"trials": trials, "reruns": reruns, "queue": queue}
     return _CONTROL.read(stored, winner=winner, horizon=stored.get("horizon"), **rows)
@@ -150,6 +181,7 @@ def encode_trial(trial: Trial) -> Document:
 
 
 def decode_trial(stored: Document) -> Trial:
+    refuse_newer("A trial of the study", stored)
     stored = format1.trial(stored) if format_of(stored) == 1 else stored
     tuples = {key: tuple(stored.get(key, ())) for key in ("rungs", "begun_then")}
     return _TRIAL.read(stored, **tuples)
@@ -189,12 +221,3 @@ def _decode_winner(stored: Document) -> Winner:
 
 def _pair(stored: list[float] | None) -> tuple[float, float] | None:
     return (stored[0], stored[1]) if stored else None
-
-
-def _refuse_newer(name: str, stored: Document) -> None:
-    if format_of(stored) > FORMAT:
-        needed = stored.get("versions", {}).get("hpo")
-        raise InputError(
-            f"Study {name!r} has format {format_of(stored)} and this version reads up to {FORMAT}: "
-            f"upgrade {f'to hpo {needed}' if needed else 'hpo'}."
-        )

@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import optuna
 import sqlalchemy as sql
 from optuna.distributions import BaseDistribution, distribution_to_json
 
@@ -23,6 +24,13 @@ def _table(name: str, columns: str, *typed: sql.ColumnClause[Any]) -> sql.TableC
     return sql.table(name, *map(sql.column, columns.split()), *typed)
 
 
+_ALEMBIC = sql.Table(
+    "alembic_version",
+    sql.MetaData(),
+    sql.Column("version_num", sql.String(32)),
+    sql.PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
+_VERSION = _table("version_info", "version_info_id schema_version library_version")
 _STUDIES = _table("studies", "study_id study_name")
 STUDY_SYSTEM = _table("study_system_attributes", "study_id key value_json")
 STUDY_USER = _table("study_user_attributes", "study_id key value_json")
@@ -42,14 +50,51 @@ _CURVES = _table(
 
 
 def schema_revision(connection: sql.Connection) -> str | None:
-    found: str | None = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
+    if not sql.inspect(connection).has_table(_ALEMBIC.name):
+        return None
+    found: str | None = connection.scalar(sql.select(_ALEMBIC.c.version_num))
     return found
+
+
+def create_tables(connection: sql.Connection) -> None:
+    """What Optuna makes in a new database, which it does only on connections of its own.
+
+    Tables from before Optuna had revisions are left without one.
+    """
+    from optuna.storages._rdb.models import SCHEMA_VERSION, BaseModel
+
+    BaseModel.metadata.create_all(connection)
+    if (found := connection.scalar(sql.select(_VERSION.c.schema_version))) is None:
+        connection.execute(_VERSION.insert().values((1, SCHEMA_VERSION, optuna.__version__)))
+    if found in (None, SCHEMA_VERSION):
+        _ALEMBIC.create(connection, checkfirst=True)
+        connection.execute(_ALEMBIC.insert().values(version_num=REVISION))
 
 
 def study_id(connection: sql.Connection, name: str) -> int | None:
     query = sql.select(_STUDIES.c.study_id).where(_STUDIES.c.study_name == name)
     found: int | None = connection.scalar(query)
     return found
+
+
+def study_name(connection: sql.Connection, study: int) -> str | None:
+    query = sql.select(_STUDIES.c.study_name).where(_STUDIES.c.study_id == study)
+    found: str | None = connection.scalar(query)
+    return found
+
+
+def set_study_name(connection: sql.Connection, old: str, new: str) -> None:
+    connection.execute(_STUDIES.update().where(_STUDIES.c.study_name == old).values(study_name=new))
+
+
+def study_attribute(connection: sql.Connection, name: str, key: str) -> Any:
+    """A system attribute of the study that has this name now."""
+    query = (
+        sql.select(STUDY_SYSTEM.c.value_json)
+        .join(_STUDIES, STUDY_SYSTEM.c.study_id == _STUDIES.c.study_id)
+        .where(_STUDIES.c.study_name == name, STUDY_SYSTEM.c.key == key)
+    )
+    return json.loads(connection.scalar(query) or "null")
 
 
 def studies_with(connection: sql.Connection, key: str) -> list[str]:

@@ -1,8 +1,9 @@
-"""A database's studies: creating, finding, copying and deleting them.
+"""A database's studies: creating, finding, copying, renaming and deleting them.
 
 A study that has no definition of ours is somebody's plain Optuna study, and is left alone.
 """
 
+import uuid
 import warnings
 from dataclasses import replace
 
@@ -12,15 +13,17 @@ import sqlalchemy as sql
 from hpo.errors import InputError
 from hpo.storage import formats, heartbeats
 from hpo.storage.database import Database
-from hpo.storage.formats import CONTROL, DEFINITION, FINALISTS, StudyDefinition
+from hpo.storage.formats import CONTROL, DEFINITION, FINALISTS, FIRST_NAME, StudyDefinition
 from hpo.storage.optuna_tables import (
     STUDY_SYSTEM,
-    get_attribute,
     set_attributes,
+    set_study_name,
     studies_with,
+    study_attribute,
     study_id,
+    study_name,
 )
-from hpo.storage.study_storage import StudyStorage, Transaction
+from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
 from hpo.study.spec import Learnt
 from hpo.study.state import StudyState
 
@@ -47,21 +50,23 @@ def open_study(database: Database, name: str | None, newest: bool = False) -> St
 
 
 def read_study(database: Database, name: str) -> StudyStorage:
-    def work(connection: sql.Connection) -> StudyStorage:
-        ids = study_id(connection, name), study_id(connection, name + FINALISTS)
-        if ids[0] is None or ids[1] is None:
-            raise InputError(
-                f"Study {name!r} or its companion {name + FINALISTS!r} was deleted or renamed: "
-                "restore the name, or launch under another --name."
-            )
-        stored = get_attribute(connection, STUDY_SYSTEM, ids[0], DEFINITION)
-        return StudyStorage(
-            database, name, formats.decode_definition(name, stored), (ids[0], ids[1])
-        )
-
-    storage = database.read(work)
+    storage = database.read(lambda connection: _read(connection, database, name))
     storage.state()  # which reads what it has learnt
     return storage
+
+
+def name_and_uid(database: Database, optuna_id: int) -> tuple[str, str] | None:
+    """Of the study that Optuna has by that id, if it is ours. Its finalists are refused."""
+
+    def work(connection: sql.Connection) -> tuple[str, str] | None:
+        name = study_name(connection, optuna_id) or ""
+        if uid := _uid(connection, name):
+            return name, uid
+        if _uid(connection, whole := name.removesuffix(FINALISTS)):
+            raise InputError(f"{name!r} is part of study {whole!r}: rename or delete that one.")
+        return None
+
+    return database.read(work)
 
 
 def create_study(database: Database, name: str, definition: StudyDefinition) -> StudyStorage:
@@ -69,11 +74,11 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
     check_name(name)
     metric, search = definition.spec.metric, definition.spec.search
     database.create_schema()
+    database.check_sound()
     database.prepare_optuna()
 
     def work(connection: sql.Connection) -> None:
-        existing = study_id(connection, name)
-        if existing is not None and get_attribute(connection, STUDY_SYSTEM, existing, DEFINITION):
+        if _uid(connection, name):
             return
         _refuse_taken(connection, database, name)
         for each in (name + FINALISTS, name):  # the dashboard lists the newest first
@@ -97,44 +102,82 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
     return read_study(database, name)
 
 
-def copy_study(source: StudyStorage, target: Database) -> None:
-    """Copy a study and its finalists whole, or not at all. Running trials arrive as waiting."""
-    names = source.name + FINALISTS, source.name
+def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -> StudyStorage:
+    """Copy a study and its finalists whole, or not at all. Running trials arrive as waiting.
 
-    def take(connection: sql.Connection) -> optuna.storages.BaseStorage:
+    The copy is another study, with `uid` or else a new one, so the two share no files.
+    """
+    name, new_uid = source.name, uid or uuid.uuid4().hex
+    names = name + FINALISTS, name
+
+    def take(transaction: Transaction) -> optuna.storages.BaseStorage:
+        storage = source.database.optuna_storage(transaction.connection)
         between = optuna.storages.InMemoryStorage()
-        for name in names:
-            storage = source.database.optuna_storage(connection)
-            optuna.copy_study(from_study_name=name, from_storage=storage, to_storage=between)
+        with formats.reading(name):
+            for each in names:
+                optuna.copy_study(from_study_name=each, from_storage=storage, to_storage=between)
         return between
 
     def give(connection: sql.Connection) -> None:
-        _refuse_taken(connection, target, source.name)
-        for name in names:
-            storage = target.optuna_storage(connection)
-            optuna.copy_study(from_study_name=name, from_storage=between, to_storage=storage)
-
-    def release(transaction: Transaction) -> None:
+        if _uid(connection, name) == new_uid:
+            return
+        _refuse_taken(connection, target, name)
+        storage = target.optuna_storage(connection)
+        for each in names:
+            optuna.copy_study(from_study_name=each, from_storage=between, to_storage=storage)
+        definition, control = (study_attribute(connection, name, k) for k in (DEFINITION, CONTROL))
+        documents = formats.with_uid(definition, control, new_uid)
+        set_attributes(connection, STUDY_SYSTEM, study_id(connection, name) or 0, documents)
+        transaction = Transaction(_read(connection, target, name), connection)
         for trial in transaction.state.running():
             transaction.update(replace(trial, state="WAITING", worker=None))
 
+    source.database.check_sound()
     target.create_schema()
+    target.check_sound()
     target.prepare_optuna()
-    source.database.prepare_optuna()
-    between = source.database.write(source.name, take)  # the lock makes it one moment's state
-    target.write(source.name, give)
-    read_study(target, source.name).write(release)
+    between = source.write(take)  # the lock makes it one moment's state
+    target.write(name, give)
+    return read_study(target, name)
 
 
-def delete_study(database: Database, name: str, uid: str) -> None:
+def rename_study(storage: StudyStorage, new: str) -> None:
+    """In place and with its finalists, so it keeps its trials, its definition and its files."""
+    database, old, uid = storage.database, storage.name, storage.definition.uid
+    check_name(new)
+
+    def work(connection: sql.Connection) -> None:
+        if _uid(connection, new) == uid and study_id(connection, new) == storage.study_id:
+            return
+        Transaction(storage, connection)  # which checks that it is still there
+        refuse_workers(connection, old, uid)
+        _refuse_taken(connection, database, new)
+        for ending in ("", FINALISTS):
+            set_study_name(connection, old + ending, new + ending)
+        set_attributes(connection, STUDY_SYSTEM, storage.study_id, {FIRST_NAME: storage.first_name})
+
+    database.write(old, work)
+
+
+def delete_study(database: Database, name: str, uid: str, seen: StudyState | None = None) -> None:
+    """Refused if it has workers, or has trained since it was `seen`. Then its files must stay."""
     database.prepare_optuna()
 
     def work(connection: sql.Connection) -> None:
-        stored = get_attribute(
-            connection, STUDY_SYSTEM, study_id(connection, name) or -1, DEFINITION
-        )
-        if not stored or stored["uid"] != uid:
+        if _uid(connection, name) != uid:
+            for each in studies_with(connection, DEFINITION):
+                if _uid(connection, each) == uid:
+                    raise InputError(f"Study {name!r} has been renamed: give --name {each!r}.")
             return  # it is gone, and any study of that name is a new one
+        formats.refuse_newer(f"Study {name!r}", study_attribute(connection, name, DEFINITION))
+        refuse_workers(connection, name, uid)
+        if seen is not None:
+            now = Transaction(_read(connection, database, name), connection).state
+            if _extent(now) != _extent(seen):
+                raise InputError(
+                    f"Study {name!r} has changed meanwhile, so nothing was deleted: "
+                    "run the same command again if it should still go."
+                )
         for each in (name, name + FINALISTS):
             if study_id(connection, each) is not None:
                 optuna.delete_study(study_name=each, storage=database.optuna_storage(connection))
@@ -143,11 +186,40 @@ def delete_study(database: Database, name: str, uid: str) -> None:
     database.write(name, work)
 
 
+def refuse_workers(connection: sql.Connection, name: str, uid: str) -> None:
+    if live_workers(connection, uid):
+        raise InputError(f"Study {name!r} still has workers: run `hpo stop` first.")
+
+
 def check_name(name: str) -> None:
     if not (0 < len(name.strip()) <= len(name) <= MAX_NAME and name.isprintable()):
-        raise InputError(f"A study's name is 1 to {MAX_NAME} printable characters: change --name.")
+        raise InputError(f"A study's name is 1 to {MAX_NAME} printable characters: give another.")
     if name.endswith(FINALISTS):
-        raise InputError(f"Names that end in {FINALISTS} are kept for finalists: change --name.")
+        raise InputError(f"Names that end in {FINALISTS} are kept for finalists: give another.")
+
+
+def _read(connection: sql.Connection, database: Database, name: str) -> StudyStorage:
+    ids = study_id(connection, name), study_id(connection, name + FINALISTS)
+    if ids[0] is None or ids[1] is None:
+        raise InputError(
+            f"Study {name!r} or its companion {name + FINALISTS!r} was deleted or renamed: "
+            "restore the name, or launch under another --name."
+        )
+    with formats.reading(name):
+        definition = formats.decode_definition(name, study_attribute(connection, name, DEFINITION))
+        first_name = str(study_attribute(connection, name, FIRST_NAME) or name)
+    return StudyStorage(database, name, definition, (ids[0], ids[1]), first_name)
+
+
+def _uid(connection: sql.Connection, name: str) -> str | None:
+    """None, unless that is the name of one of our studies."""
+    with formats.reading(name):
+        stored = study_attribute(connection, name, DEFINITION)
+        return str(stored["uid"]) if stored else None
+
+
+def _extent(state: StudyState) -> object:
+    return state.target, state.budget, len(state.queue), [(t.state, t.step) for t in state.rows]
 
 
 def _refuse_taken(connection: sql.Connection, database: Database, name: str) -> None:

@@ -27,12 +27,23 @@ GRACE_SECONDS = 30.0
 T = TypeVar("T")
 
 
+def live_workers(connection: sql.Connection, uid: str) -> int:
+    return sum(age < GRACE_SECONDS for age in heartbeats.ages(connection, uid).values())
+
+
 class StudyStorage:
     def __init__(
-        self, database: Database, name: str, definition: StudyDefinition, ids: tuple[int, int]
+        self,
+        database: Database,
+        name: str,
+        definition: StudyDefinition,
+        ids: tuple[int, int],
+        first_name: str,
     ) -> None:
         """`ids` are of the Optuna studies that hold the trials and the finalists' re-runs."""
         self.database, self.name, self.definition = database, name, definition
+        self.first_name = first_name
+        """The name that it was made with, which its files keep when it is renamed."""
         self.study_id, self.learnt, self.spec = ids[0], Learnt(), definition.spec
         """With what the study had learnt when it was last read."""
         self._learnt_document: formats.Document | None = None
@@ -52,7 +63,8 @@ class StudyStorage:
 
         def copy(connection: sql.Connection) -> optuna.Study:
             source, target = self.database.optuna_storage(connection), InMemoryStorage()
-            optuna.copy_study(from_study_name=self.name, from_storage=source, to_storage=target)
+            with formats.reading(self.name):
+                optuna.copy_study(from_study_name=self.name, from_storage=source, to_storage=target)
             return optuna.load_study(study_name=self.name, storage=target)
 
         self.database.prepare_optuna()
@@ -67,7 +79,7 @@ class StudyStorage:
         return self.database.read(lambda c: heartbeats.ages(c, self.definition.uid))
 
     def live_workers(self) -> int:
-        return sum(age < GRACE_SECONDS for age in self.workers().values())
+        return self.database.read(lambda c: live_workers(c, self.definition.uid))
 
     def write(self, change: Callable[["Transaction"], T]) -> T:
         """`change` may run again after its commit has landed, so it must be safe to repeat."""
@@ -79,18 +91,22 @@ class Transaction:
 
     def __init__(self, storage: StudyStorage, connection: sql.Connection) -> None:
         self.storage, self.connection, self.uid = storage, connection, storage.definition.uid
-        control = self._get(STUDY_SYSTEM, CONTROL)
-        if not control or formats.control_uid(control) != self.uid:
-            raise StudyError(
-                f"Study {storage.name!r} has been deleted: launch it again to start over."
-            )
-        self.version, self.changed_ranks = formats.format_of(control), False
-        if self.version == 1:
-            control = format1.control(control, self._get(STUDY_USER, WINNER))
-        trials, queue = storage.trials.refresh(connection)
-        reruns = storage.reruns.refresh(connection)[0]
-        self.state = formats.decode_control(storage.name, control, trials, reruns, queue)
-        storage.read_learnt(control["learnt"])
+        with formats.reading(storage.name):
+            # By name, because that is what the lock is taken by.
+            control = optuna_tables.study_attribute(connection, storage.name, CONTROL)
+            formats.refuse_newer(f"Study {storage.name!r}", control or {})
+            if not control or formats.control_uid(control) != self.uid:
+                raise StudyError(
+                    f"Study {storage.name!r} has been deleted or renamed: launch it again to "
+                    "start over, or give its new --name."
+                )
+            self.version, self.changed_ranks = formats.format_of(control), False
+            if self.version == 1:
+                control = format1.control(control, self._get(STUDY_USER, WINNER))
+            trials, queue = storage.trials.refresh(connection)
+            reruns = storage.reruns.refresh(connection)[0]
+            self.state = formats.decode_control(control, trials, reruns, queue)
+            storage.read_learnt(control["learnt"])
         self.learnt = storage.learnt
 
     def get(self, trial: Trial) -> Trial | None:
@@ -144,7 +160,7 @@ class Transaction:
         """Bring an older study to this format, before anything in this format is written to it."""
         if self.version == FORMAT:
             return
-        if any(age < GRACE_SECONDS for age in heartbeats.ages(self.connection, self.uid).values()):
+        if live_workers(self.connection, self.uid):
             raise InputError(
                 f"Study {self.storage.name!r} has workers of an earlier release: run `hpo stop`, "
                 f"or if they were killed wait {GRACE_SECONDS:g} s, and try again."

@@ -19,7 +19,6 @@ from benchmarks.service.fake_learner import fake_spec
 from hpo.reporting.dashboard import dashboard_app
 from hpo.runtime.coordinator import Coordinator
 from hpo.storage.dashboard_note import update_note
-from hpo.storage.url import parse_url
 from tests.studies import claim, finish, new_study, stored, train
 
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
@@ -91,15 +90,15 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
 
 def test_every_route_that_writes_is_refused_until_edits_are_allowed(serve, tmp_path):
     before = finish(new_study(storage := f"sqlite:///{tmp_path}/studies.db")).state().trials
-    routes = dashboard_app(parse_url(storage), False, None).app.routes
+    routes = dashboard_app(stored(storage).database, False, None).app.routes
     writing = [(r.method, re.sub("<.*?>", "1", r.rule[1:])) for r in routes if r.method != "GET"]
     assert ("DELETE", "api/studies/1") in writing and len(writing) > 8
     url = serve(storage)
     for method, path in writing:
         assert ask(url + path, method, body=b"{}")[0] == 403, path
     assert stored(storage).state().trials == before
-    assert ask(serve(storage, "--allow-edits") + "api/studies/1", "DELETE", body=b"{}")[0] == 204
-    assert len(names(url)) == 1  # the finalists' study
+    assert ask(serve(storage, "--allow-edits") + "api/studies/2", "DELETE", body=b"{}")[0] == 204
+    assert names(url) == []
 
 
 def test_a_foreign_page_can_neither_read_nor_change_it(serve, page, tmp_path):

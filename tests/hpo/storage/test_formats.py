@@ -4,9 +4,10 @@ import pytest
 import sqlalchemy as sql
 
 from hpo.learners.siamese.study_file import built_in_studies, load_study
+from hpo.reporting.status import readable_studies
 from hpo.storage import formats
 from hpo.storage.optuna_tables import STUDY_SYSTEM, get_attribute, set_attributes
-from tests.studies import finish, new_study
+from tests.studies import claim, finish, new_study
 
 
 @pytest.mark.parametrize("name", built_in_studies())
@@ -34,6 +35,32 @@ def test_another_revision_of_optunas_tables_is_refused(hpo, storage):
     new_study(storage).database.write("", lambda connection: connection.execute(change))
     for command in (["status"], ["launch", "demo"]):
         assert "revision v9.0.0.a" in hpo(*command, "--storage", storage, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "text", "cause"),
+    [
+        ("study", formats.CONTROL, '{"format": 3}', "has format 3"),
+        ("trial", formats.TRIAL, '{"format": 3}', "has format 3"),
+        ("study", formats.DEFINITION, '{"format": "two"}', "damaged"),
+        ("study", formats.DEFINITION, "{}", "damaged"),
+        ("study", formats.CONTROL, "[1]", "damaged"),
+        ("trial", formats.TRIAL, '{"format": 2, "sta', "damaged"),
+        ("trial", formats.TRIAL, "[" * 5000, "damaged"),
+    ],
+    ids=lambda each: each[:20],
+)
+def test_a_document_that_cannot_be_read_is_named_and_hides_no_other_study(
+    hpo, tmp_path, table, key, text, cause
+):
+    study = new_study(storage := f"sqlite:///{tmp_path}/studies.db")
+    claim(study)
+    change = sql.text(f"UPDATE {table}_system_attributes SET value_json = :text WHERE key = :key")
+    study.database.write("", lambda c: c.execute(change, {"text": text, "key": key}))
+    new_study(storage, name="sound")
+    assert cause in hpo("status", "--name", "fake", "--storage", storage, status=2).err
+    (sound,), (problem,) = readable_studies(study.database)
+    assert sound.name == "sound" and cause in problem
 
 
 def test_the_winner_is_stored_and_not_chosen_again(hpo, storage, monkeypatch):

@@ -7,8 +7,10 @@ import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from psycopg.conninfo import conninfo_to_dict
 
 from benchmarks.service.postgres import PASSWORD, free_port
+from hpo.errors import InputError
 from hpo.storage.url import parse_url
 from tests.studies import eventually, finish, new_study, stored
 
@@ -28,6 +30,70 @@ def test_any_escaped_password_is_taken_out_whole(password, ending):
 
 def test_an_unescaped_at_sign_is_still_password():
     assert parse_url("postgres://me:a@b{c}@db/x").password == "a@b{c}"
+
+
+@pytest.mark.parametrize("password", ["a/b", "12/b", "a?b", "a?b=c", "a:b#c", "p@ss/word", "a b+"])
+def test_a_password_that_was_not_escaped_is_taken_out_whole(password):
+    url = parse_url(f"postgres://me:{password}@db/x?application_name=me@home")
+    assert (url.password, url.engine_url.host, url.engine_url.database) == (password, "db", "x")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "db:5432/hpo?user=me@corp.com",
+        "me:secret@db:5432/hpo?application_name=a:b@corp.com&sslmode=require",
+        "me%40corp.com@db/my%40hpo",
+        "me@one:5432,two:5433/hpo?target_session_attrs=read-write",
+        "one,two/hpo",
+        "me@[::1]:5,[::2]:6/hpo",
+        "me@[::1]/hpo",
+        "me@%2Frun%2Fpostgresql:5433/hpo",
+        "/hpo?host=/run/postgresql&options=-c%20search_path%3Dmine",
+        "me@db/hpo?sslpassword=secret%26+&pass%77ord=secret&sslkey=key.pem",
+    ],
+)
+def test_a_url_means_what_it_means_to_libpq_and_is_shown_without_its_secrets(text):
+    def given(options):
+        return {key: str(value) for key, value in options.items() if value not in (None, ",")}
+
+    url = parse_url(text := f"postgresql://{text}")
+    _, options = url.engine_url.get_dialect()().create_connect_args(url.engine_url)
+    options |= dict(url.secrets) | {"password": url.password}
+    assert given(options) == given(conninfo_to_dict(text))
+    assert "secret" not in f"{url} {url!r}"
+    assert parse_url(str(url)).engine_url == url.engine_url
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("postgresql://me:hunter@db/my@hpo", "two ways"),
+        ("postgresql://db:5432/hpo?usr=me@corp.com", "did you mean user?"),
+        ("postgresql://db/hpo?PASSWORD=hunter", "did you mean password?"),
+        ("postgresql://db/hpo?password=a&hunter", "& as %26"),
+        ("postgresql://me:hunter/hpo", "not a URL"),
+        ("postgresql://db/hpo?host=a,b&port=1,2,3", "not a URL"),
+        ("postgresql://db/hpo?port=hunter", "not a URL"),
+        ("postgresql://a..b/hpo", "not a URL"),
+        ("sqlite:///~no-such-user/studies.db", "not a URL"),
+    ],
+)
+def test_a_doubtful_url_is_refused_and_not_repeated(text, cause):
+    with pytest.raises(InputError) as refused:
+        parse_url(text)
+    assert cause in str(refused.value) and SECRET not in str(refused.value)
+
+
+def test_a_list_of_hosts_reaches_the_one_that_is_up_with_every_secret(hpo, postgres):
+    url = postgres.new_database().replace("@", f"@127.0.0.1:{free_port()},")
+    study = new_study(url := f"{url}?sslpassword={ESCAPED}&application_name=me@127.0.0.1")
+    given = study.database.read(lambda c: c.connection.driver_connection.pgconn.info)
+    given = {each.keyword: each.val for each in given}
+    assert given[b"sslpassword"] == PASSWORD.encode()
+    assert given[b"application_name"] == b"me@127.0.0.1"
+    shown = hpo("status", "--storage", url)
+    assert f",{postgres.port}" in shown.err and SECRET not in str(shown)
 
 
 def test_pgpassword_works(hpo, postgres, monkeypatch):

@@ -1,0 +1,75 @@
+"""The routes of optuna-dashboard that are replaced: renaming, deleting, and its first page."""
+
+import json
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import optuna_dashboard
+from bottle import Bottle, HTTPResponse, request  # type: ignore[import-untyped]
+
+from hpo.errors import InputError, StudyError
+from hpo.storage.database import Database
+from hpo.storage.registry import delete_study, name_and_uid, read_study, rename_study
+
+LOG = logging.getLogger("hpo")
+STUDY = "/api/studies/<study_id:int>"
+SUB_PATH = (
+    "The dashboard cannot run under a sub-path: behind a proxy, give it a host name or a port of "
+    "its own."
+)
+
+
+def keep_studies_whole(app: Bottle, database: Database) -> None:
+    """optuna-dashboard renames a study by copying part of it and deleting the rest, and knows
+    nothing of its finalists or its workers. Other Optuna studies are left to it."""
+    list_studies = _view(app, "GET", "/api/studies")
+
+    def rename(study_id: int, name: str, _: str) -> HTTPResponse:
+        new = request.json.get("study_name") if isinstance(request.json, dict) else None
+        rename_study(read_study(database, name), new if isinstance(new, str) else "")
+        summaries = list_studies()["study_summaries"]
+        return _reply(201, next(each for each in summaries if each["study_id"] == study_id))
+
+    def delete(_: int, name: str, uid: str) -> HTTPResponse:
+        delete_study(database, name, uid)
+        return HTTPResponse(status=204)
+
+    def edit(ours: Callable[..., Any], theirs: Callable[..., Any], study_id: int) -> Any:
+        try:
+            found = name_and_uid(database, study_id)
+            return ours(study_id, *found) if found else theirs(study_id)
+        except (InputError, StudyError) as error:
+            LOG.warning("Refused: %s", error)  # the page says only that it failed
+            return _reply(409, {"reason": str(error)})
+
+    for method, rule, ours in (("POST", f"{STUDY}/rename", rename), ("DELETE", STUDY, delete)):
+        app.route(rule, method, partial(edit, ours, _view(app, method, rule)))
+
+
+def explain_proxies(app: Bottle) -> None:
+    """Its script and the addresses in that all start at the root, which no option changes."""
+    rule = "/dashboard<:re:(/.*)?>"
+    theirs = _view(app, "GET", rule)
+    page = Path(optuna_dashboard.__file__).with_name("index.html").read_text(encoding="utf-8")
+    page = page.replace("NOW LOADING</p>", f"NOW LOADING</p><p>Does this stay? {SUB_PATH}</p>")
+
+    def first_page() -> HTTPResponse:
+        (reply := theirs()).close()
+        return HTTPResponse(page, Content_Security_Policy=reply["Content-Security-Policy"])
+
+    app.route(rule, "GET", first_page)
+    # Its own redirect names the scheme and host that it was reached by, which are the proxy's view.
+    app.route("/", "GET", lambda: HTTPResponse(status=302, Location="dashboard"))
+    app.error(404, lambda _: f"There is no such page. {SUB_PATH}")
+
+
+def _view(app: Bottle, method: str, rule: str) -> Any:
+    """This fails if a later optuna-dashboard has moved the route, rather than leave it as it is."""
+    return {(each.method, each.rule): each.callback for each in app.routes}[method, rule]
+
+
+def _reply(status: int, document: object) -> HTTPResponse:
+    return HTTPResponse(json.dumps(document), status, Content_Type="application/json")

@@ -1,0 +1,127 @@
+"""Renaming and deleting in the real dashboard, and reaching it through a proxy."""
+
+import base64
+import json
+import threading
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import optuna
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.service.audit import violations
+from hpo.errors import StudyError
+from hpo.reporting.dashboard import Dashboard
+from hpo.runtime.run_folder import RunFolder
+from hpo.storage.url import parse_url
+from tests.studies import claim, finish, new_study, plain, stored
+
+expect.set_options(timeout=30_000)
+
+
+def serve(storage, password=None):
+    """The port of a dashboard that allows edits."""
+    server = Dashboard(parse_url(storage), "127.0.0.1", 0, True, password)
+    threading.Thread(target=server.serve, daemon=True).start()
+    return int(server.url.rstrip("/").rpartition(":")[2])
+
+
+def ask(port, method, path, body=b"", headers=None):
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request(method, path, body, headers or {"Content-Type": "application/json"})
+        reply = connection.getresponse()
+        return reply.status, reply.read(), reply.getheaders()
+
+
+def rename(port, study_id, name):
+    return ask(port, "POST", f"/api/studies/{study_id}/rename", json.dumps({"study_name": name}))
+
+
+@pytest.fixture
+def proxy():
+    """Starts one that takes `prefix` off each path and replaces Host, as nginx does by default."""
+    started = []
+
+    def start(port, prefix=""):
+        class Proxy(BaseHTTPRequestHandler):
+            def do_GET(self):
+                if not self.path.startswith(prefix):
+                    return self.send_error(404)
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                headers = dict(self.headers) | {"Host": f"127.0.0.1:{port}"}
+                path = self.path.removeprefix(prefix)
+                status, body, headers = ask(port, self.command, path, body, headers)
+                self.send_response_only(status)
+                for header in headers:
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(body)
+
+            do_POST = do_GET
+
+        started.append(server := ThreadingHTTPServer(("127.0.0.1", 0), Proxy))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}{prefix}/"
+
+    yield start
+    for server in started:
+        server.shutdown()
+        server.server_close()
+
+
+def test_a_study_that_is_renamed_in_the_page_behind_a_proxy_stays_whole(
+    hpo, postgres, page, proxy, tmp_path
+):
+    study = finish(new_study(storage := postgres.new_database(), 2))
+    before, url = study.state(), proxy(serve(storage))
+    page.goto(url)
+    card = page.locator(".MuiCard-root").filter(has=page.get_by_text("2. fake", exact=True))
+    card.get_by_label("rename study").click()
+    assert page.url.startswith(url + "dashboard")
+    page.clock.install()
+    page.get_by_role("dialog").get_by_role("textbox").fill("better")
+    page.clock.run_for(1000)  # the page takes in what was typed only after a pause
+    page.get_by_role("dialog").get_by_role("button", name="Rename").click()
+    expect(page.get_by_text("2. better", exact=True)).to_be_visible()
+
+    renamed = stored(storage, "better")
+    assert (renamed.definition, renamed.state()) == (study.definition, before)
+    assert RunFolder(tmp_path, renamed).path == RunFolder(tmp_path, study).path
+    hpo("export", "--storage", storage, "--name", "better")
+    with pytest.raises(StudyError, match="deleted or renamed"):  # its lock was by the old name
+        claim(study)
+    assert not list(violations(finish(new_study(storage, 3, "better")), 3))
+
+
+def test_an_edit_that_would_break_a_study_is_refused(storage):
+    idle, busy = new_study(storage, name="idle"), new_study(storage, name="busy")
+    claim(busy)
+    theirs = optuna.create_study(storage=plain(storage), study_name="theirs")._study_id
+    port, names = serve(storage), optuna.get_all_study_names(plain(storage))
+    for study_id, cause in ((idle.reruns.study_id, b"is part of"), (busy.study_id, b"hpo stop")):
+        for reply in rename(port, study_id, "new"), ask(port, "DELETE", f"/api/studies/{study_id}"):
+            assert reply[0] == 409 and cause in reply[1]
+    for name in ("busy", "theirs", "new.finalists", "", None, "x" * 600):
+        assert rename(port, idle.study_id, name)[0] == 409
+    assert optuna.get_all_study_names(plain(storage)) == names
+
+    assert rename(port, theirs, "still theirs")[0] == 201
+    assert ask(port, "DELETE", f"/api/studies/{idle.study_id}")[0] == 204
+    left = {"busy", "busy.finalists", "still theirs"}
+    assert set(optuna.get_all_study_names(plain(storage))) == left
+
+
+def test_a_proxy_is_told_what_the_dashboard_needs(page, proxy, tmp_path):
+    port = serve(storage := f"sqlite:///{tmp_path}/studies.db")
+    page.goto(proxy(port, "/hpo"))
+    expect(page.get_by_text("cannot run under a sub-path")).to_be_visible()
+    assert b"cannot run under a sub-path" in ask(port, "GET", "/hpo/dashboard")[1]
+
+    named = {"Host": "hpo.example.org", "Origin": "https://hpo.example.org"}
+    status, reason, _ = ask(port, "GET", "/api/studies", headers=named)
+    assert status == 403 and b"HPO_DASHBOARD_PASSWORD" in reason
+    named["Authorization"] = f"Basic {base64.b64encode(b'anyone:sesame').decode()}"
+    status, _, headers = ask(serve(storage, "sesame"), "GET", "/dashboard", headers=named)
+    assert status == 200 and "default-src 'self'" in dict(headers)["Content-Security-Policy"]
