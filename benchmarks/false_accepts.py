@@ -35,7 +35,9 @@ def test_classes(model: Model, images: Path | None, data: Path | None) -> list[l
     def embed(row: Tensor) -> Tensor:
         if unseen is None:
             return model.scorer.embed(part.images[row])
-        return model.scorer.embed(load_files(unseen.files, [part.files[n] for n in row], model.config))
+        return model.scorer.embed(
+            load_files(unseen.files, [part.files[n] for n in row], model.config)
+        )
 
     return [[embed(row[:EACH].unique()) for row in table] for table in part.groups.values()]
 
@@ -45,13 +47,18 @@ def one_support(
 ) -> tuple[float, float]:
     """The shares of strangers that get a label, and of known queries that get their own."""
     generator = np.random.default_rng(seed)
-    drawn = [classes[n][generator.permutation(len(classes[n]))] for n in generator.permutation(len(classes))]
+    drawn = [
+        classes[n][generator.permutation(len(classes[n]))]
+        for n in generator.permutation(len(classes))
+    ]
     counts = {f"test {n}": shots for n in range(size)}
     classifier = Classifier(model, counts, torch.cat([each[:shots] for each in drawn[:size]]))
     threshold = classifier.threshold(False, rate)
 
     def labels(queries: Tensor) -> list[str | None]:
-        return [each.label for each in classifier.decide(queries, [False] * len(queries), 1, threshold)]
+        return [
+            each.label for each in classifier.decide(queries, [False] * len(queries), 1, threshold)
+        ]
 
     strangers = torch.cat(drawn[size:])
     strangers = strangers[generator.permutation(len(strangers))[:ASKED]]
@@ -64,9 +71,13 @@ def one_support(
 def pairs(model: Model, classes: Sequence[Tensor], rate: float) -> tuple[float, float]:
     x = torch.cat(list(classes))
     owner = torch.arange(len(classes)).repeat_interleave(torch.tensor(list(map(len, classes))))
-    accepted = compare_many(model.scorer, x, x) > pair_threshold(model.scorer, model.cohort, x, rate)
+    accepted = compare_many(model.scorer, x, x) > pair_threshold(
+        model.scorer, model.cohort, x, rate
+    )
     same = (owner[:, None] == owner).triu(1)
-    return accepted[owner[:, None] < owner].double().mean().item(), accepted[same].double().mean().item()
+    return accepted[owner[:, None] < owner].double().mean().item(), accepted[
+        same
+    ].double().mean().item()
 
 
 def main(
@@ -85,7 +96,10 @@ def main(
     rows = []
     for title, pools, size in cases:
         for shots in (1, 5):
-            found = [one_support(model, pools[n % len(pools)], size, shots, rate, n) for n in range(draws)]
+            found = [
+                one_support(model, pools[n % len(pools)], size, shots, rate, n)
+                for n in range(draws)
+            ]
             rows.append([f"{title}, {shots} of each", *map(percent, zip(*found, strict=True))])
     try:
         found = [pairs(model, group, rate) for group in groups]

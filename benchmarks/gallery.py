@@ -88,8 +88,17 @@ def main(rounds: int = 5, grow: bool = True) -> None:
         if not grow:
             return
         small, large = (growth(root, files, size) for size in SIZES)
-    names = "Add one, ms", "A warm query, ms", "A whole command, s", "Its peak memory, MB", "The file, MB"
-    table = [(n, f"{a:.1f}", f"{b:.1f}", f"{b / a:.2f}") for n, a, b in zip(names, small, large, strict=True)]
+    names = (
+        "Add one, ms",
+        "A warm query, ms",
+        "A whole command, s",
+        "Its peak memory, MB",
+        "The file, MB",
+    )
+    table = [
+        (n, f"{a:.1f}", f"{b:.1f}", f"{b / a:.2f}")
+        for n, a, b in zip(names, small, large, strict=True)
+    ]
     print_table(("Examples", *(f"{size:,}" for size in SIZES), "Ratio"), table)
 
 

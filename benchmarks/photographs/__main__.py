@@ -53,7 +53,9 @@ class LastLayer(Neighbour):
 
     @torch.no_grad()
     def embed(self, images: Tensor) -> Tensor:
-        mean, std = (torch.tensor(self.model.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
+        mean, std = (
+            torch.tensor(self.model.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std")
+        )
         found = [self.model((each / 255 - mean) / std) for each in images.split(4)]
         return functional.normalize(torch.cat(found).double())
 
@@ -119,16 +121,34 @@ def main(
         versions |= {LAST_RELEASE: unpack(LAST_RELEASE, Path(folder))} if release else {}
         for name in sets or SETS:
             for seed in splits or range(3):
-                done = {r["method"] for r in _rows(results) if [r["set"], r["split"]] == [name, str(seed)]}
+                done = {
+                    r["method"]
+                    for r in _rows(results)
+                    if [r["set"], r["split"]] == [name, str(seed)]
+                }
                 methods = [each for each in (*versions, "pixels", *PINNED) if each not in done]
-                split = Split((data / "photos" / f"{name}.zip").resolve(), seed) if methods else None
+                split = (
+                    Split((data / "photos" / f"{name}.zip").resolve(), seed) if methods else None
+                )
                 for method in methods:
                     assert split
                     kept = keep / f"{name}-{seed}" if keep and method == "hpo" else None
-                    found = split.searched(versions[method], kept) if method in versions else split.baseline(method)
+                    found = (
+                        split.searched(versions[method], kept)
+                        if method in versions
+                        else split.baseline(method)
+                    )
                     figures = [f"{each:.4f}".rstrip("0").rstrip(".") for each in found]
                     with results.open("a") as file:
-                        print(name, seed, method, split.part.ways, *(figures + [""] * 3)[:3], sep=",", file=file)
+                        print(
+                            name,
+                            seed,
+                            method,
+                            split.part.ways,
+                            *(figures + [""] * 3)[:3],
+                            sep=",",
+                            file=file,
+                        )
     _report(_rows(results))
 
 
@@ -143,13 +163,18 @@ def _report(rows: list[dict[str, str]]) -> None:
 
     def cells(method: str, column: str, show: Callable[[list[float]], str]) -> list[str]:
         values = [[row[column] for row in found[method, name]] for name in SETS]
-        return [show(list(map(float, v))) if v and all(v) else "refused" if v else "not run" for v in values]
+        return [
+            show(list(map(float, v))) if v and all(v) else "refused" if v else "not run"
+            for v in values
+        ]
 
     def percent(values: list[float]) -> str:
         return f"{100 * fmean(values):.1f}" + f" ({len(values)} of 3 splits)" * (len(values) != 3)
 
     table = [[m, *cells(m, "accuracy", percent)] for m in ("pixels", LAST_RELEASE, *PINNED, "hpo")]
-    table.append(["hpo's longest search, minutes", *cells("hpo", "seconds", lambda v: f"{max(v) / 60:.1f}")])
+    table.append(
+        ["hpo's longest search, minutes", *cells("hpo", "seconds", lambda v: f"{max(v) / 60:.1f}")]
+    )
     print_table(("One-shot accuracy, %", *SETS), table)
 
 

@@ -32,7 +32,9 @@ def fitted(model: Model, path: Path) -> Calibration:
     tested = {label for each in seeds for label in split_classes(entries, each).labels()["test"]}
     dataset = load_data(config, path)
     every = dataset.train.joined(dataset.validation.train_set())
-    rows = [r[:EACH] for label, r in zip(every.labels, every.rows(), strict=True) if label not in tested]
+    rows = [
+        r[:EACH] for label, r in zip(every.labels, every.rows(), strict=True) if label not in tested
+    ]
     classes = [[every.files[n] for n in row] for row in rows if len(set(row)) == EACH]
     assert dataset.files and isinstance(model.network, EncoderNetwork)
     pooled = features(config, dataset.files, classes, model.device, None, lambda: False)
@@ -46,7 +48,9 @@ def main(data: Annotated[Path, typer.Option(envvar="HPO_DATA")]) -> None:
     model, names = pretrained_model(find_device()), ("faces", "grocery", "cifar100")
     found = [fitted(model, data / "photos" / f"{name}.zip").model_dump() for name in names]
     rows = {key: [each[key] for each in found] for key in Calibration.model_fields}
-    table = [[key, *(f"{v:.2f}" for v in (*values, median(values)))] for key, values in rows.items()]
+    table = [
+        [key, *(f"{v:.2f}" for v in (*values, median(values)))] for key, values in rows.items()
+    ]
     print_table(("", *names, "Median"), table)
 
 

@@ -39,7 +39,9 @@ SIZE, BATCH = 168, 32
 PHONE = 4000, 3000
 
 
-def write_files(archive: Path, folder: Path, count: int, size: tuple[int, int] | None) -> list[Path]:
+def write_files(
+    archive: Path, folder: Path, count: int, size: tuple[int, int] | None
+) -> list[Path]:
     """The groceries as they are, or enlarged, with a sensor's noise, to a phone's size."""
     (folder / "all").mkdir(parents=True)
     noise = np.random.default_rng(0).integers(-5, 6, (*(size or (1, 1))[::-1], 3), np.int16)
@@ -56,7 +58,9 @@ def write_files(archive: Path, folder: Path, count: int, size: tuple[int, int] |
 def loader(folder: Path, workers: int, *steps: Any) -> Any:
     resize = transforms.Resize((SIZE, SIZE), transforms.InterpolationMode.BICUBIC)
     images = ImageFolder(folder, transforms.Compose([resize, *steps]))
-    return DataLoader(images, BATCH, num_workers=workers, multiprocessing_context="fork" if workers else None)
+    return DataLoader(
+        images, BATCH, num_workers=workers, multiprocessing_context="fork" if workers else None
+    )
 
 
 @torch.inference_mode()
@@ -96,12 +100,24 @@ def peak_memory(archive: Path, folder: Path, count: int) -> None:
         for number in range(count):
             picture = PIL.Image.open(io.BytesIO(zipped.read(names[number % len(names)])))
             picture = picture.resize((64, 64)).rotate(180 * (number // len(names)))
-            (file := folder / "many" / str(number // 100) / f"{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
+            (file := folder / "many" / str(number // 100) / f"{number}.jpg").parent.mkdir(
+                parents=True, exist_ok=True
+            )
             picture.save(file)
     flags = f"--workers 1 --trials 4 --encoder {SMALL} --runs".split()
-    command = ["-m", "hpo", "launch", "--images", str(folder / "many"), *flags, str(folder / "runs")]
+    command = [
+        "-m",
+        "hpo",
+        "launch",
+        "--images",
+        str(folder / "many"),
+        *flags,
+        str(folder / "runs"),
+    ]
     seconds, megabytes = measured(command, folder)
-    print(f"{count:,} photographs: {seconds:.0f} s, and {megabytes:,.0f} MB in the largest process.")
+    print(
+        f"{count:,} photographs: {seconds:.0f} s, and {megabytes:,.0f} MB in the largest process."
+    )
 
 
 def main(
@@ -120,10 +136,16 @@ def main(
             session = onnxruntime.InferenceSession(root / "model.onnx")
             for kind, paths in files.items():
                 ways = [partial(plain, theirs, root / kind, workers) for workers in (0, cores)]
-                ways += [partial(through_onnx, session, model.width, root / kind, n) for n in (0, cores)]
-                *others, ours = rates([*ways, partial(Predictor(model).embed, paths)], len(paths), rounds)
+                ways += [
+                    partial(through_onnx, session, model.width, root / kind, n) for n in (0, cores)
+                ]
+                *others, ours = rates(
+                    [*ways, partial(Predictor(model).embed, paths)], len(paths), rounds
+                )
                 found = max(others[:2]), max(others[2:]), ours, ours / max(others[:2])
-                rows.append([encoder, kind, *(f"{each:.1f}" for each in found[:3]), f"{found[3]:.2f}"])
+                rows.append(
+                    [encoder, kind, *(f"{each:.1f}" for each in found[:3]), f"{found[3]:.2f}"]
+                )
     print_table(("Images a second", "JPEG", "Plain timm", "onnxruntime", "hpo", "Over plain"), rows)
 
 

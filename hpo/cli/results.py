@@ -68,11 +68,12 @@ def _row(worker: dict[str, Any]) -> list[object]:
 
 
 def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
-    from hpo.reporting.status import status_document
-    from hpo.storage.registry import read_study, study_names
+    from hpo.reporting.status import readable_studies, status_document
 
     database = options.connect(storage, runs)
-    studies = [read_study(database, name) for name in study_names(database)]
+    studies, problems = readable_studies(database)
+    for problem in problems:
+        say(f"Warning: {problem}")
     documents = [status_document(study, study.state()) for study in studies]
     if as_json:
         print_json(documents)

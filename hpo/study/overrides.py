@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hpo.errors import InputError
-from hpo.tables import flatten
+from hpo.tables import flatten, parse_toml
 
 
 def parse_overrides(
@@ -19,7 +19,7 @@ def parse_overrides(
         if not (key and equals and text):
             raise InputError(f"{flag}{setting} is not KEY=VALUE: write it as {flag}{example}.")
         try:
-            value = tomllib.loads(f"value = {text}")["value"]
+            value = parse_toml(f"value = {text}", f"{flag}{key}")["value"]
         except tomllib.TOMLDecodeError:
             value = text
         overrides |= flatten({key.replace('"', ""): value})

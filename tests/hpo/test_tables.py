@@ -38,6 +38,11 @@ def test_a_file_with_no_end_is_not_read_to_it():
         read_table(Path("/dev/zero"), 1)
 
 
+@pytest.mark.parametrize("value", ["[" * 5000, "9" * 5000], ids=["deep", "large"])
+def test_an_override_past_a_limit_is_one_sentence(hpo, value):
+    assert "--set a " in hpo("launch", "demo", "--set", f"a={value}", status=2).err
+
+
 def test_an_override_with_too_many_parts_is_refused():
     with pytest.raises(InputError, match="over 32 parts"):
         nest({"a" + ".a" * 5000: 1})

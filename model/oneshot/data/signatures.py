@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 SIDE, FREQUENCIES, BITS = 32, 16, 256
-NEAR = 26  # bits in which a copy may differ
+# Bits in which a copy may differ. Different drawings lie closer together than photographs do.
+NEAR = {"drawings": 14, "photographs": 26}
 CHUNK = 2048
 
 
@@ -21,10 +22,10 @@ class Seen:
     signatures: Tensor
     counts: Tensor
 
-    def copies(self, signatures: Tensor) -> Tensor:
+    def copies(self, signatures: Tensor, kind: str) -> Tensor:
         """For each image, the class that has a copy of it, or -1."""
         classes = torch.arange(len(self.counts)).repeat_interleave(self.counts)
-        return torch.cat([classes, torch.tensor([-1])])[nearest(signatures, self.signatures)]
+        return torch.cat([classes, torch.tensor([-1])])[nearest(signatures, self.signatures, kind)]
 
 
 def thumbnail(picture: PIL.Image.Image) -> NDArray[np.uint8]:
@@ -41,7 +42,7 @@ def signatures(thumbnails: NDArray[np.uint8]) -> Tensor:
     return torch.from_numpy(np.packbits(sides, 1))
 
 
-def nearest(queries: Tensor, known: Tensor, earlier_only: bool = False) -> Tensor:
+def nearest(queries: Tensor, known: Tensor, kind: str, earlier_only: bool = False) -> Tensor:
     """For each query, the position in `known` of a copy of it, or -1.
 
     With `earlier_only`, the two are one list, and a query is compared with those before it.
@@ -54,7 +55,9 @@ def nearest(queries: Tensor, known: Tensor, earlier_only: bool = False) -> Tenso
             if earlier_only and first == start:
                 agreement.tril_(-1)
             best, where = agreement.max(1)
-            place.copy_(torch.where((best >= BITS - 2 * NEAR) & (place < 0), where + first, place))
+            place.copy_(
+                torch.where((best >= BITS - 2 * NEAR[kind]) & (place < 0), where + first, place)
+            )
     return found
 
 

@@ -34,7 +34,7 @@ def read_tensors(path: Path, verify: bool = True) -> Contents:
         with safe_open(path, "pt") as file:
             metadata = {key: json.loads(value) for key, value in (file.metadata() or {}).items()}
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError, ValueError, RuntimeError):
+    except (OSError, SafetensorError, ValueError, RuntimeError):  # the last includes deep nesting
         raise DamagedError from None
     if verify and "crc32" in metadata and metadata["crc32"] != checksum(tensors):
         raise DamagedError

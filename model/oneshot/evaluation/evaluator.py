@@ -70,7 +70,9 @@ class Evaluator:
     def five_shot(self, calibration: Calibration) -> tuple[Score, int] | None:
         """And its ways. None if no alphabet has two classes with six images."""
         options = SHOTS, calibration.sharpness, [calibration.prototypes], DRAWS
-        found = (few_shot_accuracies(self.scorer, x, table, *options) for _, x, table in self.alphabets)
+        found = (
+            few_shot_accuracies(self.scorer, x, table, *options) for _, x, table in self.alphabets
+        )
         if not (groups := [each[0] for each in found if each is not None]):
             return None
         images = sum(len(table.unique()) for table in self.part.groups.values())

@@ -33,12 +33,12 @@ class Outcome:
     accepted: bool
 
 
-def met(batch: Batch, seen: Seen | None) -> list[bool]:
+def met(batch: Batch, seen: Seen | None, kind: str) -> list[bool]:
     """Whether each image is a copy of one that trained the model or chose it."""
     if seen is None:
         return [False] * len(batch.examples)
     thumbnails = np.stack([each for each in batch.thumbnails if each is not None])
-    return (seen.copies(signatures(thumbnails)) >= 0).tolist()
+    return (seen.copies(signatures(thumbnails), kind) >= 0).tolist()
 
 
 def outcomes(
@@ -50,10 +50,12 @@ def outcomes(
 ) -> list[Outcome]:
     """Without the queries that the model has met, or that are in the support."""
     places, found = {label: n for n, label in enumerate(classifier.labels)}, []
-    examples = classifier.support.embeddings
+    examples, kind = classifier.support.embeddings, classifier.model.config.image.kind
     for batch in embed_examples(classifier.model, queries, skipped, thumbnails=True):
         logits, best = classifier.scores(batch.embeddings, batch.blank)
-        rows = zip(batch.examples, batch.embeddings, logits, best, met(batch, seen), strict=True)
+        rows = zip(
+            batch.examples, batch.embeddings, logits, best, met(batch, seen, kind), strict=True
+        )
         for each, embedding, row, scores, is_met in rows:
             nearest = examples[(classifier.support.classes == scores.argmax()).to(examples.device)]
             if is_met:

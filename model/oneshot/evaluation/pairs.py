@@ -29,7 +29,13 @@ def score_pairs(
     files = contents(Listing(listed.files, entries, []), entries, skipped)
     examples = (Example("", each.name, file, optional=True) for each, file in files)
     for batch in embed_examples(model, examples, skipped, thumbnails=True):
-        rows = zip(batch.examples, batch.embeddings, batch.blank, met(batch, seen), strict=True)
+        rows = zip(
+            batch.examples,
+            batch.embeddings,
+            batch.blank,
+            met(batch, seen, model.config.image.kind),
+            strict=True,
+        )
         for each, embedding, is_blank, is_met in rows:
             if is_met:
                 skipped.append(Skipped(each.name, "as it trained or chose the model"))

@@ -65,7 +65,9 @@ def unseen_classes(model: Model, path: Path, labels: str | None, data: Path | No
         collection.read([each for each in listing.entries if each.label in named])
     entries = [each for each in listing.entries if each.label not in named]
     decoded, classes = collection.read(entries)
-    renamed, copies = _met(seen, decoded.signatures, classes) if seen else ([], [])
+    renamed, copies = (
+        _met(seen, decoded.signatures, model.config.image.kind, classes) if seen else ([], [])
+    )
     copied, gone = set(copies), [*named, *renamed]
     classes = {
         label: [position for position in members if position not in copied]
@@ -99,9 +101,11 @@ def unseen_classes(model: Model, path: Path, labels: str | None, data: Path | No
     return Unseen(eval_split("test", entries, decoded, classes), listing.files, left_out, notes)
 
 
-def _met(seen: Seen, signatures: Tensor, classes: Classes) -> tuple[list[str], list[int]]:
+def _met(
+    seen: Seen, signatures: Tensor, kind: str, classes: Classes
+) -> tuple[list[str], list[int]]:
     """The classes that it has met, and in the others, the copies of images that it has."""
-    owners, sizes = seen.copies(signatures).tolist(), seen.counts.tolist()
+    owners, sizes = seen.copies(signatures, kind).tolist(), seen.counts.tolist()
     renamed, copies = [], []
     for label, members in classes.items():
         found = [position for position in members if owners[position] >= 0]

@@ -15,7 +15,7 @@ import tomlkit
 import torch
 
 from hpo.files import atomic
-from hpo.tables import Layout, checked, read_table
+from hpo.tables import Layout, check_format, checked, read_table
 from oneshot.config.formats import config_text, read_config
 from oneshot.config.schema import Config
 from oneshot.data.signatures import Seen
@@ -96,6 +96,7 @@ def _read_network(config: Config, path: Path) -> tuple[Network, int]:
         stored, metadata = read_tensors(path)
     except DamagedError:
         stored, metadata = {}, {}
+    check_format(path, version := metadata.get("format", 1), FORMAT)
     fits = {n: t.shape for n, t in stored.items()} == {n: t.shape for n, t in tensors.items()}
     # With no checksum, only damage that leaves no number shows.
     if not (fits and ("crc32" in metadata or all(t.isfinite().all() for t in stored.values()))):
@@ -105,13 +106,13 @@ def _read_network(config: Config, path: Path) -> tuple[Network, int]:
         )
     for name, tensor in tensors.items():
         tensor.copy_(stored[name])
-    return network, metadata.get("format", 1)
+    return network, version
 
 
 def _read_split(path: Path) -> dict[str, list[str]]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, RecursionError):
         raise _missing(path) from None
 
 

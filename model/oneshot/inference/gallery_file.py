@@ -134,7 +134,9 @@ class GalleryFile:
                 return not (exists and database.execute(query, _key(each)).fetchone())
 
             failed: list[Skipped] = []
-            for each, embedding in _embedded(model, filter(is_new, map(_encoded, examples)), failed):
+            for each, embedding in _embedded(
+                model, filter(is_new, map(_encoded, examples)), failed
+            ):
                 (label, digest), name = _key(each), _text(each.name)
                 row = label, name, digest, embedding, _kept(each.picture)
                 database.execute("INSERT INTO fresh VALUES (?, ?, ?, ?, ?)", row)

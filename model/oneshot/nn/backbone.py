@@ -126,7 +126,9 @@ class Backbone(nn.Module):
     def _foldable(self, images: Tensor) -> Iterator[tuple[str, str]]:
         """Each convolution whose output goes straight to a batch normalisation."""
         calls: list[tuple[nn.Module, Tensor, Tensor]] = []
-        names: dict[nn.Module, str] = {m: n for n, m in self.named_modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)}
+        names: dict[nn.Module, str] = {
+            m: n for n, m in self.named_modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)
+        }
         hooks = [m.register_forward_hook(lambda m, x, y: calls.append((m, x[0], y))) for m in names]
         self(images)
         for hook in hooks:
@@ -146,7 +148,11 @@ def _created(name: str, size: int, weights: Path | None) -> nn.Module:
     check_name(name)
     logging.getLogger("timm").setLevel(logging.ERROR)
     overlay = {"file": str(weights), "custom_load": False} if weights else {}
-    options: dict[str, Any] = {"pretrained": bool(weights), "pretrained_cfg_overlay": overlay, "num_classes": 0}
+    options: dict[str, Any] = {
+        "pretrained": bool(weights),
+        "pretrained_cfg_overlay": overlay,
+        "num_classes": 0,
+    }
     try:
         with torch.random.fork_rng([]):
             try:

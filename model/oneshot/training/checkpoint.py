@@ -34,13 +34,19 @@ def resume(trainer: AnyTrainer, path: Path) -> bool:
     try:
         tensors, progress = read_tensors(path)
         check_format(path, progress.get("format", 1), FORMAT)
+        state = trainer.state()
+        fits = all(
+            (t.shape, t.dtype) == (tensors[n].shape, tensors[n].dtype) for n, t in state.items()
+        )
+        if not (fits and type(progress["steps"]) is int and progress["steps"] >= 0):
+            raise DamagedError
         trainer.steps = progress["steps"]
         trainer.history = list(map(_RESULT.read, progress["history"]))
         # The saved velocities are in units of the rate at which the last step was taken.
         trainer.optimiser.start_epoch(max(trainer.steps - 1, 0) // trainer.steps_per_epoch)
-        for name, tensor in trainer.state().items():
+        for name, tensor in state.items():
             tensor.copy_(tensors[name])
-    except (DamagedError, KeyError, TypeError, ValueError, RuntimeError):
+    except (DamagedError, KeyError, TypeError, ValueError):
         raise DamagedCheckpointError(
             f"The checkpoint {path} is damaged: delete it to start again."
         ) from None

@@ -118,7 +118,11 @@ class EncoderTrainer:
     def state(self) -> dict[str, Tensor]:
         """What a checkpoint holds. The rest is made again from the features."""
         velocities = [self.optimiser.velocities[each] for each in self._trained]
-        kinds: dict[str, list[Tensor]] = {"network": self._trained, "best": self._best, "velocity": velocities}
+        kinds: dict[str, list[Tensor]] = {
+            "network": self._trained,
+            "best": self._best,
+            "velocity": velocities,
+        }
         return {f"{kind}.{n}": t for kind, tensors in kinds.items() for n, t in enumerate(tensors)}
 
     @property

@@ -40,9 +40,13 @@ vary = ["stage1.*"]
 
 def offline(tmp_path, *arguments):
     """The command line in a process with an empty cache, for which the hub is out of reach."""
-    empty = {name: str(tmp_path / "empty") for name in ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE")}
+    empty = {
+        name: str(tmp_path / "empty") for name in ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE")
+    }
     command, environment = [sys.executable, "-m", "hpo", *map(str, arguments)], os.environ | empty
-    return subprocess.run(command, env=environment | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=environment | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True
+    )
 
 
 def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photographs, tmp_path):
@@ -51,7 +55,10 @@ def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photo
     launched = hpo("launch", "study.toml", "--images", "photos", "--workers", 1, "--device", "cpu")
     assert "5-way one-shot" in launched.out
     trials = stored(LOCAL, "study").state().trials
-    assert [(t.state, t.step) for t in trials] == [("COMPLETE", 3)] * 3 + [("PRUNED", 1), ("COMPLETE", 3)]
+    assert [(t.state, t.step) for t in trials] == [("COMPLETE", 3)] * 3 + [
+        ("PRUNED", 1),
+        ("COMPLETE", 3),
+    ]
 
     hpo("export", "--images", "photos", "--model", "model", "-o", "best.toml")
     scores = hpo("evaluate", "model", "--images", "photos", "--json").json
@@ -72,14 +79,18 @@ def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photo
     command = "classify", "model", "--support", "photos/apple", *files, "--json"
     assert json.loads(offline(tmp_path, *command).stdout) == hpo(*command).json
     hpo("onnx", "model", "-o", "model.onnx")
-    resized = [PIL.Image.open(each).resize((64, 64), PIL.Image.Resampling.BICUBIC) for each in files]
+    resized = [
+        PIL.Image.open(each).resize((64, 64), PIL.Image.Resampling.BICUBIC) for each in files
+    ]
     inputs = {"images": np.stack(resized).transpose(0, 3, 1, 2), "support": embeddings}
     found, _, same = onnxruntime.InferenceSession("model.onnx").run(None, inputs)
     assert np.allclose(found, embeddings, atol=1e-3)
     assert np.allclose(same, oneshot.load("model").score(embeddings, embeddings), atol=1e-3)
 
 
-def test_six_classes_of_three_need_no_training_and_may_still_be_searched(hpo, photographs, tmp_path):
+def test_six_classes_of_three_need_no_training_and_may_still_be_searched(
+    hpo, photographs, tmp_path
+):
     root = write_photographs(tmp_path / "photos", photographs, 6, 4)
     (tmp_path / "queries").mkdir()
     for file in root.glob("*/3.jpg"):
@@ -87,14 +98,28 @@ def test_six_classes_of_three_need_no_training_and_may_still_be_searched(hpo, ph
     answers = hpo("classify", "pretrained", "--support", "photos", "queries", "--json").json
     assert sum(each["label"] == Path(each["image"]).stem for each in answers) >= 4
     Path("pretrained").mkdir()
-    assert "is not a model" in hpo("classify", "pretrained", "--support", "photos", "queries", status=2).err
-    launched = hpo("launch", "--images", "photos", "--encoder", SMALL, "--device", "cpu", *sets("encoder.size=64"))
+    assert (
+        "is not a model"
+        in hpo("classify", "pretrained", "--support", "photos", "queries", status=2).err
+    )
+    launched = hpo(
+        "launch",
+        "--images",
+        "photos",
+        "--encoder",
+        SMALL,
+        "--device",
+        "cpu",
+        *sets("encoder.size=64"),
+    )
     assert "few-classes" in launched.err and "cannot be measured" in launched.err
     hpo("export", "--images", "photos", "--model", "model")
     assert "has not met" in hpo("evaluate", "model", "--images", "photos", status=2).err
 
 
-def test_offline_a_new_study_says_so_and_goes_on_with_the_papers_network(photographs, tmp_path, monkeypatch):
+def test_offline_a_new_study_says_so_and_goes_on_with_the_papers_network(
+    photographs, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     write_photographs(tmp_path / "photos", photographs, 10, 3)
     short = "--trials", 1, "--device", "cpu", *sets("search.epochs=1", "search.finalists=0")

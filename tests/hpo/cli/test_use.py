@@ -22,8 +22,8 @@ HOSTILE = "=1+1", "<b>", "../x", "'); DROP TABLE examples; --"
 @pytest.fixture
 def shop(hpo, data, tmp_path):
     """A support of one alphabet, and queries from it and from another."""
-    write_alphabets(tmp_path / "support", data, ["Keble"], range(4))
-    write_alphabets(tmp_path / "queries", data, ["Keble", "Angelic"], [5, 6])
+    write_alphabets(tmp_path / "support", data, ["Atlantean"], range(4))
+    write_alphabets(tmp_path / "queries", data, ["Atlantean", "Tengwar"], [5, 6])
 
 
 def rows(path):
@@ -35,8 +35,11 @@ def test_evaluate_scores_the_job_that_classify_does(hpo, shop, omniglot_model):
     flags = "--support", "support", "--false-accepts", "5%"
     hpo("classify", omniglot_model, *flags, "queries", "--csv", "answers.csv", "--top", 5)
     found = hpo("evaluate", omniglot_model, *flags, "--images", "queries", "--json").json
-    answers = {str(Path(r["image"]).parent.relative_to("queries")) + r["image"][-5:]: r for r in rows("answers.csv")}
-    known = {key: row for key, row in answers.items() if key.startswith("Keble")}
+    answers = {
+        str(Path(r["image"]).parent.relative_to("queries")) + r["image"][-5:]: r
+        for r in rows("answers.csv")
+    }
+    known = {key: row for key, row in answers.items() if key.startswith("Atlantean")}
     for test, top in (("top_1", 1), ("top_5", 5)):
         right = [k[:-5] in [r[f"candidate_{n + 1}"] for n in range(top)] for k, r in known.items()]
         assert found[test]["accuracy"] == pytest.approx(np.mean(right))
@@ -45,23 +48,30 @@ def test_evaluate_scores_the_job_that_classify_does(hpo, shop, omniglot_model):
     assert np.mean(rejected) > 0.9 and found["known_accepted"]["accuracy"] > 0.2
     refused = hpo("evaluate", omniglot_model, *flags, "--images", "support", status=2).err
     assert "as it is in the support (104)" in refused
-    assert "need 10,000 images" in hpo("classify", omniglot_model, *flags[:3], "0.0001", "queries", status=2).err
+    assert (
+        "need 10,000 images"
+        in hpo("classify", omniglot_model, *flags[:3], "0.0001", "queries", status=2).err
+    )
 
 
 def test_every_file_that_is_left_out_is_named(hpo, shop, omniglot_model):
-    picture = PIL.Image.open("support/Keble/character01/0.png")
-    for folder in ("support/Keble/character01", "queries"):
+    picture = PIL.Image.open("support/Atlantean/character01/0.png")
+    for folder in ("support/Atlantean/character01", "queries"):
         picture.save(f"{folder}/a.pgm"), picture.save(f"{folder}/b.heic")
         Path(folder, "c.png").write_text("cut short"), Path(folder, "d.raw").write_text("")
         PIL.Image.new("L", (99, 99), 250).save(f"{folder}/e.png")
     ended = hpo("classify", omniglot_model, "--support", "support", "queries", "--csv", "a.csv")
     for name in ("c.png", "d.raw"):
         assert f"character01/{name}" in ended.err and f"queries/{name}" in ended.err
-    assert "blank (1): support/Keble/character01/e.png" in ended.err
+    assert "blank (1): support/Atlantean/character01/e.png" in ended.err
     status = {row["image"]: (row["label"], row["status"][:7]) for row in rows("a.csv")}
-    assert status["queries/a.pgm"] == status["queries/b.heic"] == ("Keble/character01", "known")
-    assert [status[f"queries/{n}"][1] for n in ("c.png", "d.raw", "e.png")] == ["skipped"] * 2 + ["blank"]
-    assert not hpo("compare", omniglot_model, "queries/e.png", "queries/e.png", "--json").json["same"]
+    assert status["queries/a.pgm"] == status["queries/b.heic"] == ("Atlantean/character01", "known")
+    assert [status[f"queries/{n}"][1] for n in ("c.png", "d.raw", "e.png")] == ["skipped"] * 2 + [
+        "blank"
+    ]
+    assert not hpo("compare", omniglot_model, "queries/e.png", "queries/e.png", "--json").json[
+        "same"
+    ]
     with pytest.warns(UserWarning) as warned:
         oneshot.load(omniglot_model).gallery("support")
     assert len(warned) == 3
@@ -70,15 +80,23 @@ def test_every_file_that_is_left_out_is_named(hpo, shop, omniglot_model):
 def test_labels_stay_text_everywhere(hpo, shop, omniglot_model, page, tmp_path):
     lines = ["path,label"]
     for number, label in enumerate(HOSTILE, 1):
-        folder = f"Keble/character0{number}"
+        folder = f"Atlantean/character0{number}"
         hpo("gallery", "add", "g", f"support/{folder}", "--model", omniglot_model, "--label", label)
         lines += [f'{folder}/5.png,"{label}"', f'{folder}/6.png,"{HOSTILE[number % 4]}"']
     assert hpo("gallery", "list", "g", "--json").json["labels"] == dict.fromkeys(HOSTILE, 4)
-    hpo("classify", omniglot_model, "--support", "g", "queries/Keble", "--csv", "answers.csv")
+    hpo("classify", omniglot_model, "--support", "g", "queries/Atlantean", "--csv", "answers.csv")
     assert {row["label"] for row in rows("answers.csv")} == {"'=1+1", *HOSTILE[1:]}
     Path("queries/labels.csv").write_text("\n".join(lines))
     for flags in (["--support", "g"], []):
-        hpo("evaluate", omniglot_model, *flags, "--images", "queries/labels.csv", "--report", "r.html")
+        hpo(
+            "evaluate",
+            omniglot_model,
+            *flags,
+            "--images",
+            "queries/labels.csv",
+            "--report",
+            "r.html",
+        )
         page.goto((tmp_path / "r.html").as_uri())
         text = page.inner_text("body")
         assert all(label in text for label in HOSTILE) and page.locator("td b").count() == 0
@@ -88,7 +106,10 @@ def test_labels_stay_text_everywhere(hpo, shop, omniglot_model, page, tmp_path):
 
 
 def test_a_stream_answers_each_path_before_the_next_is_sent(hpo, shop, omniglot_model):
-    query, command = "queries/Keble/character02/5.png", ["classify", omniglot_model, "--support", "support"]
+    query, command = (
+        "queries/Atlantean/character02/5.png",
+        ["classify", omniglot_model, "--support", "support"],
+    )
     (expected,) = hpo(*command, query, "--json").json
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-m", "hpo", *command, "-"], **pipes) as process:
@@ -101,32 +122,44 @@ def test_a_stream_answers_each_path_before_the_next_is_sent(hpo, shop, omniglot_
 
 
 def test_a_graph_with_a_support_gives_the_same_labels(hpo, shop, omniglot_model):
-    Path("support/Keble/character01/0.png").unlink()
+    Path("support/Atlantean/character01/0.png").unlink()
     flags = "--support", "support", "--reject"
     hpo("onnx", omniglot_model, *flags, "-o", "shop.onnx")
     answers = hpo("classify", omniglot_model, *flags, "queries", "--json").json
     images = np.stack([255 - np.asarray(PIL.Image.open(each["image"]))[None] for each in answers])
     session = onnxruntime.InferenceSession("shop.onnx")
     labels, chances = session.run(["labels", "probabilities"], {"images": images})
-    assert list(labels) == [each["label"] or "" for each in answers] and 0 < list(labels).count("") < 92
+    assert (
+        list(labels) == [each["label"] or "" for each in answers]
+        and 0 < list(labels).count("") < 102
+    )
     assert chances.max(1) == pytest.approx([each["probability"] for each in answers], abs=0.01)
 
 
 def test_a_list_of_pairs_scores_as_compare_answers(hpo, shop, omniglot_model):
-    files, model = sorted(map(str, Path("queries").rglob("*.png")))[:41], oneshot.load(omniglot_model)
+    files, model = (
+        sorted(map(str, Path("queries").rglob("*.png")))[:41],
+        oneshot.load(omniglot_model),
+    )
     pairs = [(a, b, n % 2 == 0) for n, (a, b) in enumerate(itertools.pairwise(files))]
-    Path("pairs.csv").write_text("a,b,same\n" + "".join(f"{a},{b},{same}\n" for a, b, same in pairs))
+    Path("pairs.csv").write_text(
+        "a,b,same\n" + "".join(f"{a},{b},{same}\n" for a, b, same in pairs)
+    )
     found = hpo("evaluate", omniglot_model, "--pairs", "pairs.csv", "--json").json["verification"]
     compared = [model.compare(a, b) for a, b, _ in pairs]
-    assert found["accuracy"] == pytest.approx(np.mean([c.same == p[2] for c, p in zip(compared, pairs, strict=True)]))
+    assert found["accuracy"] == pytest.approx(
+        np.mean([c.same == p[2] for c, p in zip(compared, pairs, strict=True)])
+    )
     assert found["auc"] > 0.8 and found["true_accepts"] == {"0.01": None, "0.001": None}
     table = model.score(model.embed(files), model.embed(files[1:]))
     assert table.diagonal() == pytest.approx([each.probability for each in compared], abs=1e-5)
 
 
 def test_check_shows_what_would_be_read_and_draws_it(hpo, shop):
-    shutil.copy("support/Keble/character01/0.png", "support/Keble/character02/copy.png")
-    PIL.Image.open("support/Keble/character03/0.png").save("support/Keble/character03/again.jpg")
+    shutil.copy("support/Atlantean/character01/0.png", "support/Atlantean/character02/copy.png")
+    PIL.Image.open("support/Atlantean/character03/0.png").save(
+        "support/Atlantean/character03/again.jpg"
+    )
     found = hpo("check", "support", "--json", "--sheet", "sheet.png").json
     assert (found["classes"], found["images"]) == (26, 105)
     assert [each["reason"][:11] for each in found["skipped"]] == ["a duplicate"]

@@ -32,7 +32,10 @@ def error(params):
 
 def started():
     space = SPACE.model_copy(update={"stages": read_stages(STAGES, SPACE, {})})
-    search, baseline = Search(pruner="none", rungs=[1], finalists=0), {"body": "a", "size": 1, "rate": 0.2}
+    search, baseline = (
+        Search(pruner="none", rungs=[1], finalists=0),
+        {"body": "a", "size": 1, "rate": 0.2},
+    )
     spec = StudySpec(learner="test", space=space, search=search, steps=2, baseline=baseline)
     return Planner(spec, lambda _: True, lambda _: True), StudyState([], [], 18)
 
@@ -63,7 +66,9 @@ def test_each_stage_builds_on_the_best_config_that_uses_its_keys():
 def test_a_stage_waits_for_the_one_before_and_a_queued_trial_takes_no_place_in_it():
     planner, state = started()
     state = run(planner, state, 2)
-    state = run(planner, replace(state, queue=[Queued(2, {"body": "a", "size": 1, "rate": 0.0})]), 2)
+    state = run(
+        planner, replace(state, queue=[Queued(2, {"body": "a", "size": 1, "rate": 0.0})]), 2
+    )
     assert state.trials[2].queued and state.trials[3].params["body"] == "b"
     last = replace(planner.next_job(state), number=4)
     assert last.params["body"] == "c" and planner.next_job(state.with_trial(last)) is None

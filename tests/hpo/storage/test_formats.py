@@ -4,7 +4,6 @@ import pytest
 import sqlalchemy as sql
 
 from hpo.learners.siamese.study_file import built_in_studies, load_study
-from hpo.reporting.status import readable_studies
 from hpo.storage import formats
 from hpo.storage.optuna_tables import STUDY_SYSTEM, get_attribute, set_attributes
 from tests.studies import claim, finish, new_study
@@ -59,8 +58,8 @@ def test_a_document_that_cannot_be_read_is_named_and_hides_no_other_study(
     study.database.write("", lambda c: c.execute(change, {"text": text, "key": key}))
     new_study(storage, name="sound")
     assert cause in hpo("status", "--name", "fake", "--storage", storage, status=2).err
-    (sound,), (problem,) = readable_studies(study.database)
-    assert sound.name == "sound" and cause in problem
+    listed = hpo("status", "--all", "--json", "--storage", storage)
+    assert [each["name"] for each in listed.json] == ["sound"] and cause in listed.err
 
 
 def test_the_winner_is_stored_and_not_chosen_again(hpo, storage, monkeypatch):

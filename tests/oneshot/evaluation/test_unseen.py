@@ -20,7 +20,9 @@ def trained(data, tmp_path_factory):
     root = tmp_path_factory.mktemp("trained")
     write_alphabets(root / "pics", data, ["Keble", "Angelic"], range(4))
     settings = {"training.epochs": 1, "scoring.poses": False}
-    api.train("images", root / "model", images=root / "pics", settings=settings, runs=root, threads=1)
+    api.train(
+        "images", root / "model", images=root / "pics", settings=settings, runs=root, threads=1
+    )
     return root
 
 
@@ -33,14 +35,17 @@ def split(trained):
     return json.loads((trained / "model" / "split.json").read_text())
 
 
-def tested(hpo, trained, images):
+def one_shot(hpo, trained, images):
     return hpo("evaluate", trained / "model", "--images", images, "--json").json["one_shot"]
 
 
 def test_a_folder_inside_the_set_tests_only_its_test_classes(hpo, trained, pics):
     own = sum(label.startswith("Keble") for label in split(trained)["test"])
-    found = tested(hpo, trained, pics / "Keble")
-    assert (found["classes"], found["left_out"]) == (own, {"classes": 26 - own, "images": 4 * (26 - own)})
+    found = one_shot(hpo, trained, pics / "Keble")
+    assert (found["classes"], found["left_out"]) == (
+        own,
+        {"classes": 26 - own, "images": 4 * (26 - own)},
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,21 +58,25 @@ def test_a_folder_inside_the_set_tests_only_its_test_classes(hpo, trained, pics)
 )
 def test_classes_are_known_after_they_are_renamed_and_saved_again(hpo, trained, pics, changed):
     for file in list(pics.rglob("*.png")):
-        (folder := pics.parent / "copy" / f"{file.parts[-3][0]}{file.parts[-2][-2:]}").mkdir(parents=True, exist_ok=True)
+        (folder := pics.parent / "copy" / f"{file.parts[-3][0]}{file.parts[-2][-2:]}").mkdir(
+            parents=True, exist_ok=True
+        )
         changed(PIL.Image.open(file)).save(folder / f"x{file.stem}.jpg", quality=60)
-    found = tested(hpo, trained, "copy")
+    found = one_shot(hpo, trained, "copy")
     assert found["classes"] == len(split(trained)["test"]) == 46 - found["left_out"]["classes"]
 
 
 def test_an_omniglot_model_is_not_tested_on_its_background_set(hpo, omniglot_model, data, tmp_path):
     with Archive(next((data / "omniglot").glob("images_background*"))) as archive:
         for match in archive.matches(r"Greek/(character0\d/\w+\.png)"):
-            (file := tmp_path / "set" / "Greek" / match[1]).parent.mkdir(parents=True, exist_ok=True)
+            (file := tmp_path / "set" / "Greek" / match[1]).parent.mkdir(
+                parents=True, exist_ok=True
+            )
             file.write_bytes(archive.read(match.string))
     refused = hpo("evaluate", omniglot_model, "--images", "set", status=2).err
     assert "9 classes that trained or chose it under other names" in refused
-    write_alphabets(tmp_path / "set", data, ["Keble"], range(2))
-    shutil.copy(file, "set/Keble/character01/stray.png")
+    write_alphabets(tmp_path / "set", data, ["Atlantean"], range(2))
+    shutil.copy(file, "set/Atlantean/character01/stray.png")
     found = hpo("evaluate", omniglot_model, "--images", "set", "--json").json["one_shot"]
     assert found["classes"] == 25 and found["left_out"]["classes"] == 10
 

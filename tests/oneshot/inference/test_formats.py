@@ -11,7 +11,8 @@ from oneshot.inference.formats import load_model
     [
         ("weights.safetensors", lambda b: b[:999], "damaged"),
         ("config.toml", lambda b: b.replace(b"width = 128", b"width = 64"), "not the network"),
-        ("model.toml", lambda b: b.replace(b"format = 1", b"format = 2"), "upgrade hpo"),
+        ("model.toml", lambda b: b.replace(b"format = 2", b"format = 3"), "upgrade hpo"),
+        ("seen.safetensors", lambda b: b[:-9] + b"overwrite", "damaged"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(omniglot_model, tmp_path, file, damage, message):

@@ -46,6 +46,7 @@ def answers(model, support):
     return model.classify(sorted(Path("queries").rglob("*.png")), support)
 
 
+@pytest.mark.filterwarnings("ignore:Folders of one name")
 def test_it_answers_as_its_folder_does_through_every_change(model, gallery, monkeypatch):
     assert answers(model, "shop.gallery") == answers(model, "known")
     shutil.copytree("more", "known", dirs_exist_ok=True)
@@ -62,7 +63,10 @@ def test_another_model_is_refused_until_it_is_reindexed(hpo, gallery, omniglot_m
     shutil.copytree(omniglot_model, "other")
     config = Path("other/config.toml")
     config.write_text(config.read_text().replace("poses = true", "poses = false"))
-    for command in ("classify other --support shop.gallery queries", "gallery add shop.gallery more --model other"):
+    for command in (
+        "classify other --support shop.gallery queries",
+        "gallery add shop.gallery more --model other",
+    ):
         assert "hpo gallery reindex" in hpo(*command.split(), status=2).err
     expected = answers(oneshot.load("other"), "known")
     shutil.rmtree("known")
@@ -78,7 +82,9 @@ def test_a_kill_in_the_middle_of_an_add_leaves_it_as_it_was(model, gallery, omni
     assert gallery.add(model, "more") == 40
 
 
-def test_writers_at_once_lose_nothing_and_one_that_waits_too_long_is_told(model, gallery, monkeypatch):
+def test_writers_at_once_lose_nothing_and_one_that_waits_too_long_is_told(
+    model, gallery, monkeypatch
+):
     new = oneshot.GalleryFile("new.gallery")
     with ThreadPoolExecutor(3) as pool:
         assert sum(pool.map(lambda each: new.add(model, each), ["known", "more", "more"])) == 92
@@ -94,10 +100,18 @@ def test_what_is_no_gallery_is_refused_and_left_alone(hpo, gallery, omniglot_mod
     Path("notes.txt").write_text("mine")
     Path("cut").write_bytes(Path("shop.gallery").read_bytes()[:5000])
     shutil.copy("shop.gallery", "newer")
-    for name, statement in (("newer", "PRAGMA user_version = 2"), ("mine.db", "CREATE TABLE t (x)")):
+    for name, statement in (
+        ("newer", "PRAGMA user_version = 2"),
+        ("mine.db", "CREATE TABLE t (x)"),
+    ):
         (database := sqlite3.connect(name)).execute(statement)
         database.close()
-    for name, cause in {"notes.txt": "not a gallery", "mine.db": "not a gallery", "cut": "malformed", "newer": "upgrade"}.items():
+    for name, cause in {
+        "notes.txt": "not a gallery",
+        "mine.db": "not a gallery",
+        "cut": "malformed",
+        "newer": "upgrade",
+    }.items():
         before = Path(name).read_bytes()
         assert cause in hpo("gallery", "add", name, "more", "--model", omniglot_model, status=2).err
         assert Path(name).read_bytes() == before

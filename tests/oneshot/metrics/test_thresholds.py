@@ -38,7 +38,9 @@ def test_the_rate_holds_however_large_the_support_is(classes):
 
 def test_the_rate_holds_for_pairs():
     a, b = drawn(20_000, 1, 3)[:, 0].chunk(2)
-    assert 0.005 < ((a * b).sum(1) > pair_threshold(SCORER, cohort(60), a, 0.01)).float().mean() < 0.02
+    assert (
+        0.005 < ((a * b).sum(1) > pair_threshold(SCORER, cohort(60), a, 0.01)).float().mean() < 0.02
+    )
 
 
 def test_a_rate_that_the_data_cannot_support_is_refused():
@@ -62,5 +64,10 @@ def test_the_roc_agrees_with_scikit_learn_even_with_ties():
 
 def test_a_class_gains_nothing_by_having_an_example_twice():
     examples, queries = drawn(2, 1, 0)[:, 0], drawn(5, 1, 1)[:, 0]
-    once, twice = Support(examples, torch.tensor([1, 1])), Support(examples[[0, 0, 1]], torch.tensor([2, 1]))
-    assert torch.allclose(*(s.logits(SCORER, queries, 9.0, 0.5)[0] for s in (once, twice)), atol=1e-5)
+    once, twice = (
+        Support(examples, torch.tensor([1, 1])),
+        Support(examples[[0, 0, 1]], torch.tensor([2, 1])),
+    )
+    assert torch.allclose(
+        *(s.logits(SCORER, queries, 9.0, 0.5)[0] for s in (once, twice)), atol=1e-5
+    )

@@ -45,9 +45,16 @@ def test_whitening_is_by_the_shrunk_covariance_within_classes(each):
     projection = Projection(Encoder(pooling="token", shrinkage=0.5), 16)
     projection.fit(pooled, torch.full((5,), each))
     x = torch.nn.functional.normalize(pooled[:, 0, 0].double()).view(5, each, 16)
-    residuals, centred = (x - x.mean(1, keepdim=True)).flatten(0, 1), (x - x.mean((0, 1))).flatten(0, 1)
+    residuals, centred = (
+        (x - x.mean(1, keepdim=True)).flatten(0, 1),
+        (x - x.mean((0, 1))).flatten(0, 1),
+    )
     covariance = residuals.T @ residuals
-    inner = centred @ (covariance + 0.5 * covariance.trace() / 16 * torch.eye(16)).inverse() @ centred.T
+    inner = (
+        centred @ (covariance + 0.5 * covariance.trace() / 16 * torch.eye(16)).inverse() @ centred.T
+    )
     cosines = inner / torch.outer(inner.diagonal(), inner.diagonal()).sqrt()
     found = projection(pooled)
-    assert torch.allclose(EncoderHead(16).table(found, found).double(), 16 * (cosines - 1), atol=1e-3)
+    assert torch.allclose(
+        EncoderHead(16).table(found, found).double(), 16 * (cosines - 1), atol=1e-3
+    )

@@ -16,3 +16,15 @@ def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path, header, message):
     write_tensors(tmp_path / "checkpoint", {"x": torch.zeros(1)}, header)
     with pytest.raises(InputError, match=message):
         resume(Trainer(config, load_data(config), find_device("cpu")), tmp_path / "checkpoint")
+
+
+@pytest.mark.parametrize("changed", ["steps", "shape"])
+def test_a_checkpoint_that_is_not_this_trainings_is_refused(tmp_path, changed):
+    trainer, path = (
+        Trainer(config := load_config("demo"), load_data(config), find_device("cpu")),
+        tmp_path / "c",
+    )
+    state = trainer.state() | ({"velocity.0": torch.zeros(1)} if changed == "shape" else {})
+    write_tensors(path, state, {"steps": -5.5 if changed == "steps" else 0, "history": []})
+    with pytest.raises(InputError, match="damaged"):
+        resume(trainer, path)

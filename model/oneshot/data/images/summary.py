@@ -85,7 +85,7 @@ def summary(path: Path, config: Config) -> Summary:
         *listing.warnings,
         *_too_few(split.labels(), sizes),
         *_alike_names(sizes),
-        *_copies(kept, torch.cat(signatures), listing.entries, skipped),
+        *_copies(kept, torch.cat(signatures), config.image.kind, listing.entries, skipped),
     ]
     return Summary(
         dict(sorted(sizes.items())), split.labels(), skipped, warnings, description, samples
@@ -113,11 +113,15 @@ def _alike_names(sizes: Counter[str]) -> Iterator[str]:
 
 
 def _copies(
-    kept: Sequence[Entry], signatures: Tensor, every: Sequence[Entry], skipped: Sequence[Skipped]
+    kept: Sequence[Entry],
+    signatures: Tensor,
+    kind: str,
+    every: Sequence[Entry],
+    skipped: Sequence[Skipped],
 ) -> Iterator[str]:
     step = -(-len(kept) // MOST_COMPARED)
     sample, signatures = kept[::step], signatures[::step]
-    earlier = nearest(signatures, signatures, earlier_only=True).tolist()
+    earlier = nearest(signatures, signatures, kind, earlier_only=True).tolist()
     near = [
         (each, sample[first]) for each, first in zip(sample, earlier, strict=True) if first >= 0
     ]

@@ -61,7 +61,7 @@ def test_a_costlier_network_gets_fewer_steps_and_a_trial_starts_its_own_retraini
     assert cost_per_epoch(full) == pytest.approx(cost_per_epoch(CONFIGS.default), rel=0.05)
     assert full.batch.per_epoch < CONFIGS.default.batch.per_epoch
     assert trial.replace({"training.epochs": full.training.epochs}) == full
-    assert 3 * trial.training.epochs >= full.training.epochs
+    assert 8 * trial.training.epochs == full.training.epochs
 
 
 @pytest.mark.parametrize(

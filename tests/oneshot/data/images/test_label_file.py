@@ -74,7 +74,9 @@ def test_a_row_with_no_file_or_no_label_is_named_and_the_rest_is_read(tmp_path):
 def test_columns_may_have_no_names_or_be_named_by_an_option(tmp_path):
     expected = [("a/0.png", "x", ""), ("b/0.png", "y", "")]
     assert read(tmp_path, "a/0.png x\nb/0.png y\n") == expected
-    assert read(tmp_path, "age,Shot,Kind\n3,a/0.png,x\n4,b/0.png,y\n", "columns:shot,kind") == expected
+    assert (
+        read(tmp_path, "age,Shot,Kind\n3,a/0.png,x\n4,b/0.png,y\n", "columns:shot,kind") == expected
+    )
 
 
 PAIRS = "a/0.png,a/1.png,same\na/0.png,b/0.png,different\n"
@@ -85,7 +87,8 @@ PAIRS = "a/0.png,a/1.png,same\na/0.png,b/0.png,different\n"
     [
         PAIRS,
         "first,second,same\n" + PAIRS.replace("same", "1").replace("different", "0"),
-        "\ufeffimg1;img2;Match\r\n" + PAIRS.replace(",", ";").replace("same", "TRUE").replace("different", "FALSE"),
+        "\ufeffimg1;img2;Match\r\n"
+        + PAIRS.replace(",", ";").replace("same", "TRUE").replace("different", "FALSE"),
         "1 a/0.png a/1.png\n0 a/0.png b/0.png\n",
     ],
 )

@@ -54,7 +54,9 @@ def test_a_folder_that_is_no_class_never_becomes_one(tmp_path, pattern, others):
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "xztar"])
 def test_an_archive_is_read_as_its_folder(tmp_path, kind):
     names = laid_out(tmp_path / "set", "{c}/{k}.png")
-    assert read(tmp_path / shutil.make_archive(tmp_path / "set", kind, tmp_path / "set"))[0] == names
+    assert (
+        read(tmp_path / shutil.make_archive(tmp_path / "set", kind, tmp_path / "set"))[0] == names
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,10 @@ def test_an_archive_is_read_as_its_folder(tmp_path, kind):
 )
 def test_a_folder_that_holds_its_label_file(tmp_path, pattern, header, row):
     names = laid_out(tmp_path, pattern)
-    rows = [row.format(file=(tmp_path / n).name, stem=(tmp_path / n).stem, c=c) for n, c in names.items()]
+    rows = [
+        row.format(file=(tmp_path / n).name, stem=(tmp_path / n).stem, c=c)
+        for n, c in names.items()
+    ]
     (tmp_path / "train.csv").write_text("\n".join([header, *rows]))
     assert read(tmp_path) == (names, [])
 
