@@ -1,11 +1,15 @@
 """The one place that tells devices apart: their names, precision and memory."""
 
 import gc
+import logging
 import platform
+import re
 import resource
+import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import psutil
@@ -16,24 +20,125 @@ from oneshot.errors import InputError
 
 HOST = "cpu"
 
+LOG = logging.getLogger("oneshot")
+
+# Only torch's own CUDA allocator raises OutOfMemoryError. These others raise a RuntimeError.
+_OUT_OF_MEMORY = re.compile(
+    "DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
+    "|CUDA (driver )?error: out of memory|CU[A-Z]+_(STATUS_)?ALLOC_FAILED|CUDNN_.*ALLOCATION_FAILED"
+)
+
 
 def gpu_names() -> list[str]:
-    return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    """Those that torch can use."""
+    return [name for name, obstacle in _gpus().items() if obstacle is None]
+
+
+def unusable_gpus() -> dict[str, str]:
+    """The driver's other GPUs, each with the reason and the fix."""
+    return {name: obstacle for name, obstacle in _gpus().items() if obstacle}
+
+
+def warn_of_unusable_gpus() -> None:
+    """Once in a process."""
+    unusable = unusable_gpus()
+    for obstacle in dict.fromkeys(unusable.values()):
+        names = ", ".join(name for name in unusable if unusable[name] == obstacle)
+        _warn_once(f"Passing over {names}, as {obstacle}.")
 
 
 def find_device(name: str | None = None) -> "Device":
     """The device that was asked for and no other; with no name, the first GPU or else the CPU."""
-    gpus = gpu_names()
-    wanted = {None: (*gpus, HOST)[0], "cuda": "cuda:0"}.get(name, name)
+    if name == HOST:
+        return Device(torch.device(HOST))
+    gpus, unusable = gpu_names(), unusable_gpus()
+    defaults = {None: (*gpus, HOST)[0], "cuda": (*gpus, "cuda:0")[0]}
+    wanted = defaults.get(name, name)
+    if wanted in unusable:
+        raise InputError(f"Cannot use {wanted}, as {unusable[wanted]}.")
     if wanted is None or wanted not in (HOST, *gpus):
         raise InputError(f"There is no device {name!r} here: use {' or '.join([HOST, *gpus])}.")
+    if name in defaults:
+        warn_of_unusable_gpus()
     return Device(torch.device(wanted))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # The host's allocator raises a plain RuntimeError.
-    refused = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
+    refused = isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error)) is not None
     return refused or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _gpus() -> dict[str, str | None]:
+    """Torch counts GPUs through NVML, which lists those that CUDA cannot use too."""
+    with warnings.catch_warnings(action="ignore"):  # torch says the same, at length
+        return {f"cuda:{index}": _obstacle(index) for index in range(torch.cuda.device_count())}
+
+
+def _obstacle(index: int) -> str | None:
+    """None of these calls opens a context on the GPU."""
+    if not torch.cuda.is_available():
+        return (
+            f"CUDA {torch.version.cuda} does not start with this NVIDIA driver: update the driver, "
+            "or install a build of torch for an older CUDA"
+        )
+    try:
+        major, minor = torch.cuda.get_device_capability(index)
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).partition("\n")[0]
+        return f"CUDA cannot open it ({cause}): see what `nvidia-smi` says"
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code serves the rest of its generation, and PTX every later one. ROCm lists neither.
+    if built and not any(
+        (int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major)
+        for kind, a, b in built
+    ):
+        return (
+            f"torch {torch.__version__} has no kernels for compute capability {major}.{minor}: "
+            "install a build of torch that has"
+        )
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    LOG.warning(message)
+
+
+@contextmanager
+def _float32_as(operation: Any, precision: str) -> Iterator[None]:
+    """Torch's older `allow_tf32` flags raise once a program has set `fp32_precision`."""
+    if (before := operation.fp32_precision) == precision:
+        yield
+        return
+    operation.fp32_precision = precision
+    try:
+        yield
+    finally:
+        operation.fp32_precision = "none"  # so that what was inherited stays so
+        if operation.fp32_precision != before:
+            operation.fp32_precision = before
+
+
+@contextmanager
+def _repeatable_cudnn() -> Iterator[None]:
+    """`cudnn.flags` would read `allow_tf32`."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.enabled, cudnn.deterministic, cudnn.benchmark
+    cudnn.enabled, cudnn.deterministic, cudnn.benchmark = True, True, False
+    try:
+        yield
+    finally:
+        cudnn.enabled, cudnn.deterministic, cudnn.benchmark = before
 
 
 @dataclass(frozen=True)
@@ -52,6 +157,11 @@ class Device:
         if self.is_gpu:
             return torch.cuda.get_device_name(self.target)
         return f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+    @property
+    def uuid(self) -> str:
+        """A GPU's, as `nvidia-smi` writes it."""
+        return f"GPU-{torch.cuda.get_device_properties(self.target).uuid}"
 
     @property
     def has_bfloat16(self) -> bool:
@@ -80,23 +190,37 @@ class Device:
             raise InputError(f'{self} has no native bfloat16: set training.precision to "auto".')
         return asked
 
+    def current(self) -> AbstractContextManager[Any]:
+        """Outside this, whatever names no GPU opens a context on the first."""
+        return torch.cuda.device(self.target) if self.is_gpu else nullcontext()
+
+    def make_current(self) -> None:
+        """For a process that uses no other device."""
+        if self.is_gpu:
+            torch.cuda.set_device(self.target)
+
     @contextmanager
     def arithmetic(self, precision: str) -> Iterator[None]:
-        """Make this the current device, with repeatable kernels that round as allowed."""
-        if not self.is_gpu:
-            yield
-            return
-        rounds = precision != "float32"
-        with (
-            torch.cuda.device(self.target),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=rounds),
-        ):
-            before = torch.backends.cuda.matmul.allow_tf32
-            torch.backends.cuda.matmul.allow_tf32 = rounds
-            try:
+        """Make this the current device, with repeatable kernels that round as allowed.
+
+        Only convolutions may use TF32, so the head's products never do. Whatever the host program
+        has set is put back afterwards.
+        """
+        backends: Any = torch.backends
+        if self.is_gpu:
+            with (
+                self.current(),
+                _repeatable_cudnn(),
+                _float32_as(backends.cuda.matmul, "ieee"),
+                _float32_as(backends.cudnn.conv, "ieee" if precision == "float32" else "tf32"),
+            ):
                 yield
-            finally:
-                torch.backends.cuda.matmul.allow_tf32 = before
+        else:
+            with (
+                _float32_as(backends.mkldnn.matmul, "ieee"),
+                _float32_as(backends.mkldnn.conv, "ieee"),
+            ):
+                yield
 
     def autocast(self, precision: str) -> AbstractContextManager[Any]:
         kind = self.target.type if self.is_gpu else HOST
@@ -104,7 +228,8 @@ class Device:
 
     def pinned_scalar(self) -> Tensor:
         """A host scalar that the device can write to without making the host wait."""
-        return torch.zeros((), pin_memory=self.is_gpu)
+        with self.current():
+            return torch.zeros((), pin_memory=self.is_gpu)
 
     def wait(self) -> None:
         if self.is_gpu:
@@ -113,17 +238,18 @@ class Device:
     def total_memory(self) -> int:
         """The bytes that this process could have if it were alone."""
         if self.is_gpu:
-            return torch.cuda.mem_get_info(self.target)[1]
+            return int(torch.cuda.get_device_properties(self.target).total_memory)
         total, limit = psutil.virtual_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]
         unlimited = limit == resource.RLIM_INFINITY
         return total if unlimited else min(total, limit - psutil.Process().memory_info().vms)
 
     def free_memory(self) -> int:
-        """Bytes free on a GPU."""
+        """Bytes free on a GPU. Asking opens a context on it."""
         return torch.cuda.mem_get_info(self.target)[0]
 
     def release_memory(self) -> None:
         """Hand back what an ended training held, for the other workers on this GPU."""
         if self.is_gpu:
             gc.collect()
-            torch.cuda.empty_cache()
+            with self.current():
+                torch.cuda.empty_cache()

@@ -5,7 +5,7 @@ import torch
 
 from hpo.learners.base import Job, Resources, TrialError
 from hpo.learners.siamese.run import Runner
-from hpo.learners.siamese.study_file import load_config
+from hpo.learners.siamese.study_file import load_config, load_study
 from hpo.learners.siamese.training import best_model
 from oneshot.data.data_module import load_data
 from oneshot.errors import InputError
@@ -130,7 +130,7 @@ def test_cuda_memory_comes_back_even_from_a_network_that_is_too_large(tmp_path):
 
     def train(chosen):
         job = Job({}, 0, tmp_path / "none", Resources("cuda"))
-        return list(learner.start(chosen, job).reports(lambda: False))
+        return list(learner.start(chosen, job, load_study("demo")).reports(lambda: False))
 
     first = train(config)
     learner.cleanup()
