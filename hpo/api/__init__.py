@@ -54,6 +54,7 @@ def launch(
     trials: int | None = None,
     timeout: float | None = None,
     workers: int | None = None,
+    threads: int | None = None,
     devices: Sequence[str] = (),
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -75,6 +76,7 @@ def launch(
         name=name,
         timeout=timeout,
         workers=workers,
+        threads=threads,
         devices=devices,
         data=_path(data),
         images=_path(images),
@@ -96,6 +98,7 @@ def optimize(
     timeout: float | None = None,
     trial_timeout: float | None = None,
     workers: int | None = None,
+    threads: int | None = None,
     devices: Sequence[str] = (),
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -119,6 +122,7 @@ def optimize(
         name=name,
         timeout=timeout,
         workers=workers,
+        threads=threads,
         devices=devices,
     )
     with closing(database := connect(storage, Path(runs))):

@@ -20,7 +20,7 @@ def doctor(
 ) -> None:
     """Check this machine's devices, data and database, and say how long a study will take."""
     from hpo.learners.siamese.diagnostics import data_findings, device_findings
-    from hpo.runtime.diagnostics import storage_findings
+    from hpo.runtime.diagnostics import machine_finding, storage_findings
     from hpo.runtime.launching import versions
     from hpo.runtime.placement import place_here
 
@@ -28,6 +28,7 @@ def doctor(
     print(", ".join(f"{name} {version}" for name, version in installed.items()))
     wrong = 0
     for finding in itertools.chain(
+        [machine_finding()],
         data_findings(data),
         storage_findings(options.connect(storage, runs), runs),
         device_findings(

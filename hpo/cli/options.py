@@ -44,8 +44,13 @@ Settings = Annotated[
 ]
 Workers = Annotated[
     int | None,
+    Option(min=1, help="Default: one for each core, as far as the memory or the GPUs have room."),
+]
+Threads = Annotated[
+    int | None,
     Option(
-        min=1, max=1024, help="Default: one for each core, or as many as the GPUs have room for."
+        min=1,
+        help="CPU threads for each worker. Default: OMP_NUM_THREADS, or its share of free cores.",
     ),
 ]
 Devices = Annotated[

@@ -24,7 +24,9 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="A new folder for the model.")],
     seed: Annotated[int | None, Option(min=0, help="Default: the config's own.")] = None,
     device: options.Device = None,
-    threads: Annotated[int | None, Option(min=1, help="CPU threads. Default: every core.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="CPU threads. Default: OMP_NUM_THREADS, or the free cores.")
+    ] = None,
     with_validation: Annotated[
         bool,
         Option("--with-validation", help="Train on the validation classes too, for a last model."),

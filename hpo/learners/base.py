@@ -9,6 +9,7 @@ import optuna
 import tomlkit
 
 from hpo.errors import InputError
+from hpo.learners.gpus import Gpu
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Annotation, Report, Stop, Trial
@@ -20,6 +21,8 @@ class Resources:
 
     device: str = "cpu"
     threads: int = 1
+    flexible: bool = False
+    """If so, `threads` is the most, and it takes fewer while other programs use the cores."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ class Learner:
     size_label = "Size"
     packages: Sequence[str] = ()
     """Those whose versions are stored with a study."""
+    worker_bytes = 100 * 10**6
+    """The host's memory that a worker takes before it trains anything."""
 
     def __init__(self, spec: StudySpec) -> None:
         self.spec = spec
@@ -109,8 +114,14 @@ class Learner:
         """The worker is leaving."""
         self.cleanup()
 
-    def fingerprint(self, resources: Resources) -> str:
-        """Load the data, refuse what cannot be trained with `resources`, and identify the data."""
+    def set_threads(self, threads: int) -> None:
+        """Go on with this many. A learner in another process cannot, and is never asked."""
+
+    def fingerprint(self, resources: Resources | None) -> str:
+        """Load the data, refuse what cannot be trained with `resources`, and identify the data.
+
+        There are no resources where the training is done by another machine, or is over.
+        """
         return ""
 
     def has_checkpoint(self, checkpoint: Path) -> bool:
@@ -130,14 +141,18 @@ class Learner:
         """Columns for the CSV, such as the model's size."""
         return {}
 
-    def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
-        """The devices to train on, with each GPU's free bytes."""
+    def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
+        """The devices to train on. The CPU has None."""
         if unknown := set(wanted) - {"cpu"}:
             raise InputError(f"There is no device {unknown.pop()!r} for this learner: use cpu.")
         return {"cpu": None}
 
     def gpu_bytes(self, params: Params) -> int | None:
         """The memory that a worker needs. With no figure, it gets a GPU to itself."""
+        return None
+
+    def host_bytes(self, params: Params) -> int | None:
+        """The memory that training on the CPU takes, beside `worker_bytes`."""
         return None
 
     def values(self, params: Params) -> Params:
@@ -151,6 +166,10 @@ class Learner:
         unset = [f"{key!r} is None, which TOML lacks." for key, v in values.items() if v is None]
         table = tomlkit.dumps({key: value for key, value in values.items() if value is not None})
         return "".join(f"# {line}\n" for line in (*header, *unset)) + table
+
+    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
+        """Whether `save_model` would succeed, as far as a quick look can tell."""
+        return checkpoint.exists()
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         """Save what the trial trained, or say that the checkpoint is not of its end."""

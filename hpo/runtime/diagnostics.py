@@ -1,16 +1,25 @@
-"""Whether the database and the folder for checkpoints will serve a study."""
+"""Whether this machine, the database and the folder for checkpoints will serve a study."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from hpo.errors import InputError, StudyError
 from hpo.learners.diagnostics import Finding
+from hpo.learners.disk import free_bytes, nearest_folder
+from hpo.runtime.placement import usable_cores, usable_memory
+from hpo.runtime.threads import allowed_cpus
 from hpo.storage.database import Database
 from hpo.storage.registry import study_names
 
 LEAST_DISK = 2 * 10**9
+
+
+def machine_finding() -> Finding:
+    cores, allowed, memory = usable_cores(), len(allowed_cpus()), usable_memory()
+    quota = f" (a CPU quota; {allowed} without it)" if cores < allowed else ""
+    free = f"{memory.free / 1e9:.1f} of {memory.total / 1e9:.1f} GB free"
+    return Finding("machine", "ok", f"usable cores: {cores}{quota}; memory: {free}")
 
 
 def storage_findings(database: Database, runs: Path) -> Iterator[Finding]:
@@ -20,8 +29,7 @@ def storage_findings(database: Database, runs: Path) -> Iterator[Finding]:
         yield Finding("database", "ok", text + alone)
     except (InputError, StudyError) as error:
         yield Finding("database", "wrong", str(error))
-    folder = next(each for each in (runs, *runs.absolute().parents) if each.exists())
-    free = shutil.disk_usage(folder).free
+    folder, free = nearest_folder(runs), free_bytes(runs)
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         yield Finding("runs", "wrong", f"cannot write in {folder}: give --runs another folder")
     elif free < LEAST_DISK:

@@ -44,18 +44,27 @@ def worker_pool(
     devices: Sequence[str] = (),
     ray: str | None = None,
     gpus_per_worker: float | None = None,
+    threads: int | None = None,
 ) -> Iterator[WorkerPool]:
     """Processes on this machine, or with `ray`, actors on the cluster at that address."""
     if (ray and devices) or (not ray and gpus_per_worker is not None):
         raise InputError("--device is for this machine and --gpus-per-worker for --ray: drop one.")
     if not ray:
-        yield WorkerPool(learner, place_here(learner, devices, workers), runs.resolve())
+        yield WorkerPool(learner, place_here(learner, devices, workers, threads), runs.resolve())
         return
     from hpo.runtime.ray_pool import Cluster, connected
 
     with connected(ray):
-        cluster = Cluster(url, workers, gpus_per_worker)
+        cluster = Cluster(url, workers, gpus_per_worker, threads)
         yield WorkerPool(learner, cluster.resources, runs.resolve(), cluster.start)
+
+
+def cluster_has_gpus(ray: str, gpus_per_worker: float | None) -> bool:
+    """Whether workers on the cluster at that address would train on GPUs."""
+    from hpo.runtime.ray_pool import connected, gpu_share
+
+    with connected(ray):
+        return gpu_share(gpus_per_worker) > 0
 
 
 def best_configs(storage: StudyStorage, learner: Learner) -> list[Params]:

@@ -6,13 +6,16 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from hpo.interpreter import python_path
 from hpo.learners.base import Learner, Resources
+from hpo.runtime.threads import FreeThreads
 from hpo.runtime.worker_config import Timing, WorkerConfig, WorkerExit, WorkerSlot
+
+KILL_SECONDS = 2.0
 
 
 class WorkerHandle(Protocol):
@@ -33,6 +36,7 @@ class ProcessWorker:
         environment = os.environ | {
             **python_path(),
             "OMP_NUM_THREADS": threads,
+            "MKL_NUM_THREADS": threads,  # which torch prefers
             "OPENBLAS_NUM_THREADS": "1",
         }
         # In a session of its own, Ctrl-C reaches only the launcher, which then ends it in order.
@@ -61,7 +65,9 @@ class ProcessWorker:
 
     def kill(self) -> None:
         self.process.kill()
-        self.process.wait()
+        with suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot die yet
+            self.process.wait(KILL_SECONDS)
+        self.input.close()
         self.output.close()
 
 
@@ -76,5 +82,9 @@ class WorkerPool:
 
     def fingerprint(self) -> str:
         """Also fetches and prepares the data, once, before any worker needs it."""
-        local = self.start is ProcessWorker
-        return self.learner.fingerprint(self.resources[0] if local else Resources())
+        if self.start is not ProcessWorker:
+            return self.learner.fingerprint(None)
+        first = self.resources[0]
+        if first.flexible and not self.learner.spec.isolated:
+            first = replace(first, threads=FreeThreads(first.threads)())
+        return self.learner.fingerprint(first)

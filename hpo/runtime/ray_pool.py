@@ -1,6 +1,7 @@
 """Workers as Ray actors. Ray only places and restarts them: the database still coordinates."""
 
 import logging
+import math
 import os
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any
 
 from hpo.errors import InputError
 from hpo.learners.base import Resources
+from hpo.runtime.placement import check_workers
 from hpo.runtime.worker import work
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
 from hpo.storage.url import StorageURL
@@ -19,27 +21,50 @@ try:
 except ImportError:
     raise InputError('--ray needs Ray: install this project as ".[ray]".') from None
 
+LEAST_SHARE = 0.001  # Ray counts a GPU in steps of a tenth of this
+
+LOG = logging.getLogger("hpo")
+
+
+def gpu_share(asked: float | None) -> float:
+    """Each worker's: by default one GPU, or none where the cluster has none."""
+    available: float = ray.cluster_resources().get("GPU", 0)
+    if asked is None:
+        return min(1.0, available)
+    if not (asked == 0 or asked >= LEAST_SHARE):
+        raise InputError(f"--gpus-per-worker {asked:g} is no share of a GPU: give 0, 0.25 or 1.")
+    if asked > min(1.0, available):
+        raise InputError(
+            f"--gpus-per-worker is {asked:g}, but a worker uses at most one GPU and the "
+            f"cluster has {available:g}: lower it."
+        )
+    return asked
+
 
 class Cluster:
-    def __init__(self, storage: StorageURL, workers: int | None, gpus: float | None) -> None:
-        """`gpus` is each worker's share: by default one GPU, or none where the cluster has none."""
-        if storage.file and sum(node["Alive"] for node in ray.nodes()) > 1:
+    def __init__(
+        self, storage: StorageURL, workers: int | None, gpus: float | None, threads: int | None
+    ) -> None:
+        check_workers(workers)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if storage.file and len(nodes) > 1:
             raise InputError(
                 "A SQLite file cannot be shared between the cluster's machines: "
                 "give --storage a PostgreSQL URL."
             )
-        resources = ray.cluster_resources()
-        available = resources.get("GPU", 0)
-        self.gpus = min(1.0, available) if gpus is None else gpus
-        if self.gpus > min(1.0, available):
-            raise InputError(
-                f"--gpus-per-worker is {self.gpus:g}, but a worker uses at most one GPU and the "
-                f"cluster has {available:g}: lower it."
+        self.gpus = gpus = gpu_share(gpus)
+        cores = max(1, *(int(n.get("CPU", 0)) for n in nodes if n.get("GPU") or not gpus))
+        if threads is not None and not 1 <= threads <= cores:
+            raise InputError(f"--threads {threads} fits no node of the cluster: give 1 to {cores}.")
+        threads, room = threads or 1, 0
+        for node in nodes:
+            on_gpus = node.get("GPU", 0) * int(1 / gpus) if gpus else math.inf
+            room += int(min(node.get("CPU", 0) // threads, on_gpus))
+        if workers and workers > room:
+            LOG.warning(
+                f"The cluster has room for {room} of {workers} workers: the rest will wait."
             )
-        room = min(resources.get("CPU", 1), available / self.gpus if self.gpus else float("inf"))
-        self.resources = [Resources("cuda" if self.gpus else "cpu", 1)] * (
-            workers or max(1, int(room))
-        )
+        self.resources = [Resources("cuda" if gpus else "cpu", threads)] * (workers or max(1, room))
 
     def start(self, config: WorkerConfig, slot: WorkerSlot) -> "RayWorker":
         return RayWorker(config, slot, self.gpus)
@@ -76,7 +101,7 @@ class RayWorker:
         # An actor does not inherit the launcher's environment, so PGPASSWORD travels in the config.
         password = config.url.password or os.environ.get("PGPASSWORD")
         config = replace(config, url=replace(config.url, password=password))
-        kind: Any = ray.remote(num_cpus=1, num_gpus=gpus)(_Actor)
+        kind: Any = ray.remote(num_cpus=slot.resources.threads, num_gpus=gpus)(_Actor)
         self.actor = kind.options(max_concurrency=2, scheduling_strategy="SPREAD").remote()
         self.result = self.actor.work.remote(config, slot)
 

@@ -1,13 +1,14 @@
 """What an objective and a command share: their devices, threads and identity."""
 
 import hashlib
+import itertools
 import os
-import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hpo.errors import InputError
 from hpo.learners.base import Learner, Resources
+from hpo.learners.gpus import Gpu, listed_gpus
 from hpo.study.spec import StudySpec
 
 THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
@@ -16,32 +17,34 @@ VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 class CustomLearner(Learner):
+    worker_bytes = 200 * 10**6  # and the process that runs the code
+
     def __init__(self, spec: StudySpec, label: str) -> None:
         """`label` is what the user calls the code."""
         super().__init__(spec)
         self.label = label
 
-    def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
-        gpus = [f"cuda:{index}" for index in range(len(visible_gpus()))]
+    def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
+        gpus = {f"cuda:{index}": gpu for index, gpu in enumerate(visible_gpus().values())}
         names = [name for each in wanted for name in (each == "cuda" and gpus) or [each]]
         for name in set(names) - {"cpu", *gpus}:
             raise InputError(
                 f"There is no device {name!r} here: use {' or '.join(['cpu', *gpus])}."
             )
-        # The memory that the code needs is unknown, so each GPU gets one worker whatever is free.
-        return {name: None if name == "cpu" else 0 for name in names or gpus or ["cpu"]}
+        return {name: gpus.get(name) for name in names or gpus or ["cpu"]}
 
 
-def visible_gpus() -> list[str]:
-    """What `CUDA_VISIBLE_DEVICES` must be to pick each GPU. No CUDA context is opened."""
-    try:
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        present = subprocess.check_output(query, text=True, stderr=subprocess.DEVNULL).split()
-    except (OSError, subprocess.CalledProcessError):
-        return []
-    if VISIBLE not in os.environ:
+def visible_gpus() -> dict[str, Gpu]:
+    """By what `CUDA_VISIBLE_DEVICES` must be to pick each."""
+    present = listed_gpus()
+    if not present or VISIBLE not in os.environ:
         return present
-    return [each for each in os.environ[VISIBLE].split(",") if each.strip() not in ("", "-1")]
+    # CUDA reads no further than the first entry that names no GPU.
+    entries = itertools.takewhile(
+        lambda each: each.startswith(("GPU-", "MIG-")) or each.isdecimal(),
+        map(str.strip, os.environ[VISIBLE].split(",")),
+    )
+    return {each: present.get(each, Gpu()) for each in entries}
 
 
 def environment(resources: Resources) -> dict[str, str]:
@@ -50,7 +53,7 @@ def environment(resources: Resources) -> dict[str, str]:
     variables |= dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
     kind, _, index = resources.device.partition(":")
     if kind == "cpu" or index:  # for a plain "cuda", Ray has already chosen
-        variables[VISIBLE] = visible_gpus()[int(index)] if index else ""
+        variables[VISIBLE] = list(visible_gpus())[int(index)] if index else ""
     return variables | {"PYTHONUNBUFFERED": "1"}
 
 

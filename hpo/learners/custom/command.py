@@ -31,7 +31,7 @@ class CommandLearner(CustomLearner):
         self.command, self.folder = command, folder.resolve()
         self._run: CommandRun | None = None
 
-    def fingerprint(self, resources: Resources) -> str:
+    def fingerprint(self, resources: Resources | None) -> str:
         program = self.command[0]
         if not shutil.which(self.folder / program if "/" in program else program):
             raise InputError(

@@ -32,7 +32,7 @@ class ObjectiveLearner(CustomLearner):
         self.source, self.folder = source, Path.cwd()
         self._process: ObjectiveProcess | None = None
 
-    def fingerprint(self, resources: Resources) -> str:
+    def fingerprint(self, resources: Resources | None) -> str:
         return self.source.digest()
 
     def has_checkpoint(self, checkpoint: Path) -> bool:
@@ -42,6 +42,8 @@ class ObjectiveLearner(CustomLearner):
         return ObjectiveRun(self, job)
 
     def process(self, job: Job) -> "ObjectiveProcess":
+        if self._process and self._process.threads != job.resources.threads:
+            self.close()  # libraries read their thread count once
         if self._process is None:
             self._process = ObjectiveProcess(self.source, self.folder, job)
             self._process.wait_until_loaded()
@@ -64,6 +66,7 @@ class ObjectiveLearner(CustomLearner):
 class ObjectiveProcess:
     def __init__(self, source: Source, folder: Path, job: Job) -> None:
         self.source, self.code, self.idle = source, source.digest(), False
+        self.threads = job.resources.threads
         self.connection, theirs = Pipe()
         module = "hpo.learners.custom.objective_process"
         with theirs:

@@ -1,5 +1,6 @@
 """The trial that an objective is given: Optuna's, with `seed`, `checkpoint`, `step` and `save=`."""
 
+import errno
 import json
 import os
 import threading
@@ -19,6 +20,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from hpo.learners.disk import is_full
 from hpo.study.trial import MAX_STEP
 
 PLAIN = bool, int, float, str, type(None)
@@ -84,6 +86,10 @@ class Trial(optuna.trial.BaseTrial):
                     save(reply)
                 except OSError as error:
                     reply = self._ask("saved", OSError(error.errno, error.strerror or str(error)))
+                except Exception:
+                    if not is_full(reply):  # of which torch, for one, says nothing in its error
+                        raise
+                    reply = self._ask("saved", OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
                 else:
                     reply = self._ask("saved", None)
             self._should_prune = reply

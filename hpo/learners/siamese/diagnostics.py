@@ -17,7 +17,15 @@ from oneshot.config.shapes import images_per_step, steps_per_epoch
 from oneshot.data.data_module import load_data
 from oneshot.data.datasets import downloads, mnist
 from oneshot.data.datasets.archives import Archive
-from oneshot.nn.devices import HOST, Device, find_device, gpu_names
+from oneshot.nn.devices import (
+    HOST,
+    Device,
+    find_device,
+    gpu_names,
+    is_out_of_memory,
+    unusable_gpus,
+    using_threads,
+)
 from oneshot.training.allocator import keep_freed_memory
 from oneshot.training.diagnostics import check_numerics, images_per_second
 from oneshot.training.trainer import Trainer
@@ -30,8 +38,12 @@ Workers = Callable[[Learner, str], int]
 
 
 def device_findings(names: list[str], count_workers: Workers) -> Iterator[Finding]:
-    devices = [find_device(name) for name in names or [HOST, *gpu_names()]]
-    if not gpu_names() and shutil.which("nvidia-smi"):
+    unusable = unusable_gpus()
+    wanted = ["cuda:0" if name == "cuda" and not gpu_names() else name for name in names]
+    devices = [find_device(n) for n in wanted or [HOST, *gpu_names()] if n not in unusable]
+    for name, obstacle in unusable.items():
+        yield Finding(name, "wrong" if name in wanted else "note", f"unusable, as {obstacle}")
+    if not (gpu_names() or unusable) and shutil.which("nvidia-smi"):
         yield Finding(
             "cuda",
             "note",
@@ -39,7 +51,18 @@ def device_findings(names: list[str], count_workers: Workers) -> Iterator[Findin
             "CUDA_VISIBLE_DEVICES, and that torch is a CUDA build that the driver supports",
         )
     for device in devices:
-        yield from _examine(device, count_workers)
+        try:
+            with using_threads(1):  # as in a worker, and more would crawl on a busy machine
+                found = list(_examine(device, count_workers))
+        except InputError as error:
+            found = [Finding(str(device), "wrong", str(error))]
+        except RuntimeError as error:
+            if not (device.is_gpu and (is_out_of_memory(error) or "CUDA" in str(error))):
+                raise
+            cause = str(error).partition("\n")[0]
+            text = f"it cannot train ({cause}): see what `nvidia-smi` says"
+            found = [Finding(str(device), "wrong", text)]
+        yield from found
 
 
 def _examine(device: Device, count_workers: Workers) -> Iterator[Finding]:
@@ -58,11 +81,8 @@ def _examine(device: Device, count_workers: Workers) -> Iterator[Finding]:
     fix = ": use --set training.precision=float32, and update torch and the driver"
     yield Finding(subject, "ok" if found.sound else "wrong", check + ("" if found.sound else fix))
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     keep_freed_memory()
     rate = images_per_second(Trainer(config, dataset, device), TIMED_SECONDS)
-    torch.set_num_threads(threads)
     epochs = (
         sum(scheduler_for(spec).steps_left(StudyState([], [], spec.search.trials)))
         + learner.configs.epochs

@@ -1,4 +1,5 @@
 from benchmarks.service.postgres import free_port
+from tests.simulated import Card, Cuda
 
 
 def test_doctor_checks_a_device_and_names_what_is_wrong(hpo, data):
@@ -8,3 +9,10 @@ def test_doctor_checks_a_device_and_names_what_is_wrong(hpo, data):
     (wrong,) = [line for line in lines if line.startswith("wrong")]
     assert "127.0.0.1" in wrong
     assert any(line.split()[:2] == ["ok", "cpu"] and "images/s" in line for line in lines)
+
+
+def test_doctor_names_a_gpu_that_cuda_cannot_use(hpo, monkeypatch, tmp_path):
+    Cuda(monkeypatch, tmp_path, [Card()], driver_works=False)
+    lines = hpo("doctor", "--device", "cuda", status=1).out.splitlines()
+    (wrong,) = [line for line in lines if line.startswith("wrong")]
+    assert "cuda:0" in wrong and "update the driver" in wrong

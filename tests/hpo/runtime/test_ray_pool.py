@@ -9,8 +9,14 @@ import pytest
 from benchmarks.service.audit import violations
 from benchmarks.service.fake_learner import Behaviour, FakeLearner
 from benchmarks.service.launcher import QUICK
+from hpo.learners.base import Resources
+from hpo.learners.siamese.learner import SiameseLearner
+from hpo.learners.siamese.study_file import load_config, load_study
 from hpo.runtime.launching import worker_pool
 from hpo.runtime.supervisor import Supervisor
+from hpo.storage.url import parse_url
+from oneshot.data.data_module import load_data
+from oneshot.nn.devices import Device
 from tests.studies import eventually, new_study, optuna_trials, stored
 
 
@@ -39,6 +45,20 @@ def cluster():
 
 def test_sqlite_is_refused_across_machines(hpo, cluster):
     assert "PostgreSQL" in hpo("launch", "demo", "--ray", cluster.address, status=2).err
+
+
+def test_the_study_and_the_precision_follow_the_cluster_and_not_the_launcher(
+    hpo, cluster, postgres, monkeypatch
+):
+    """The launcher has no GPU, and here no bfloat16 either."""
+    monkeypatch.setattr(Device, "has_bfloat16", False)
+    refused = hpo("launch", "--ray", cluster.address, status=2)  # for its SQLite file
+    assert "Using the built-in study omniglot-gpu" in refused.err
+    learner = SiameseLearner(load_study("demo", {"training.precision": "bfloat16"}))
+    url = parse_url(postgres.new_database())
+    with worker_pool(learner, url, Path(), ray=cluster.address, threads=2) as pool:
+        assert pool.resources == [Resources("cuda", 2)] * 2
+        assert pool.fingerprint() == load_data(load_config("demo")).fingerprint
 
 
 def test_launch_trains_on_the_cluster(hpo, cluster, postgres):

@@ -213,7 +213,7 @@ def test_a_worker_is_told_its_code_and_says_when_that_differs(hpo, launch, write
     assert len({trial.user_attrs["code"] for trial in optuna_trials("train")}) == 2
 
 
-def test_each_worker_has_its_own_gpu_and_its_share_of_threads(launch, write, tmp_path, monkeypatch):
+def test_each_worker_has_its_own_gpu_and_its_threads(launch, write, tmp_path, monkeypatch):
     write("bin/nvidia-smi", "#!/bin/sh\necho GPU-a; echo GPU-b")
     (tmp_path / "bin" / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
@@ -232,7 +232,7 @@ def test_each_worker_has_its_own_gpu_and_its_share_of_threads(launch, write, tmp
             return 0
         """,
     )
-    api.optimize("train.py:objective", trials=2)
+    api.optimize("train.py:objective", trials=2, threads=4)
     seen = sorted(trial.user_attrs["saw"] for trial in optuna_trials("train"))
     assert seen == [["GPU-a", "4"], ["GPU-b", "4"]]
     assert "no device 'cuda:2'" in launch("train.py:objective", "--device", "cuda:2", status=2).err
