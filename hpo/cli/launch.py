@@ -51,6 +51,7 @@ def launch(
     ] = False,
     port: Annotated[int, Option(min=0, max=65535, help="For --dashboard; 0 takes any.")] = 8080,
     workers: options.Workers = None,
+    threads: options.Threads = None,
     devices: options.Devices = None,
     seed: Annotated[
         int | None, Option(min=0, help="With one worker, fixes the whole study.")
@@ -95,6 +96,7 @@ def launch(
         name=name,
         timeout=seconds,
         workers=workers,
+        threads=threads,
         devices=devices or [],
         data=data,
         images=images,
@@ -138,6 +140,7 @@ def worker(
         Argument(help="For a study of your own code: its FILE.py:FUNCTION or its study file."),
     ] = None,
     workers: options.Workers = None,
+    threads: options.Threads = None,
     devices: options.Devices = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the study to be launched.")] = False,
     images: options.Images = None,
@@ -158,6 +161,7 @@ def worker(
         wait=wait,
         runs=runs,
         workers=workers,
+        threads=threads,
         devices=devices or [],
         data=data,
         images=images,
@@ -175,16 +179,20 @@ def supervise(
 ) -> None:
     from hpo.cli.progress import showing
     from hpo.learners.custom.base import CustomLearner
+    from hpo.reporting.export import Export
     from hpo.runtime.launching import changed_code, unused_keys
     from hpo.runtime.run_folder import RunFolder
     from hpo.runtime.supervisor import Supervisor
     from hpo.study.explanation import why
 
     state, metric = study.state(), study.spec.metric
-    devices = Counter(each.device for each in pool.resources)
+    devices = Counter((each.device, each.threads) for each in pool.resources)
     say(
         f"Study {study.name} in {study.database.url}: {progress(state, metric)} done; "
-        + ", ".join(f"{count(number, 'worker')} on {device}" for device, number in devices.items())
+        + ", ".join(
+            f"{count(number, 'worker')} on {device}" + f" ({threads} threads)" * (threads > 1)
+            for (device, threads), number in devices.items()
+        )
     )
     if isinstance(pool.learner, CustomLearner):
         logs = RunFolder(pool.runs, study).path / "logs"
@@ -209,7 +217,13 @@ def supervise(
             say(reason)
         if study.spec.isolated:
             print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
-        model = [f"hpo export{where}{data_flags} --model model"] * pool.learner.saves_models
+        model = []
+        if pool.learner.saves_models:
+            export = Export(study, pool.learner)
+            if missing := export.missing_weights(export.trial(), pool.runs):
+                say(f"Warning: {missing}")
+            else:
+                model = [f"hpo export{where}{data_flags} --model model"]
         next_step(f"hpo export{where} -o best.toml", *model, f"hpo report{where}")
     elif ending == "done":
         fix = (

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from hpo.errors import InputError
 from hpo.files import atomic
-from hpo.learners.base import Learner, Resources
+from hpo.learners.base import Learner
+from hpo.runtime.notices import UNSAVED, VARIED
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker import check_same_data
+from hpo.schedulers.choice import scheduler_for
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -55,7 +57,9 @@ class Export:
             "fingerprint": definition.fingerprint,
             **definition.versions,
         }
-        return self.learner.config_text(trial, textwrap.wrap(won, 98), origin)
+        varied = ["Its thread count changed as it ran, so a repeat will round differently."]
+        header = textwrap.wrap(won, 98) + varied * (VARIED in trial.environment)
+        return self.learner.config_text(trial, header, origin)
 
     def json(self, trial: Trial) -> str:
         return json.dumps(self.learner.values(trial.params), indent=2) + "\n"
@@ -65,21 +69,42 @@ class Export:
         if not self.learner.saves_models:
             raise InputError("A study of your own code keeps no model: leave out --model.")
         place = RunFolder(runs, self.storage)
+        kept = [row for row in self._with_weights(trial) if place.checkpoint(row).exists()]
+        if kept:
+            check_same_data(self.storage, self.learner.fingerprint(None))
+        for row in sorted(kept, key=lambda row: self.metric.loss(row.value or 0.0)):
+            if self.learner.save_model(row, place.checkpoint(row), folder):
+                return
+        raise InputError(self._why_no_weights(trial, place))
+
+    def missing_weights(self, trial: Trial, runs: Path) -> str | None:
+        """Why `model` would fail, if a quick look shows that it would."""
+        place = RunFolder(runs, self.storage)
+        rows = self._with_weights(trial)
+        found = any(self.learner.has_model(row, place.checkpoint(row)) for row in rows)
+        return None if found else self._why_no_weights(trial, place)
+
+    def _with_weights(self, trial: Trial) -> list[Trial]:
+        """The rows of `trial`'s config whose checkpoints would hold a model."""
         rows = [each for each in (trial, *self.state.reruns) if each.config_id == trial.config_id]
         # If time ran out before any trial ended, the best unfinished one is all that there is.
         usable = [row for row in rows if row.state == "COMPLETE"]
         winner = self.state.winner
-        usable = usable or [trial] * bool(winner and winner.number == trial.number and winner.step)
-        kept = [row for row in usable if place.checkpoint(row).exists()]
-        if kept:
-            check_same_data(self.storage, self.learner.fingerprint(Resources()))
-        for row in sorted(kept, key=lambda row: self.metric.loss(row.value or 0.0)):
-            if self.learner.save_model(row, place.checkpoint(row), folder):
-                return
-        raise InputError(
-            f"{place.path} has no weights for trial {trial.number}, as only finalists that trained "
-            "in full keep them: give the --runs of its worker, or export the config and train it."
-        )
+        return usable or [trial] * bool(winner and winner.number == trial.number and winner.step)
+
+    def _why_no_weights(self, trial: Trial, place: RunFolder) -> str:
+        rows, fix = self._with_weights(trial), "export the config and train it"
+        unsaved = [row.environment[UNSAVED] for row in rows if UNSAVED in row.environment]
+        if not rows:
+            cause = "it did not train in full"
+        elif trial.config_id not in scheduler_for(self.storage.spec).contenders(self.state):
+            cause = "only the finalists keep theirs"
+        elif unsaved:
+            cause = f"its checkpoint could not be written ({unsaved[0]})"
+        else:
+            cause = "its last checkpoint was deleted or is on another machine"
+            fix = f"give the --runs of its worker, or {fix}"
+        return f"{place.path} has no weights for trial {trial.number}, as {cause}: {fix}."
 
     def csv(self, path: Path) -> None:
         if not self.state.trials:

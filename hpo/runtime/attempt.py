@@ -1,17 +1,22 @@
 """One worker's attempt at one trial: running it, saving it, and storing how it ended."""
 
+import shutil
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from hpo.errors import InputError, StudyError
+from hpo.files import DRAFT
 from hpo.learners.base import Job, Learner, LostError, Resources, Run, TrialError
+from hpo.learners.disk import is_full
+from hpo.runtime.clock import awake_seconds
 from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.notices import CORES, UNSAVED, VARIED
 from hpo.runtime.recorder import Recorder
 from hpo.runtime.run_folder import RunFolder
+from hpo.runtime.watchdog import Watchdog
 from hpo.study.state import StudyState
 from hpo.study.trial import Report, Stop, Trial
 
@@ -33,23 +38,33 @@ class Attempt:
         folder: RunFolder,
         leave: threading.Event,
         review: Review,
+        free_threads: Callable[[], int],
     ) -> None:
-        self.review = review
+        self.review, self.free_threads = review, free_threads
+        self.watchdog = Watchdog(learner.spec.isolated)
         self.trial, self.learner, self.coordinator, self.leave = trial, learner, coordinator, leave
         self.checkpoint, self.log = folder.checkpoint(trial), partial(folder.log, trial)
         # A resumed run reports its past again, which is no reason to save.
         self._known_step = trial.step - (not self.checkpoint.exists())
         self.recorder = Recorder(coordinator, trial, learner.stops_itself)
+        self._threads = self._share = 0
+        self._facts = {key: value for key, value in trial.environment.items() if key == VARIED}
+        """What the attempt adds to the run's `environment`."""
 
     def run(self, resources: Resources, unwanted: Callable[[], bool]) -> None:
         """Once `unwanted()` is true, the trial is saved and released for any worker."""
         trial, recorder = self.trial, self.recorder
+        self._share = resources.threads
+        self._note_threads(self.free_threads())
+        # Drafts of killed workers take room, and one of a sleeping worker must never be finished.
+        for draft in self.checkpoint.parent.glob(f"{DRAFT}*/{self.checkpoint.name}"):
+            shutil.rmtree(draft.parent, ignore_errors=True)
         job = Job(
             params=trial.proposal | trial.params,
             seed=trial.seed,
             checkpoint=self.checkpoint,
-            resources=resources,
-            log=self.log,
+            resources=replace(resources, threads=self._threads),
+            log=self._log_output,
             number=trial.number,
             config_id=trial.config_id,
             ranges=self.coordinator.storage.learnt.ranges,
@@ -70,20 +85,28 @@ class Attempt:
 
     def _follow(self, run: Run, unwanted: Callable[[], bool]) -> None:
         recorder, limit = self.recorder, self.coordinator.state.trial_timeout
-        began = since = next_save = time.monotonic()
+        began = since = next_save = awake_seconds()
         if self.learner.spec.search.pruner == "pause" and self.trial.attempt == 1:
             # Or a trial that is often paused would have no limit.
             began -= self.trial.seconds * self.checkpoint.exists()
 
         def pause() -> bool:
-            if limit and time.monotonic() - began > limit:
+            if not self.learner.spec.isolated:  # then it asks between steps, and not as it waits
+                self.watchdog.note_work()
+                if (threads := self.free_threads()) != self._threads:
+                    self.log(f"threads: {threads}")
+                    self.learner.set_threads(threads)
+                    self._note_threads(threads)
+            if limit and awake_seconds() - began > limit:
                 raise TrialError("timed out", f"it ran for over its time limit of {limit:g} s")
             recorder.flush_if_due()
             return unwanted() or not recorder.running
 
         for event in run.reports(pause):
-            seconds = recorder.trial.seconds + time.monotonic() - since
-            recorder.trial = replace(recorder.trial, seconds=seconds, environment=run.environment)
+            self.watchdog.note_work()
+            seconds = recorder.trial.seconds + awake_seconds() - since
+            environment = run.environment | self._facts
+            recorder.trial = replace(recorder.trial, seconds=seconds, environment=environment)
             if isinstance(event, Report):
                 self._log_report(event)
                 if event.stop in ("budget", "patience") and self.learner.saves_models:
@@ -95,10 +118,10 @@ class Attempt:
             if not recorder.running:
                 break
             is_news = isinstance(event, Report) and (event.step or 0) > self._known_step
-            if is_news and (now := time.monotonic()) >= next_save:
+            if is_news and (now := awake_seconds()) >= next_save:
                 self._save(run)
-                next_save = now + (time.monotonic() - now) / CHECKPOINT_SHARE
-            since = time.monotonic()
+                next_save = now + (awake_seconds() - now) / CHECKPOINT_SHARE
+            since = awake_seconds()
         self._save(run)
         recorder.flush()
         if recorder.running:
@@ -122,6 +145,12 @@ class Attempt:
         self.recorder.flush()
         if self.learner.spec.isolated and self.leave.wait(SIGNAL_SECONDS):
             return  # one signal went to us both, and the worker releases the trial as it leaves
+        by_own_code = isinstance(error, TrialError) and error.stop == "error"
+        if (by_own_code or not expected) and is_full(self.checkpoint):
+            raise StudyError(
+                f"Trial {self.trial.number} failed while the disk of {self.checkpoint.parent} is "
+                "full, so it was handed back: make room, and run the same command again."
+            ) from None
         if isinstance(error, TrialError):
             self.coordinator.fail(self.trial, error.stop, str(error), error.traceback)
             self.log(error.traceback or "failed")
@@ -130,6 +159,17 @@ class Attempt:
             self.coordinator.retry(self.trial, cause.splitlines()[0][:300])
             if isinstance(error, LostError) and not self.learner.spec.isolated:
                 self.leave.wait(FAULT_SECONDS * self.trial.attempt)
+
+    def _note_threads(self, threads: int) -> None:
+        if threads != (self._threads or self.trial.environment.get("threads", threads)):
+            self._facts[VARIED] = 1
+        if threads < self._share:
+            self._facts[CORES] = "busy"
+        self._threads = self._facts["threads"] = threads
+
+    def _log_output(self, text: str) -> None:
+        self.watchdog.note_work()
+        self.log(text)
 
     def _log_report(self, report: Report) -> None:
         metric = self.learner.spec.metric
@@ -144,5 +184,9 @@ class Attempt:
         if self.coordinator.refresh().running(self.trial.worker):
             try:
                 run.save()
+                self._facts.pop(UNSAVED, None)
             except OSError as error:  # a full disk costs only the ability to resume
                 self.log(f"no checkpoint: {error.strerror}")
+                self._facts[UNSAVED] = error.strerror or str(error)
+            environment = run.environment | self._facts
+            self.recorder.trial = replace(self.recorder.trial, environment=environment)

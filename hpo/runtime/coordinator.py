@@ -4,6 +4,7 @@ A change may be run twice, when a commit lands but its acknowledgement is lost, 
 repeat. A change to a running trial first checks that the worker still owns it.
 """
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Annotation, Report, State, Stop, Trial, derive_seed
 
 MAX_ATTEMPTS = 3
+MAX_SILENCES = 10  # a machine that sleeps is silent too, and that is no fault of its trial
+SILENT = "its worker was silent"
 
 T = TypeVar("T")
 
@@ -30,6 +33,7 @@ class Coordinator:
         self.storage = storage
         self.state = storage.state()
         """As it was last seen."""
+        self._last_beat, self._woke = math.inf, -math.inf  # by the database's clock
 
     @property
     def scheduler(self) -> Scheduler:
@@ -114,7 +118,8 @@ class Coordinator:
 
         def change(transaction: Transaction, stored: Trial) -> Trial:
             state: State = "RUNNING" if advisory else "PAUSED" if stop == "paused" else "PRUNED"
-            transaction.update(stored := replace(stored, state=state, stop=stop))
+            stored = replace(stored, state=state, stop=stop, environment=trial.environment)
+            transaction.update(stored)
             return stored
 
         return self._change_own(trial, change)
@@ -184,20 +189,19 @@ class Coordinator:
         def change(transaction: Transaction) -> StudyState:
             connection = transaction.connection
             heartbeats.beat(connection, transaction.uid, worker)
-            # After an outage everyone looks dead, so the others get time to speak first.
-            if time.monotonic() - self.storage.database.contact_since > grace / 2:
+            before, self._last_beat = self._last_beat, heartbeats.now(connection)
+            if self._last_beat - before > grace / 2:
+                self._woke = self._last_beat
+            # After an outage or a sleep everyone looks dead, so the others get time to speak first.
+            contact = time.monotonic() - self.storage.database.contact_since
+            if min(contact, self._last_beat - self._woke) > grace / 2:
                 ages = {
                     w.id: age for w, age in heartbeats.ages(connection, transaction.uid).items()
                 }
                 alive = {each for each, age in ages.items() if age <= grace}
                 for trial in transaction.state.running():
                     if trial.worker not in alive:
-                        _retry(
-                            transaction,
-                            trial,
-                            f"its worker was silent for {grace:g} s",
-                            self._kills_workers,
-                        )
+                        _retry(transaction, trial, f"{SILENT} for {grace:g} s", self._kills_workers)
                 heartbeats.deregister(connection, list(ages.keys() - alive))
             return transaction.state
 
@@ -273,7 +277,9 @@ def _retry(transaction: Transaction, trial: Trial, cause: str, suspect: bool) ->
     meeting its machines' faults, such as pre-emptions.
     """
     rows = (t for t in transaction.state.rows if t.state == "LOST" and t.label == trial.label)
-    if suspect and (times := 1 + sum(t.step == trial.step for t in rows)) >= MAX_ATTEMPTS:
+    silent = cause.startswith(SILENT)
+    times = 1 + sum(t.step == trial.step and t.detail.startswith(SILENT) == silent for t in rows)
+    if suspect and times >= (MAX_SILENCES if silent else MAX_ATTEMPTS):
         detail = f"lost {times} times, last because {cause}"
         return _fail(transaction, trial, "given up", detail)
     transaction.add(replace(_released(trial), attempt=trial.attempt + 1), trial)

@@ -1,22 +1,26 @@
 """Keeping a pool of workers going until the study is done, the time is up, or it cannot go on."""
 
+import math
 import signal
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from hpo.errors import InputError, StudyError
-from hpo.runtime.coordinator import Coordinator
+from hpo.runtime.clock import awake_seconds
+from hpo.runtime.coordinator import SILENT, Coordinator
 from hpo.runtime.failures import repeated_failure
+from hpo.runtime.notices import Notices
 from hpo.runtime.pace import Pacer
 from hpo.runtime.pool import WorkerHandle, WorkerPool
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
 from hpo.storage.dashboard_note import update_note
+from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -70,10 +74,16 @@ class Supervisor:
         self.workers: dict[WorkerSlot, WorkerHandle] = {}
         self.deaths, self.note_time = 0, float("-inf")
         self.note: object = None
+        self.notices = Notices(self.config.launch, pool.runs)
+        self.heard: dict[WorkerSlot, float] = {}
+        """When each worker was last known to be beating."""
 
     def run(
         self, timeout: float | None = None, watch: Callable[[Progress], None] = lambda _: None
     ) -> Ending:
+        if timeout is not None and not timeout >= 0:
+            raise InputError(f"The timeout is {timeout}: give a number of seconds, or none.")
+        timeout = timeout if timeout != math.inf else None
         database, state = self.storage.database, self.coordinator.state
         if self.coordinator.scheduler.is_done(state):
             if not state.winner or (
@@ -81,7 +91,7 @@ class Supervisor:
             ):
                 self.coordinator.choose_winner()
             return _ending(state)
-        database.give_up = self.interrupt.is_set
+        gave_up, database.give_up = database.give_up, self.interrupt.is_set
         try:
             self.storage.write(Transaction.upgrade)
             return self._supervise(timeout, watch)
@@ -92,6 +102,7 @@ class Supervisor:
         finally:
             database.give_up = lambda: True
             self._stop_workers()
+            database.give_up = gave_up  # reading the result waits out an outage again
 
     def _supervise(self, timeout: float | None, watch: Callable[[Progress], None]) -> Ending:
         began, finished, pacer = time.monotonic(), 0, Pacer()
@@ -102,7 +113,10 @@ class Supervisor:
                 state = self.coordinator.state
             if state.tried > finished:
                 finished, self.deaths = state.tried, 0
-            workers = max(len(self.pool.resources), len(self.storage.workers()))
+            ages = self.storage.workers()
+            workers = max(len(self.pool.resources), len(ages))
+            self.notices.check_disk()
+            self.notices.check_trials(state)
             pace = pacer.seconds_per_step(state, workers)
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = timeout - (time.monotonic() - began) if timeout else float("inf")
@@ -122,6 +136,7 @@ class Supervisor:
                 return _ending(state) if done else "stopped" if stopped else "timeout"
             if timeout:
                 self._keep_to_time(state, timeout, left, finals, pace and pace / workers)
+            self._kill_silent(ages)
             self._replace_leavers()
             self._update_note(state, NOTE_SECONDS)
             self.interrupt.wait(POLL_SECONDS)
@@ -165,6 +180,18 @@ class Supervisor:
     def _close(self) -> None:
         self.coordinator.update_control(lambda state: replace(state, closed=True))
 
+    def _kill_silent(self, ages: Mapping[WorkerInfo, float]) -> None:
+        """A worker that has frozen whole, heartbeat and all, cannot say that it has hung."""
+        timing, now = self.pool.timing, awake_seconds()
+        beating = {worker.id for worker, age in ages.items() if age <= timing.grace}
+        contact = time.monotonic() - self.storage.database.contact_since
+        for slot in list(self.workers):
+            if slot.id in beating:
+                self.heard[slot] = now
+            elif min(now - self.heard.get(slot, now), contact) > timing.hang:
+                self.workers.pop(slot).kill()
+                self.coordinator.mark_dead(slot.id, f"{SILENT} for {timing.hang:g} s")
+
     def _replace_leavers(self) -> None:
         for index, resources in enumerate(self.pool.resources):
             if all(slot.index != index for slot in self.workers):
@@ -181,7 +208,8 @@ class Supervisor:
         if ended.status == 0:
             return
         if ended.status < 0:
-            cause = f"its worker was killed by {signal.Signals(-ended.status).name}"
+            names = {each.value: each.name for each in signal.Signals}
+            cause = f"its worker was killed by {names.get(-ended.status, 'a signal')}"
         else:
             cause = f"its worker exited with status {ended.status}"
         self.coordinator.mark_dead(slot.id, cause)

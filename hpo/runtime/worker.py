@@ -2,8 +2,14 @@
 
 import os
 import socket
+import sys
 import threading
+import time
+import traceback
 from contextlib import suppress
+from dataclasses import replace
+
+import psutil
 
 from hpo.errors import InputError, StudyError
 from hpo.learners.base import Learner
@@ -11,6 +17,8 @@ from hpo.runtime.attempt import Attempt
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
 from hpo.runtime.run_folder import RunFolder
+from hpo.runtime.threads import FreeThreads
+from hpo.runtime.watchdog import HUNG, hang_seconds
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
 from hpo.schedulers.planner import Planner
 from hpo.storage.database import Database
@@ -21,18 +29,22 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
 IDLE_SECONDS = 0.5
+HUNG_STATUS = 3
 
 
 def work(config: WorkerConfig, slot: WorkerSlot, leave: threading.Event) -> WorkerExit:
     """Run a worker to its end. Setting `leave` makes it release its trial and return."""
     database = Database(config.url, config.timing.outage)
     database.give_up = leave.is_set
+    worker = None
     try:
-        Worker(config, slot, database, leave).run()
+        worker = Worker(config, slot, database, leave)
+        worker.run()
     except InputError as error:
         return WorkerExit(2, str(error))
     except StudyError as error:
-        return WorkerExit(1, str(error))
+        if worker or not leave.is_set():  # else it was told to leave while it waited to begin
+            return WorkerExit(1, str(error))
     finally:
         database.close()
     return WorkerExit(0)
@@ -68,13 +80,19 @@ class Worker:
         self.coordinator = Coordinator(storage)
         self.folder = RunFolder(config.runs, storage)
         self._planner: Planner | None = None
-        self.current: Trial | None = None
+        self.current: Attempt | None = None
+        threads = slot.resources.threads
+        self.free_threads = (
+            FreeThreads(threads, [os.getppid()]) if slot.resources.flexible else lambda: threads
+        )
+        self._thread = threading.get_ident()
         self.drop = threading.Event()  # the current trial is no longer wanted from this worker
         self.ended = threading.Event()
         self.failure: StudyError | InputError | None = None
 
     def run(self) -> None:
-        fingerprint = self.learner.fingerprint(self.slot.resources)
+        resources = replace(self.slot.resources, threads=self.free_threads())
+        fingerprint = self.learner.fingerprint(resources)
         check_same_problem(self.storage, self.learner, fingerprint)
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         heartbeat.start()
@@ -130,17 +148,18 @@ class Worker:
 
     def _attempt(self, trial: Trial) -> None:
         self.drop.clear()
-        self.current, where = trial, f"{self.info.host} {self.info.device}"
+        where = f"{self.info.host} {self.info.device}"
         self.folder.log(trial, f"attempt {trial.attempt} on {where}, seed {trial.seed}")
         if trial.params and trial.first_step is None:
             self.folder.log(trial, str(trial.params))
-        attempt = Attempt(
+        self.current = attempt = Attempt(
             trial,
             self.learner,
             self.coordinator,
             self.folder,
             self.leave,
             lambda state, at_rung, can_resume: self.planner.review(state, at_rung, can_resume),
+            self.free_threads,
         )
         attempt.run(self.slot.resources, lambda: self.drop.is_set() or self._leaving())
         self.current = None
@@ -148,15 +167,37 @@ class Worker:
     def _beat(self) -> None:
         timing = self.config.timing
         while not self.ended.is_set():
-            trial = self.current
+            attempt = self.current
             try:
                 state = self.coordinator.beat(self.info, timing.grace)
+                if attempt and attempt is self.current:
+                    self._exit_if_hung(attempt, state)
             except (InputError, StudyError) as error:
                 self.failure = None if self.leave.is_set() else error
                 self.leave.set()
                 return
-            if trial is not None and trial is self.current:
-                cut_off = state.closed and trial.rerun is None
+            if attempt and attempt is self.current:
+                cut_off = state.closed and attempt.trial.rerun is None
                 if cut_off or not state.running(self.slot.id):
                     self.drop.set()
             self.ended.wait(timing.beat)
+
+    def _exit_if_hung(self, attempt: Attempt, state: StudyState) -> None:
+        """A thread cannot be stopped, so the process ends, and its launcher replaces it."""
+        trial, least = attempt.trial, self.config.timing.hang
+        contact = time.monotonic() - self.storage.database.contact_since  # an outage is no hang
+        if (quiet := min(attempt.watchdog.quiet_seconds(), contact)) < least:
+            return
+        limit = hang_seconds(state, trial, least, self.learner.spec.isolated)
+        if limit is None or quiet < limit:
+            return
+        cause = f"{HUNG}, with no sign of work for {limit:.0f} s"
+        self.coordinator.retry(trial, cause)
+        # The log may be on the very disk that has hung.
+        threading.Timer(self.config.timing.beat, os._exit, [HUNG_STATUS]).start()
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+        stack = traceback.format_stack(sys._current_frames()[self._thread])
+        self.folder.log(trial, f"ended: {cause}, at\n{''.join(stack)}")
+        os._exit(HUNG_STATUS)

@@ -16,6 +16,8 @@ class Timing:
     grace: float = GRACE_SECONDS
     outage: float = OUTAGE_SECONDS
     """How long to wait for the database to come back."""
+    hang: float = 600.0
+    """The least time with no sign of work after which a trial has hung."""
 
 
 @dataclass(frozen=True)

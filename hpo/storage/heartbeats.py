@@ -37,6 +37,10 @@ def beat(connection: sql.Connection, study: str, worker: WorkerInfo) -> None:
         connection.execute(WORKERS.insert().values(row))
 
 
+def now(connection: sql.Connection) -> float:
+    return float(connection.execute(sql.select(_now(connection))).scalar_one())
+
+
 def deregister(connection: sql.Connection, workers: list[str]) -> None:
     if workers:
         connection.execute(WORKERS.delete().where(WORKERS.c.id.in_(workers)))

@@ -102,6 +102,16 @@ def test_a_trial_is_given_up_only_if_it_is_lost_thrice_at_one_step(storage):
     assert [trial.stop for trial in study.state().finished] == ["given up"]
 
 
+def test_a_machine_that_sleeps_again_and_again_does_not_discard_its_trial(storage):
+    study = new_study(storage, spec=fake_spec(pruner="none"))
+    for sleeps in range(1, 11):
+        claim(study, "laptop")
+        Coordinator(study).beat(worker("awake"), grace=0)
+        # One that takes its whole machine down every time must still end.
+        assert [trial.stop for trial in study.state().finished] == ["given up"] * (sleeps == 10)
+    assert study.state().trials[-1].attempt == 10
+
+
 def test_a_trial_that_is_handed_back_keeps_its_row(storage):
     study = new_study(storage, spec=fake_spec(rungs=[8]))
     trial = train(study, claim(study, "a"), until=4)

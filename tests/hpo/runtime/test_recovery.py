@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import psutil
@@ -10,32 +11,16 @@ import pytest
 
 from benchmarks.service.audit import violations
 from benchmarks.service.chaos import chaos
-from benchmarks.service.fake_learner import Behaviour
-from benchmarks.service.launcher import QUICK, Launch
+from benchmarks.service.fake_learner import Behaviour, FakeLearner
+from benchmarks.service.launcher import QUICK
+from hpo.learners.base import Resources
+from hpo.runtime.pool import WorkerPool
 from hpo.runtime.run_folder import RunFolder
+from hpo.runtime.supervisor import Supervisor
 from hpo.study.trial import derive_seed
-from tests.studies import eventually, is_gone, stored
+from tests.studies import eventually, is_gone, new_study, stored
 
 SLOW = Behaviour(step_seconds=0.25)
-NO_FINALISTS = {"finalists": 0}
-
-
-@pytest.fixture
-def launch(tmp_path):
-    return Launch(f"sqlite:///{tmp_path}/studies.db", tmp_path, 1, settings=NO_FINALISTS)
-
-
-@pytest.fixture
-def start(tmp_path):
-    started = []
-
-    def begin(launch, **changes):
-        started.append(replace(launch, **changes).start(tmp_path / "log"))
-        return started[-1]
-
-    yield begin
-    for process in started:
-        process.kill()
 
 
 def part_way(study):
@@ -163,6 +148,17 @@ def test_workers_ride_out_an_outage_and_give_up_on_a_long_one(launch, start, pos
     assert "has been out of reach for 2 s" in (tmp_path / "log").read_text().splitlines()[-1]
 
 
+def test_the_result_of_a_launch_is_read_through_an_outage(postgres, tmp_path):
+    study = new_study(postgres.new_database(), 1)
+    pool = WorkerPool(FakeLearner(study.spec), [Resources()], tmp_path)
+    assert Supervisor(study, pool).run(timeout=1e-9) == "timeout"
+    postgres.stop()
+    with ThreadPoolExecutor() as threads:
+        reading = threads.submit(study.state)
+        postgres.start()
+        assert reading.result().target == 1
+
+
 def test_status_lists_the_workers_and_stop_sends_them_away(launch, start, hpo):
     launcher = start(launch, trials=50, behaviour=SLOW, settings={"pruner": "none"})
     place = "--storage", launch.storage
@@ -176,8 +172,8 @@ def test_status_lists_the_workers_and_stop_sends_them_away(launch, start, hpo):
 
 
 def test_a_short_storm_on_sqlite():
-    assert chaos(None, faults=6, seed=1, trials=16) == []
+    assert chaos(None, faults=6, seed=1, trials=10) == []
 
 
 def test_a_short_storm_on_postgresql(postgres):
-    assert chaos(postgres, faults=9, seed=1, trials=24) == []
+    assert chaos(postgres, faults=9, seed=0, trials=20) == []

@@ -39,12 +39,16 @@ def test_a_network_too_large_for_memory_ends_its_trial_and_not_its_worker(tmp_pa
     assert (len(trials), len({trial.worker for trial in trials})) == (6, 1)
 
 
-def test_with_no_room_for_checkpoints_the_results_are_still_kept(tmp_path, postgres):
+def test_with_no_room_for_checkpoints_the_results_are_still_kept(tmp_path, postgres, hpo, capfd):
     launcher, study, pid = launch(
-        tmp_path, postgres.new_database(), 3, "search.epochs=4", "search.pruner=none"
+        tmp_path, url := postgres.new_database(), 3, "search.epochs=4", "search.pruner=none"
     )
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
     assert launcher.wait(180) == 0
     assert [trial.state for trial in study.state().trials] == ["COMPLETE"] * 3
     assert "no checkpoint: File too large" in next(tmp_path.rglob("trial-2.log")).read_text()
     assert not list(tmp_path.rglob("config-2.*"))
+    said, reason = capfd.readouterr().err, "as its checkpoint could not be written (File too large)"
+    assert said.count("Warning: A checkpoint could not be written") == 1
+    assert reason in said and "--model" not in said
+    assert reason in hpo("export", "--storage", url, "--model", "model", status=2).err

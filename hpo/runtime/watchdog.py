@@ -1,0 +1,52 @@
+"""Telling a trial that has hung from one that is only slow."""
+
+import os
+
+from hpo.runtime.clock import awake_seconds
+from hpo.runtime.threads import cpu_seconds
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+
+HUNG = "it hung"
+"""Starts the cause that is stored."""
+SLOWEST_STEPS = 10  # a trial may be quiet for this many of the study's slowest steps
+MORE_PATIENCE = 4  # after each hang, in case the trial was only slow
+IDLE = 0.01  # of a core
+
+
+def hang_seconds(state: StudyState, trial: Trial, least: float, isolated: bool) -> float | None:
+    """For how long `trial` may show no sign of work, or None if there is no telling.
+
+    A user's code may be waiting for a job elsewhere, so it is judged only by its time limit or by
+    the study's other steps.
+    """
+    if isolated and state.trial_timeout:
+        return state.trial_timeout + least
+    paces = [t.seconds / t.steps_taken for t in state.rows if t.steps_taken and t.value is not None]
+    if isolated and not paces:
+        return None
+    lost = (t for t in state.rows if t.state == "LOST" and t.label == trial.label)
+    hangs = sum(t.detail.startswith(HUNG) for t in lost)
+    return float(max(least, SLOWEST_STEPS * max(paces, default=0)) * MORE_PATIENCE**hangs)
+
+
+class Watchdog:
+    """The trial's thread notes each sign of work, and another asks how long ago the last was."""
+
+    def __init__(self, isolated: bool) -> None:
+        """If `isolated`, the trial is in child processes, and their use of a CPU is such a sign."""
+        self.isolated = isolated
+        self._last = self._asked = awake_seconds()
+        self._cpu = 0.0
+
+    def note_work(self) -> None:
+        self._last = awake_seconds()
+
+    def quiet_seconds(self) -> float:
+        now = awake_seconds()
+        if self.isolated:
+            cpu = cpu_seconds(os.getpid(), itself=False)
+            if abs(cpu - self._cpu) > IDLE * (now - self._asked):
+                self._last = now
+            self._cpu, self._asked = cpu, now
+        return now - self._last
