@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpo.errors import InputError
 from hpo.learners.base import Job, Learner, Resources, Run
+from hpo.learners.gpus import Gpu
 from hpo.learners.siamese.configs import TrialConfigs
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
@@ -34,6 +35,7 @@ class SiameseLearner(Learner):
     saves_models = True
     size_label = "Million multiply-accumulates to embed an image"
     packages = ("torch",)
+    worker_bytes = 500 * 10**6
 
     def __init__(
         self, spec: StudySpec, data: Path | None = None, images: Path | None = None
@@ -49,7 +51,7 @@ class SiameseLearner(Learner):
     def cleanup(self) -> None:
         self._runner.cleanup()
 
-    def fingerprint(self, resources: Resources) -> str:
+    def fingerprint(self, resources: Resources | None) -> str:
         return self._runner.fingerprint(self.configs.most_demanding, resources)
 
     def is_feasible(self, params: Params) -> bool:
@@ -66,12 +68,18 @@ class SiameseLearner(Learner):
         config = self.configs.trial(params, 0)
         return {"weights": weight_count(config), "macs_per_image": macs_per_image(config)}
 
-    def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
-        from oneshot.nn.devices import HOST, find_device, gpu_names
+    def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
+        from hpo.learners.siamese.devices import study_devices
 
-        names = [name for each in wanted for name in (each == "cuda" and gpu_names()) or [each]]
-        found = map(find_device, names or gpu_names() or [HOST])
-        return {str(device): device.free_memory() if device.is_gpu else None for device in found}
+        return study_devices(wanted)
+
+    def set_threads(self, threads: int) -> None:
+        import torch
+
+        torch.set_num_threads(threads)
+
+    def host_bytes(self, params: Params) -> int:
+        return training_bytes(self.configs.trial(params, 0))
 
     def gpu_bytes(self, params: Params) -> int:
         return PROCESS_BYTES + training_bytes(self.configs.trial(params, 0))
@@ -89,6 +97,12 @@ class SiameseLearner(Learner):
             f"--threads {threads}",
         ]
         return config_text(config, [title, *header, *([] if trial.failed else repeat)], origin)
+
+    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
+        from oneshot.training.checkpoint import last_result
+
+        last = last_result(checkpoint)
+        return last is not None and (last.stop is not None or trial.state != "COMPLETE")
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         config = self.configs.trial(trial.params, trial.seed)

@@ -20,7 +20,7 @@ from oneshot.data.batches import check_batch
 from oneshot.data.data_module import DataModule, load_data
 from oneshot.errors import MissingDataError
 from oneshot.inference.formats import save_model
-from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
+from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory, using_threads
 from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
 from oneshot.training.checkpoint import DamagedCheckpointError, resume, save_checkpoint
 from oneshot.training.stopping import Result
@@ -38,10 +38,12 @@ class Runner:
         self.data, self.device = data, find_device(HOST)
         self.datasets: dict[tuple[Data, Image], DataModule] = {}
 
-    def fingerprint(self, config: Config, resources: Resources) -> str:
-        find_device(resources.device).precision(config.training.precision)  # or refuses it
+    def fingerprint(self, config: Config, resources: Resources | None) -> str:
+        if resources:
+            find_device(resources.device).precision(config.training.precision)  # or refuses it
         try:
-            dataset = self._dataset(config)
+            with using_threads((resources or Resources()).threads):
+                dataset = self._dataset(config)
         except MissingDataError as error:
             hint = "Or try `hpo launch demo`, which needs no data."
             raise MissingDataError(f"{error} {hint}") from None
@@ -52,6 +54,7 @@ class Runner:
         torch.set_num_threads(job.resources.threads)
         keep_freed_memory()
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
+        self.device.make_current()
         rungs = spec.rungs if spec.rules > 1 else ()  # format 1 waited for the next validation
         with _within_memory(config, self.device):
             trainer = Trainer(config, dataset, self.device, rungs)

@@ -44,13 +44,15 @@ def built_in_studies() -> dict[str, str]:
     }
 
 
-def default_study(devices: Sequence[str], images: Path | None = None) -> tuple[str, str]:
+def default_study(
+    devices: Sequence[str], images: Path | None = None, cluster_gpus: bool | None = None
+) -> tuple[str, str]:
     """The built-in study for this data and machine, and the reason."""
     if images:
         return "images", "--images was given"
     from oneshot.nn.devices import HOST, gpu_names
 
-    if gpu_names() and set(devices) != {HOST}:
+    if (set(devices) != {HOST} and gpu_names()) if cluster_gpus is None else cluster_gpus:
         return "omniglot-gpu", "there is a CUDA device"
     return "omniglot", "the trials run on the CPU"
 

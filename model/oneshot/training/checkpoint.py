@@ -49,6 +49,15 @@ def resume(trainer: Trainer, path: Path) -> bool:
     return True
 
 
+def last_result(path: Path) -> Result | None:
+    """A checkpoint's last validation, if it can be read. Its tensors are not loaded."""
+    try:
+        with safe_open(path, "pt") as file:
+            return _RESULT.read(json.loads((file.metadata() or {})["history"])[-1])
+    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
+        return None
+
+
 def _state(trainer: Trainer) -> dict[str, Tensor]:
     state = stored_tensors(trainer.network, "network.") | stored_tensors(trainer.best, "best.")
     if trainer.config.schedule.average:
