@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpo.runtime.placement import usable_cores
+from hpo.api.retraining import on_this_machine
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.evaluation import Evaluation
@@ -28,8 +28,9 @@ def training(
     from hpo.learners.siamese.training import train
     from oneshot.inference.formats import SUMMARY
 
-    path, threads = data_path(config, data, images), threads or usable_cores()
-    summary = train(config, output, path, device, threads, runs, watch, pause)
+    path = data_path(config, data, images)
+    with on_this_machine(threads, pause) as (threads, pause):
+        summary = train(config, output, path, device, threads, runs, watch, pause)
     return SUMMARY.write(summary) if summary else None
 
 

@@ -18,6 +18,7 @@ from hpo.reporting.export import Export
 from hpo.runtime.launching import (
     best_configs,
     changed_code,
+    cluster_has_gpus,
     discard_false_start,
     open_for_launch,
     worker_pool,
@@ -61,6 +62,7 @@ class Launch:
     name: str | None = None
     timeout: float | None = None
     workers: int | None = None
+    threads: int | None = None
     devices: Sequence[str] = ()
     data: Path | None = None
     images: Path | None = None
@@ -86,7 +88,8 @@ class Launch:
             from hpo.learners.siamese import study_file as siamese
 
             if study is None:
-                study, reason = siamese.default_study(self.devices, self.images)
+                gpus = cluster_has_gpus(self.ray, self.gpus_per_worker) if self.ray else None
+                study, reason = siamese.default_study(self.devices, self.images, gpus)
                 notify(f"Using the built-in study {study}, because {reason}.")
         name = self.name or (code.study_name if code else Path(str(study)).stem)
         found = read_study(database, name) if name in study_names(database) else None
@@ -117,7 +120,7 @@ class Launch:
         """The study, created or reopened, and the pool to run it with."""
         source = open_study(database, self.earlier) if self.earlier else None
         starts = best_configs(source, learner_of(source.spec)) if source else []
-        placement = self.workers, self.devices, self.ray, self.gpus_per_worker
+        placement = self.workers, self.devices, self.ray, self.gpus_per_worker, self.threads
         with worker_pool(learner, database.url, self.runs, *placement) as pool:
             yield open_for_launch(database, name, pool, self.limits, starts), pool
 
@@ -149,6 +152,7 @@ def joined(
     wait: bool,
     runs: Path,
     workers: int | None,
+    threads: int | None,
     devices: Sequence[str],
     data: Path | None,
     images: Path | None,
@@ -168,6 +172,6 @@ def joined(
             "told which: give it the FILE.py:FUNCTION or the study file."
         )
     learner = learner_of(study.definition.spec, data, images, own)
-    with worker_pool(learner, database.url, runs, workers, devices) as pool:
+    with worker_pool(learner, database.url, runs, workers, devices, threads=threads) as pool:
         check_same_problem(study, learner, pool.fingerprint())
         yield study, pool

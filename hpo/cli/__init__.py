@@ -13,6 +13,7 @@ import typer
 
 from hpo.cli import doctor, evaluate, launch, manage, paper, results, steer, train, use
 from hpo.cli.output import say
+from hpo.cli.warnings import showing_warnings
 from hpo.errors import InputError, StudyError
 
 app = typer.Typer(
@@ -53,7 +54,7 @@ for panel, commands in PANELS.items():
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be in a script that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
-    with reporting_errors():
+    with reporting_errors(), showing_warnings():
         app(prog_name="hpo")
 
 
