@@ -15,13 +15,24 @@ DRAFT = ".writing-"
 def atomic(path: Path) -> Iterator[Path]:
     """A path to write to, which becomes `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
+    with _naming(path), TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
         draft = Path(folder, path.name)
         yield draft
         for file in filter(Path.is_file, draft.rglob("*")) if draft.is_dir() else [draft]:
             with file.open("rb") as written:
                 os.fsync(written.fileno())
         draft.replace(path)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write names no file, or only the draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and DRAFT in str(error.filename or DRAFT):
+            error.filename = str(path)
+        raise
 
 
 def refuse_occupied(folder: Path, flag: str) -> None:
