@@ -1,8 +1,7 @@
 # PostgreSQL, the dashboard and workers on one machine. See docs/service.md.
 
 x-hpo: &hpo
-  build: .
-  image: hpo
+  build: . # with no `image`, as services that build one tag together race
   init: true
   environment:
     HPO_STORAGE: postgresql://hpo@database/hpo
@@ -58,12 +57,12 @@ services:
               count: -1 # all of them
               capabilities: [gpu]
 
-  # One more worker for each copy: --profile workers up --scale worker=4
+  # One more worker, on one core, for each copy: --profile workers up --scale worker=4
   worker:
     <<: *hpo
     profiles: [workers]
     restart: on-failure:3
-    command: [worker, --wait, --workers, "1", --name, "${HPO_NAME:-search}"]
+    command: [worker, --wait, --workers, "1", --threads, "1", --name, "${HPO_NAME:-search}"]
 
 volumes:
   database:

@@ -48,6 +48,13 @@ def test_there_is_no_default_password_and_ports_stay_on_loopback(config):
     assert len(ports) == 2 and all("127.0.0.1" in str(port) for port in ports)
 
 
+def test_no_two_services_build_one_tag_and_a_worker_takes_one_core(config):
+    services = yaml.safe_load(config(PASSWORDS).stdout)["services"]
+    tags = [each.get("image", name) for name, each in services.items() if "build" in each]
+    assert len(set(tags)) == len(tags) == 4
+    assert "--workers 1 --threads 1" in " ".join(services["worker"]["command"])
+
+
 def test_the_services_commands_run_a_study(config, postgres, tmp_path):
     (tmp_path / "tiny.toml").write_text(TINY)
     services = yaml.safe_load(config(PASSWORDS | {"HPO_STUDY": "tiny.toml"}).stdout)["services"]
