@@ -50,6 +50,9 @@ def violations(
         stop, seed, steps = (trial.user_attrs[key] for key in ("stop", "seed", "steps"))
         if trial.value != (None if stop == "given up" else true_value(trial.params, seed, steps)):
             yield f"trial {trial.number} has a value that its config does not give"
+        curve = trial.intermediate_values
+        if any(value != true_value(trial.params, seed, step) for step, value in curve.items()):
+            yield f"trial {trial.number} has a curve that its config does not give"
     for trial in seen:
         if finished.get(trial.number) != trial:
             yield f"trial {trial.number} changed after it had finished"

@@ -6,9 +6,12 @@ It maximises a negative value that follows from the parameters, so any result ca
 import os
 import random
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from hpo.files import atomic
@@ -16,7 +19,7 @@ from hpo.learners.base import Job, Learner
 from hpo.study.metric import Metric
 from hpo.study.space import Choice, Dimension, Params, Range, Space
 from hpo.study.spec import Search, StudySpec
-from hpo.study.trial import Report
+from hpo.study.trial import Report, Trial
 
 
 def fake_spec(steps: int = 16, dimensions: int = 27, **search: Any) -> StudySpec:
@@ -52,6 +55,15 @@ class Behaviour:
     """The trial with this seed kills its worker."""
     raises: bool = False
     """Every trial raises."""
+    hang: Path | None = None
+    """Whichever trial finds this file deletes it, and hangs."""
+
+    def take_step(self) -> None:
+        with suppress(FileNotFoundError):
+            if self.hang:
+                self.hang.unlink()
+                threading.Event().wait()
+        time.sleep(self.step_seconds)
 
 
 @dataclass
@@ -66,6 +78,8 @@ class FakeRun:
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
         self.environment["resumed_at"] = self.done
+        if self.done:
+            self.job.log(f"resumed at step {self.done}")
         if self.job.seed == self.behaviour.deadly_seed:
             os.kill(os.getpid(), signal.SIGKILL)
         if self.behaviour.raises:
@@ -74,7 +88,7 @@ class FakeRun:
             if step > self.done:
                 if pause():
                     return
-                time.sleep(self.behaviour.step_seconds)
+                self.behaviour.take_step()
                 self.done = step
             if step in reported_steps(self.steps):
                 value = true_value(self.job.params, self.job.seed, step)
@@ -93,5 +107,20 @@ class FakeLearner(Learner):
         self.behaviour = behaviour or Behaviour()
 
     def start(self, job: Job) -> FakeRun:
-        done = int(job.checkpoint.read_text()) if job.checkpoint.exists() else 0
-        return FakeRun(self.behaviour, job, self.spec.steps or 1, done)
+        return FakeRun(self.behaviour, job, self.spec.steps or 1, _saved_step(job.checkpoint))
+
+    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
+        return _saved_step(checkpoint) == trial.step
+
+    def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
+        if usable := self.has_model(trial, checkpoint):
+            folder.mkdir()
+            (folder / "weights").write_bytes(checkpoint.read_bytes())
+        return usable
+
+
+def _saved_step(checkpoint: Path) -> int:
+    try:
+        return int(checkpoint.read_text())
+    except FileNotFoundError:
+        return 0

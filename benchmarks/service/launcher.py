@@ -10,10 +10,13 @@ from typing import Any
 
 import typer
 
+from benchmarks.service import fake_objective
 from benchmarks.service.fake_learner import Behaviour, FakeLearner, fake_spec
 from hpo.cli import options, reporting_errors
 from hpo.cli.launch import supervise
-from hpo.learners.base import Resources
+from hpo.cli.warnings import showing_warnings
+from hpo.learners.base import Learner, Resources
+from hpo.learners.custom import study_file
 from hpo.runtime.launching import open_for_launch
 from hpo.runtime.pool import WorkerPool
 from hpo.runtime.worker_config import Timing
@@ -32,9 +35,16 @@ class Launch:
     """For `fake_spec`."""
     behaviour: Behaviour = field(default_factory=Behaviour)
     timing: Timing = QUICK
+    objective: bool = False
+    """Whether to run the fake objective instead. Then `settings` are keys of `[search]`."""
 
     def start(self, log: Path) -> "subprocess.Popen[bytes]":
         code = "import pickle, sys; pickle.load(sys.stdin.buffer).run()"
+        variables = {
+            "OPENBLAS_NUM_THREADS": "1",
+            "FAKE_SECONDS": str(self.behaviour.step_seconds),
+            "FAKE_HANG": str(self.behaviour.hang or ""),
+        }
         with log.open("ab") as output:
             process = subprocess.Popen(
                 [sys.executable, "-c", code],
@@ -42,17 +52,26 @@ class Launch:
                 stdout=output,
                 stderr=output,
                 cwd=Path(__file__).parents[2],
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | variables,
             )
         assert process.stdin
         with process.stdin:
             pickle.dump(self, process.stdin)
         return process
 
+    def learner(self) -> Learner:
+        if not self.objective:
+            return FakeLearner(fake_spec(**self.settings), self.behaviour)
+        code = study_file.read_code(f"{fake_objective.__file__}:objective")
+        assert code
+        keys = {"direction": "maximize", "metric": "log likelihood", "steps": fake_objective.STEPS}
+        search = {f"search.{key}": value for key, value in self.settings.items()}
+        return code.learner(study_file.load_study(code, keys | search, None, False))
+
     def run(self) -> None:
-        learner = FakeLearner(fake_spec(**self.settings), self.behaviour)
+        learner = self.learner()
         pool = WorkerPool(learner, [Resources()] * self.workers, self.runs, timing=self.timing)
-        with reporting_errors():
+        with reporting_errors(), showing_warnings():
             database = options.connect(self.storage, self.runs)
             try:
                 supervise(open_for_launch(database, self.name, pool, {"trials": self.trials}), pool)
