@@ -12,6 +12,7 @@ from optuna.study import StudyDirection
 
 from hpo.api.models import evaluation, training
 from hpo.api.studies import Launch, learner_of
+from hpo.api.this_machine import on_free_cores
 from hpo.files import refuse_occupied
 from hpo.learners.custom.source import Objective
 from hpo.reporting.export import Export
@@ -84,7 +85,8 @@ def launch(
     with closing(connect(storage, Path(runs))) as database:
         export = request.run(database)
         if model:
-            export.model(export.trial(), Path(runs), Path(model))
+            with on_free_cores():
+                export.model(export.trial(), Path(runs), Path(model))
         return _winner(export)
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hpo.storage.study_storage import StudyStorage
 
 RUNS = Path("hpo-runs")
+LONGEST_SECONDS = 100 * 365 * 86400
 
 Storage = Annotated[
     str | None,
@@ -68,7 +69,9 @@ def parse_duration(text: str | None, flag: str) -> float | None:
     units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
     if "".join(number + unit for number, unit in parts) != text.replace(" ", "") or not parts:
         raise InputError(f"{flag} {text} is not a length of time: write it as 90s, 30m or 1h30m.")
-    return sum(float(number) * units[unit] for number, unit in parts)
+    if (seconds := sum(float(number) * units[unit] for number, unit in parts)) > LONGEST_SECONDS:
+        raise InputError(f"{flag} {text} is over a hundred years: leave it out for no limit.")
+    return seconds
 
 
 def connect(storage: str | None, runs: Path) -> "Database":

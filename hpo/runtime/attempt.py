@@ -41,7 +41,7 @@ class Attempt:
         free_threads: Callable[[], int],
     ) -> None:
         self.review, self.free_threads = review, free_threads
-        self.watchdog = Watchdog(learner.spec.isolated)
+        self.watchdog, self.preparing = Watchdog(learner.spec.isolated), True
         self.trial, self.learner, self.coordinator, self.leave = trial, learner, coordinator, leave
         self.checkpoint, self.log = folder.checkpoint(trial), partial(folder.log, trial)
         # A resumed run reports its past again, which is no reason to save.
@@ -85,6 +85,8 @@ class Attempt:
 
     def _follow(self, run: Run, unwanted: Callable[[], bool]) -> None:
         recorder, limit = self.recorder, self.coordinator.state.trial_timeout
+        self.watchdog.note_work()
+        self.preparing = False
         began = since = next_save = awake_seconds()
         if self.learner.spec.search.pruner == "pause" and self.trial.attempt == 1:
             # Or a trial that is often paused would have no limit.

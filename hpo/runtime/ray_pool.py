@@ -53,7 +53,7 @@ class Cluster:
                 "give --storage a PostgreSQL URL."
             )
         self.gpus = gpus = gpu_share(gpus)
-        cores = max(1, *(int(n.get("CPU", 0)) for n in nodes if n.get("GPU") or not gpus))
+        cores = max([1, *(int(n.get("CPU", 0)) for n in nodes if n.get("GPU") or not gpus)])
         if threads is not None and not 1 <= threads <= cores:
             raise InputError(f"--threads {threads} fits no node of the cluster: give 1 to {cores}.")
         threads, room = threads or 1, 0

@@ -11,10 +11,13 @@ HUNG = "it hung"
 """Starts the cause that is stored."""
 SLOWEST_STEPS = 10  # a trial may be quiet for this many of the study's slowest steps
 MORE_PATIENCE = 4  # after each hang, in case the trial was only slow
+PREPARING = 12  # times as long, for a learner that may be reading a large data set
 IDLE = 0.01  # of a core
 
 
-def hang_seconds(state: StudyState, trial: Trial, least: float, isolated: bool) -> float | None:
+def hang_seconds(
+    state: StudyState, trial: Trial, least: float, isolated: bool, preparing: bool
+) -> float | None:
     """For how long `trial` may show no sign of work, or None if there is no telling.
 
     A user's code may be waiting for a job elsewhere, so it is judged only by its time limit or by
@@ -25,6 +28,8 @@ def hang_seconds(state: StudyState, trial: Trial, least: float, isolated: bool) 
     paces = [t.seconds / t.steps_taken for t in state.rows if t.steps_taken and t.value is not None]
     if isolated and not paces:
         return None
+    if preparing and not isolated:
+        least *= PREPARING
     lost = (t for t in state.rows if t.state == "LOST" and t.label == trial.label)
     hangs = sum(t.detail.startswith(HUNG) for t in lost)
     return float(max(least, SLOWEST_STEPS * max(paces, default=0)) * MORE_PATIENCE**hangs)

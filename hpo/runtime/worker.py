@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -82,7 +83,7 @@ class Worker:
         self._planner: Planner | None = None
         self.current: Attempt | None = None
         threads = slot.resources.threads
-        self.free_threads = (
+        self.free_threads: Callable[[], int] = (
             FreeThreads(threads, [os.getppid()]) if slot.resources.flexible else lambda: threads
         )
         self._thread = threading.get_ident()
@@ -188,7 +189,8 @@ class Worker:
         contact = time.monotonic() - self.storage.database.contact_since  # an outage is no hang
         if (quiet := min(attempt.watchdog.quiet_seconds(), contact)) < least:
             return
-        limit = hang_seconds(state, trial, least, self.learner.spec.isolated)
+        isolated = self.learner.spec.isolated
+        limit = hang_seconds(state, trial, least, isolated, attempt.preparing)
         if limit is None or quiet < limit:
             return
         cause = f"{HUNG}, with no sign of work for {limit:.0f} s"

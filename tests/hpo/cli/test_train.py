@@ -37,7 +37,7 @@ def test_a_full_disk_is_named_by_its_path(hpo):
 
 
 def test_threads_follow_the_free_cores_unless_they_are_set(hpo, monkeypatch):
-    monkeypatch.setattr("hpo.api.retraining.usable_cores", lambda: 2)
+    monkeypatch.setattr("hpo.api.this_machine.usable_cores", lambda: 2)
     monkeypatch.setattr(FreeThreads, "__call__", lambda _: 1 if used else 2)
     # The counts are noted and not applied, as the test may have only one core.
     counts, advance = [1], Trainer.advance

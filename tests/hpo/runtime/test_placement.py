@@ -140,6 +140,7 @@ def test_absurd_counts_get_one_sentence_and_store_nothing(hpo, monkeypatch, tmp_
         "launch demo --threads 99999999999",
         "launch demo --workers 99999999999",
         "launch demo --workers 1000",
+        f"launch demo --timeout {10**307}",
     ):
         (line,) = hpo(*command.split(), "--device", "cpu", status=2).err.splitlines()
         assert line.startswith("Error: " + " ".join(command.split()[-2:]))

@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch
 
 from benchmarks.busy import busy_cores
 from benchmarks.service.fake_learner import FakeLearner
+from hpo.api.this_machine import on_free_cores
 from hpo.learners.base import Resources
 from hpo.reporting.export import Export
 from hpo.runtime import threads
@@ -14,6 +16,7 @@ from hpo.runtime.attempt import Attempt
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.notices import Notices
 from hpo.runtime.run_folder import RunFolder
+from tests.simulated import machine
 from tests.studies import claim, new_study, optuna_trials
 
 
@@ -80,3 +83,12 @@ def test_beside_a_busy_loop_a_real_worker_takes_one_thread(hpo, monkeypatch, tmp
     assert "1 worker on cpu (2 threads)" in said
     assert said.count("Other programs are using the cores") == 1
     assert [trial.value for trial in optuna_trials("train")] == [1, 1]
+
+
+def test_short_work_keeps_to_a_containers_quota_and_gives_the_threads_back(monkeypatch, tmp_path):
+    mounts, files = [("/", "v2", "cgroup2", "rw")], {"v2/cpu.max": "300000 100000"}
+    machine(monkeypatch, tmp_path, 64, membership="0::/", mounts=mounts, files=files)
+    monkeypatch.setattr(threads.FreeThreads, "_used_by_others", lambda _: 0.0)
+    with on_free_cores():
+        assert torch.get_num_threads() == 3
+    assert torch.get_num_threads() == 1

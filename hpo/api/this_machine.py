@@ -1,4 +1,4 @@
-"""Fitting one training, in this process, to the machine's cores and disks."""
+"""Fitting the network's work in this process to the machine's cores and disks."""
 
 import errno
 import logging
@@ -17,14 +17,24 @@ Pause = Callable[[], bool]
 
 
 @contextmanager
-def on_this_machine(threads: int | None, pause: Pause) -> Iterator[tuple[int, Pause]]:
+def on_free_cores() -> Iterator[None]:
+    """For work that is too short to follow the load. Torch alone would take all the host's."""
+    free = FreeThreads(cores := usable_cores())
+    from oneshot.nn.devices import using_threads  # the load is measured while torch is imported
+
+    with using_threads(fixed_threads(None, cores) or free()):
+        yield
+
+
+@contextmanager
+def training_here(threads: int | None, pause: Pause) -> Iterator[tuple[int, Pause]]:
     """The threads to start with, and a `pause` that also keeps them to the free cores."""
     try:
         if fixed := fixed_threads(threads, usable_cores()):
             yield fixed, pause
         else:
             warn_of_quota()
-            yield _on_free_cores(FreeThreads(usable_cores()), pause)
+            yield _following_the_load(FreeThreads(usable_cores()), pause)
     except OSError as error:
         if error.errno not in NO_ROOM or not error.filename:
             raise
@@ -34,7 +44,7 @@ def on_this_machine(threads: int | None, pause: Pause) -> Iterator[tuple[int, Pa
         ) from None
 
 
-def _on_free_cores(free: FreeThreads, pause: Pause) -> tuple[int, Pause]:
+def _following_the_load(free: FreeThreads, pause: Pause) -> tuple[int, Pause]:
     import torch
 
     told = False
