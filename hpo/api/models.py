@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpo.api.retraining import on_this_machine
+from hpo.api.this_machine import on_free_cores, training_here
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.evaluation import Evaluation
@@ -29,7 +29,7 @@ def training(
     from oneshot.inference.formats import SUMMARY
 
     path = data_path(config, data, images)
-    with on_this_machine(threads, pause) as (threads, pause):
+    with training_here(threads, pause) as (threads, pause):
         summary = train(config, output, path, device, threads, runs, watch, pause)
     return SUMMARY.write(summary) if summary else None
 
@@ -45,7 +45,8 @@ def evaluation(
     from hpo.learners.siamese.evaluation import evaluate
     from hpo.reporting.page import write_page
 
-    found = evaluate(model, images, data, device, notify)
+    with on_free_cores():
+        found = evaluate(model, images, data, device, notify)
     if report:
         write_page(report, "model.html", name=model.resolve().name, **found.page())
         notify(f"Wrote {report}.")

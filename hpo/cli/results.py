@@ -156,7 +156,10 @@ def export(
             say(export.state.winner.sentence(study.spec))
         if model:
             refuse_occupied(model, "--model")
-            export.model(chosen, runs, model)
+            from hpo.api.this_machine import on_free_cores
+
+            with on_free_cores():
+                export.model(chosen, runs, model)
             say(f"Wrote {model}.")
             steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
         as_json = as_json or (output is not None and output.suffix == ".json")
