@@ -42,6 +42,7 @@ from oneshot.nn.encoder_weights import weights_file
 
 SETS = "faces", "grocery", "cifar100"
 SIZE = 224  # at which these encoders are usually run, and the largest that the search tries
+RESULTS = Path(__file__).with_name("results.csv")
 COLUMNS = "set", "split", "method", "ways", "accuracy", "seconds", "cpu_seconds"
 
 
@@ -111,7 +112,7 @@ def main(
     sets: Annotated[list[str] | None, typer.Option()] = None,
     splits: Annotated[list[int] | None, typer.Option()] = None,
     release: bool = True,
-    results: Path = Path(__file__).with_name("results.csv"),
+    results: Path = RESULTS,
     keep: Annotated[Path | None, typer.Option(help="Leave our studies and models here.")] = None,
 ) -> None:
     if not results.exists():

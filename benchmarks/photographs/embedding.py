@@ -98,8 +98,8 @@ def peak_memory(archive: Path, folder: Path, count: int) -> None:
     with zipfile.ZipFile(archive) as zipped:
         names = sorted(name for name in zipped.namelist() if name.endswith(".png"))
         for number in range(count):
-            picture = PIL.Image.open(io.BytesIO(zipped.read(names[number % len(names)])))
-            picture = picture.resize((64, 64)).rotate(180 * (number // len(names)))
+            small = PIL.Image.open(io.BytesIO(zipped.read(names[number % len(names)])))
+            picture = small.resize((64, 64)).rotate(180 * (number // len(names)))
             (file := folder / "many" / str(number // 100) / f"{number}.jpg").parent.mkdir(
                 parents=True, exist_ok=True
             )

@@ -11,7 +11,9 @@ import optuna
 from optuna.study import StudyDirection
 
 from hpo.api.models import evaluation, training
-from hpo.api.studies import Launch, learner_of
+from hpo.api.studies import LOG, Launch, learner_of
+from hpo.api.this_machine import on_free_cores
+from hpo.errors import InputError
 from hpo.files import refuse_occupied
 from hpo.learners.custom.source import Objective
 from hpo.reporting.export import Export
@@ -54,10 +56,13 @@ def launch(
     trials: int | None = None,
     timeout: float | None = None,
     workers: int | None = None,
+    threads: int | None = None,
     devices: Sequence[str] = (),
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     images: PathLike | None = None,
+    labels: str | None = None,
+    encoder: str | None = None,
     name: str | None = None,
     storage: str | None = None,
     runs: PathLike = "hpo-runs",
@@ -67,7 +72,8 @@ def launch(
     """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
     if model:
         refuse_occupied(Path(model), "model")
-    overrides = with_flags(settings, {"search.trials": trials, "search.seed": seed})
+    flags = {"search.trials": trials, "search.seed": seed, **image_flags(images, labels, encoder)}
+    overrides = with_flags(settings, flags)
     request = Launch(
         study=study,
         overrides=overrides,
@@ -75,6 +81,7 @@ def launch(
         name=name,
         timeout=timeout,
         workers=workers,
+        threads=threads,
         devices=devices,
         data=_path(data),
         images=_path(images),
@@ -82,7 +89,8 @@ def launch(
     with closing(connect(storage, Path(runs))) as database:
         export = request.run(database)
         if model:
-            export.model(export.trial(), Path(runs), Path(model))
+            with on_free_cores():
+                export.model(export.trial(), Path(runs), Path(model))
         return _winner(export)
 
 
@@ -96,6 +104,7 @@ def optimize(
     timeout: float | None = None,
     trial_timeout: float | None = None,
     workers: int | None = None,
+    threads: int | None = None,
     devices: Sequence[str] = (),
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -119,6 +128,7 @@ def optimize(
         name=name,
         timeout=timeout,
         workers=workers,
+        threads=threads,
         devices=devices,
     )
     with closing(database := connect(storage, Path(runs))):
@@ -148,13 +158,14 @@ def train(
     threads: int | None = None,
     settings: Mapping[str, Any] | None = None,
     images: PathLike | None = None,
+    labels: str | None = None,
     runs: PathLike = "hpo-runs",
     data: PathLike | None = None,
 ) -> dict[str, Any]:
     """Train as `hpo train` does, and give the summary that the model's `model.toml` has."""
     from hpo.learners.siamese.study_file import load_config
 
-    overrides = with_flags(settings, {"training.seed": seed})
+    overrides = with_flags(settings, {"training.seed": seed, **image_flags(images, labels)})
     chosen = load_config(Path(config), overrides, _path(images))
     refuse_occupied(Path(output), "output")
     summary = training(
@@ -168,12 +179,38 @@ def evaluate(
     model: PathLike,
     *,
     images: PathLike | None = None,
+    support: PathLike | None = None,
+    pairs: PathLike | None = None,
+    false_accepts: float | None = None,
+    labels: str | None = None,
     report: PathLike | None = None,
     device: str | None = None,
     data: PathLike | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Score a model as `hpo evaluate` does, and give the document that its `--json` prints."""
-    return evaluation(Path(model), _path(images), _path(report), device, _path(data)).document()
+    found = evaluation(
+        Path(model),
+        _path(images),
+        _path(report),
+        device,
+        _path(data),
+        LOG.info,
+        support=_path(support),
+        pairs=_path(pairs),
+        labels=labels,
+        false_accepts=false_accepts,
+    )
+    return found.document()
+
+
+def image_flags(
+    images: PathLike | None, labels: str | None, encoder: str | None = None
+) -> dict[str, Any]:
+    if (labels or encoder) and not images:
+        raise InputError(
+            f"--{'labels' if labels else 'encoder'} is for your own images: give --images."
+        )
+    return {"data.labels": labels, "space.encoder.name": encoder}
 
 
 def with_flags(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:

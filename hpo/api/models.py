@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hpo.api.this_machine import on_free_cores, training_here
 from hpo.errors import InputError
-from hpo.runtime.placement import usable_cores
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.evaluation import Evaluation
@@ -29,8 +29,9 @@ def training(
     from hpo.learners.siamese.training import train
     from oneshot.inference.formats import SUMMARY
 
-    path, threads = data_path(config, data, images), threads or usable_cores()
-    summary = train(config, output, path, device, threads, runs, watch, pause)
+    path = data_path(config, data, images)
+    with training_here(threads, pause) as (threads, pause):
+        summary = train(config, output, path, device, threads, runs, watch, pause)
     return SUMMARY.write(summary) if summary else None
 
 
@@ -56,15 +57,16 @@ def evaluation(
     from oneshot.inference.formats import load_model
     from oneshot.nn.devices import find_device
 
-    model = load_model(folder, find_device(device))
-    if pairs:
-        found = on_pairs(model, pairs, images, data)
-    elif images and support:
-        found = on_job(model, support, images, labels, false_accepts, data)
-    elif images:
-        found = tests.on_images(model, images, labels, data)
-    else:
-        found = tests.on_its_data(model, data)
+    with on_free_cores():
+        model = load_model(folder, find_device(device))
+        if pairs:
+            found = on_pairs(model, pairs, images, data)
+        elif images and support:
+            found = on_job(model, support, images, labels, false_accepts, data)
+        elif images:
+            found = tests.on_images(model, images, labels, data)
+        else:
+            found = tests.on_its_data(model, data)
     for note in found.notes:
         notify(note)
     if report:

@@ -26,6 +26,7 @@ from hpo.cli import (
     use,
 )
 from hpo.cli.output import say
+from hpo.cli.warnings import showing_warnings
 from hpo.errors import InputError, StudyError
 
 app = typer.Typer(
@@ -68,7 +69,7 @@ app.add_typer(gallery.app, name="gallery", rich_help_panel="Models")
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be in a script that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
-    with reporting_errors():
+    with reporting_errors(), showing_warnings():
         app(prog_name="hpo")
 
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from hpo.cli import options
+from hpo.cli import options, use_options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import describe_images, duration, next_step, say
 from hpo.files import refuse_occupied
 from hpo.reporting.words import count
 
 if TYPE_CHECKING:
-    from oneshot.training.stopping import Result
     from oneshot.training.checkpoint import AnyTrainer
+    from oneshot.training.stopping import Result
 
 
 def train(
@@ -24,25 +24,29 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="A new folder for the model.")],
     seed: Annotated[int | None, Option(min=0, help="Default: the config's own.")] = None,
     device: options.Device = None,
-    threads: Annotated[int | None, Option(min=1, help="CPU threads. Default: every core.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="CPU threads. Default: OMP_NUM_THREADS, or the free cores.")
+    ] = None,
     with_validation: Annotated[
         bool,
         Option("--with-validation", help="Train on the validation classes too, for a last model."),
     ] = False,
     settings: options.Settings = None,
     images: options.Images = None,
+    labels: use_options.Labels = None,
     runs: options.Runs = options.RUNS,
     data: options.Data = None,
 ) -> None:
     """Train one config at full length. After a kill, the same command goes on."""
-    from hpo.api import with_flags
+    from hpo.api import image_flags, with_flags
     from hpo.api.models import training
+    from hpo.learners.siamese.configs import task
     from hpo.learners.siamese.study_file import load_config
     from hpo.study.overrides import parse_overrides
     from oneshot.training.allocator import keep_freed_memory
 
     flags = {"training.seed": seed, "data.with_validation": with_validation or None}
-    overrides = with_flags(parse_overrides(settings or []), flags)
+    overrides = with_flags(parse_overrides(settings or []), flags | image_flags(images, labels))
     chosen = load_config(config, overrides, images)
     refuse_occupied(output, "-o")
     describe_images(images, chosen.flat())
@@ -56,7 +60,8 @@ def train(
         raise Exit(interrupt.status)
     print(
         f"Wrote {output}: validation error {summary['validation_error']:.2%} at epoch "
-        f"{summary['best_epoch']} of {summary['epochs']:.0f} (stop: {summary['stop']})."
+        f"{summary['best_epoch']} of {summary['epochs']:.0f} (stop: {summary['stop']}). "
+        f"The task is {task(chosen)}."
     )
     if chosen.data.with_validation:
         say(

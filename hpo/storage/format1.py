@@ -9,7 +9,7 @@ from typing import Any
 from hpo.tables import flatten
 
 _METRIC = {
-    "task": "one-shot among up to 20 classes that it did not train on",
+    "task": "up to 20-way one-shot, on the validation classes",
     "name": "validation error",
     "key": "error",
     "direction": "minimize",

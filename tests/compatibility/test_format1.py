@@ -135,7 +135,13 @@ def test_models_give_the_same_scores(hpo, files, expected):
     for command, old in expected["commands"].items():
         # Another CPU rounds differently, which may turn one of a test's few thousand near-ties.
         tolerance = 2e-3 if command.startswith("evaluate") else 1e-4
-        assert_holds(hpo(*command.split(), "--json").json, old, command, tolerance)
+        new = hpo(*command.split(), "--json").json
+        for test in old if command.startswith("evaluate") else ():
+            # Its intervals were too narrow, and had no width at all where nothing was missed.
+            (low, high), (before_low, before_high) = new[test]["ci95"], old[test]["ci95"]
+            assert low < new[test]["accuracy"] <= high and high - low > before_high - before_low
+            new[test]["ci95"] = old[test]["ci95"]
+        assert_holds(new, old, command, tolerance)
 
 
 def test_configs_and_study_files_mean_what_they_meant(files, expected, edited):

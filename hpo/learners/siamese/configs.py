@@ -78,10 +78,8 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         "structural": [key for key in keys if key.endswith(STRUCTURAL)],
     }
     cap = f" No network costs over {search.max_macs:,.0f} MACs an image." if search.max_macs else ""
-    classes, conditions = len(config.data.validation_classes), _conditions(config, space)
-    metric: dict[str, str | None] = {
-        "task": f"{min(classes or WAYS, WAYS)}-way one-shot, on classes that it did not train on"
-    }
+    conditions = _conditions(config, space)
+    metric: dict[str, str | None] = {"task": task(config)}
     compute = COMPUTE
     if config.pretrained or "encoder.name" in keys:  # trials share their features
         metric, compute = metric | {"cost": None}, ""
@@ -108,6 +106,13 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         space=space,
         baseline=space.active({key: values[key] for key in keys}),
     )
+
+
+def task(config: Config) -> str:
+    """What its validation error is measured on."""
+    classes, own = len(config.data.validation_classes), config.data.source == "images"
+    ways = f"{'up to ' * (own and not classes)}{min(classes or WAYS, WAYS)}-way"
+    return f"{ways} one-shot, on the validation classes"
 
 
 def _conditions(config: Config, space: Space) -> dict[str, dict[str, list[Value]]]:

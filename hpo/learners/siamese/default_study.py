@@ -16,11 +16,11 @@ IMAGES = "images"
 ENCODER = "space.encoder.name"
 
 
-def for_machine(devices: Sequence[str]) -> tuple[str, str]:
+def for_machine(devices: Sequence[str], cluster_gpus: bool | None = None) -> tuple[str, str]:
     """And the reason."""
     from oneshot.nn.devices import HOST, gpu_names
 
-    if gpu_names() and set(devices) != {HOST}:
+    if (set(devices) != {HOST} and gpu_names()) if cluster_gpus is None else cluster_gpus:
         return "omniglot-gpu", "there is a CUDA device"
     return "omniglot", "the trials run on the CPU"
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpo.errors import InputError
 from hpo.learners.base import Job, Learner, Resources, Run
+from hpo.learners.gpus import Gpu
 from hpo.learners.siamese.configs import TrialConfigs, encoder_names
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
@@ -34,6 +35,7 @@ class SiameseLearner(Learner):
     saves_models = True
     size_label = "Million multiply-accumulates to embed an image"
     packages = ("torch",)
+    worker_bytes = 500 * 10**6
 
     def __init__(
         self, spec: StudySpec, data: Path | None = None, images: Path | None = None
@@ -50,7 +52,7 @@ class SiameseLearner(Learner):
     def cleanup(self) -> None:
         self._runner.cleanup()
 
-    def fingerprint(self, resources: Resources) -> str:
+    def fingerprint(self, resources: Resources | None) -> str:
         config = self.configs.most_demanding
         names = encoder_names(config, self.spec.space)
         encoders = [config.encoder.model_copy(update={"name": name}) for name in names]
@@ -75,12 +77,18 @@ class SiameseLearner(Learner):
         macs, weights = encoder_size(config.encoder)
         return {"weights": weights, "macs_per_image": macs}
 
-    def devices(self, wanted: Sequence[str]) -> dict[str, int | None]:
-        from oneshot.nn.devices import HOST, find_device, gpu_names
+    def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
+        from hpo.learners.siamese.devices import study_devices
 
-        names = [name for each in wanted for name in (each == "cuda" and gpu_names()) or [each]]
-        found = map(find_device, names or gpu_names() or [HOST])
-        return {str(device): device.free_memory() if device.is_gpu else None for device in found}
+        return study_devices(wanted)
+
+    def set_threads(self, threads: int) -> None:
+        import torch
+
+        torch.set_num_threads(threads)
+
+    def host_bytes(self, params: Params) -> int:
+        return training_bytes(self.configs.trial(params, 0))
 
     def gpu_bytes(self, params: Params) -> int:
         return PROCESS_BYTES + training_bytes(self.configs.trial(params, 0))
@@ -102,9 +110,18 @@ class SiameseLearner(Learner):
         repeats = not (trial.failed or config.pretrained or self.configs.folds > 1)
         return config_text(config, [title, *header, *repeat * repeats], origin)
 
+    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
+        from oneshot.training.checkpoint import last_result
+
+        last = last_result(checkpoint)
+        return last is not None and (last.stop is not None or trial.state != "COMPLETE")
+
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         config = self.configs.trial(trial.params, trial.seed)
         return self._runner.save_model(config, checkpoint, folder, trial.state == "COMPLETE")
+
+    def train_model(self, trial: Trial, folder: Path) -> None:
+        self._runner.train_model(self.configs.trial(trial.params, trial.seed), folder, self.spec)
 
     @cached_property
     def _runner(self) -> "Runner":

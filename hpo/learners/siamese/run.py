@@ -21,7 +21,7 @@ from oneshot.data.batches import check_batch
 from oneshot.data.data_module import DataModule, load_data
 from oneshot.errors import MissingDataError
 from oneshot.inference.formats import save_model
-from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
+from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory, using_threads
 from oneshot.nn.encoder_weights import weights_file
 from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
 from oneshot.training.checkpoint import AnyTrainer, DamagedCheckpointError, resume, save_checkpoint
@@ -40,10 +40,14 @@ class Runner:
         self.datasets: dict[tuple[str, Image], DataModule] = {}
         self.folds: tuple[DataModule | None, list[DataModule]] = None, []
 
-    def fingerprint(self, config: Config, encoders: Sequence[Encoder], resources: Resources) -> str:
-        find_device(resources.device).precision(config.training.precision)  # or refuses it
+    def fingerprint(
+        self, config: Config, encoders: Sequence[Encoder], resources: Resources | None
+    ) -> str:
+        if resources:
+            find_device(resources.device).precision(config.training.precision)  # or refuses it
         try:
-            dataset = self._dataset(config)
+            with using_threads((resources or Resources()).threads):
+                dataset = self._dataset(config)
         except MissingDataError as error:
             hint = "Or try `hpo launch demo`, which needs no data."
             raise MissingDataError(f"{error} {hint}") from None
@@ -57,7 +61,8 @@ class Runner:
         torch.set_num_threads(job.resources.threads)
         keep_freed_memory()
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
-        rungs = spec.rungs if spec.rules > 1 else ()  # format 1 waited for the next validation
+        self.device.make_current()
+        rungs = _also_after(spec)
         if folds > 1 and self.folds[0] is not dataset:
             self.folds = dataset, dataset.folds(folds)
         with _within_memory(config, self.device):
@@ -83,6 +88,12 @@ class Runner:
         if usable:
             save_model(best_model(trainer), folder)
         return usable
+
+    def train_model(self, config: Config, folder: Path, spec: StudySpec) -> None:
+        anywhere = config.replace({"training.precision": "auto"})
+        trainer = new_trainer(anywhere, self._dataset(config), find_device(), _also_after(spec))
+        list(trainer.results())
+        save_model(best_model(trainer), folder)
 
     def _dataset(self, config: Config) -> DataModule:
         """Trials that prepare their images alike share one copy."""
@@ -136,6 +147,11 @@ class SiameseRun:
 
 def as_report(result: Result) -> Report:
     return Report(result.epoch, result.error, result.cost, result.best_error, result.stop)
+
+
+def _also_after(spec: StudySpec) -> Sequence[int]:
+    """Format 1 waited for the next validation after a rung."""
+    return spec.rungs if spec.rules > 1 else ()
 
 
 def _memory() -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from oneshot.data.images.files import Skipped
 from oneshot.data.images.pictures import Picture
 from oneshot.errors import InputError
 from oneshot.inference.classifier import Answer, Candidate, Classifier
-from oneshot.inference.embedding import embed_examples, embed_support
-from oneshot.inference.examples import Example, Labelled, Pictures, Reader, unlabelled
+from oneshot.inference.embedding import embed_examples
+from oneshot.inference.examples import Labelled, Pictures, Reader, unlabelled
 from oneshot.inference.formats import load_model
 from oneshot.inference.model import Model
 from oneshot.metrics.scoring import compare_many

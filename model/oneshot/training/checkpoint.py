@@ -1,8 +1,10 @@
 """A training's whole state in one safetensors file. Going on from it gives the same result."""
 
+import json
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError, safe_open
 
 from hpo.tables import Layout, check_format
 from oneshot.data.tensor_file import DamagedError, read_tensors, write_tensors
@@ -51,3 +53,12 @@ def resume(trainer: AnyTrainer, path: Path) -> bool:
             f"The checkpoint {path} is damaged: delete it to start again."
         ) from None
     return True
+
+
+def last_result(path: Path) -> Result | None:
+    """A checkpoint's last validation, if it can be read. Its tensors are not loaded."""
+    try:
+        with safe_open(path, "pt") as file:
+            return _RESULT.read(json.loads((file.metadata() or {})["history"])[-1])
+    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
+        return None

@@ -15,7 +15,7 @@ from oneshot.data.randomness import stream
 from oneshot.metrics.scoring import Embedded, NetworkScorer
 from oneshot.metrics.validation import error_of
 from oneshot.nn.backbone import Extras
-from oneshot.nn.devices import Device
+from oneshot.nn.devices import HOST, Device
 from oneshot.nn.encoder import EncoderNetwork, encoder_size, trained_blocks
 from oneshot.nn.loss import n_pair_loss
 from oneshot.training import stopping
@@ -50,7 +50,8 @@ class EncoderTrainer:
             update={"epochs": self.epochs, "patience": epochs or PATIENCE}
         )
         self.network = EncoderNetwork(options, pretrained_backbone(options)).eval()
-        if trained_blocks(options) or device.is_gpu:  # the backbone is the whole process's
+        # The backbone is the whole process's, so it must not be trained or moved.
+        if trained_blocks(options) or device.target.type != HOST:
             self.network = copy.deepcopy(self.network).to(device.target)
         self._first = max(len(self.network.backbone.blocks) - TAIL, 0)
         blocks = (block.requires_grad_() for _, block in self.network.by_layer())

@@ -110,6 +110,8 @@ def test_six_classes_of_three_need_no_training_and_may_still_be_searched(
         SMALL,
         "--device",
         "cpu",
+        "--workers",
+        1,
         *sets("encoder.size=64"),
     )
     assert "few-classes" in launched.err and "cannot be measured" in launched.err

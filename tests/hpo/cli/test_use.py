@@ -45,7 +45,9 @@ def test_evaluate_scores_the_job_that_classify_does(hpo, shop, omniglot_model):
         assert found[test]["accuracy"] == pytest.approx(np.mean(right))
     rejected = [row["label"] == "unknown" for key, row in answers.items() if key not in known]
     assert found["unknown_rejected"]["accuracy"] == pytest.approx(np.mean(rejected))
-    assert np.mean(rejected) > 0.9 and found["known_accepted"]["accuracy"] > 0.2
+    accepted = np.mean([row["status"] == "known" for row in known.values()])
+    assert found["known_accepted"]["accuracy"] == pytest.approx(accepted)
+    assert 1 - np.mean(rejected) < 0.05 < accepted
     refused = hpo("evaluate", omniglot_model, *flags, "--images", "support", status=2).err
     assert "as it is in the support (104)" in refused
     assert (

@@ -13,13 +13,13 @@ from tests.drawings import write_alphabets
 
 # It is killed once the file itself has been half changed.
 KILLED = """
-import os, signal, sqlite3, sys
+import os, sqlite3, sys
 import oneshot
 
 def connect(*arguments, connect=sqlite3.connect, **options):
     database = connect(*arguments, **options)
     database.execute("PRAGMA cache_size = 1")
-    database.set_trace_callback(lambda sql: "INTO pictures" in sql and os.kill(os.getpid(), signal.SIGKILL))
+    database.set_trace_callback(lambda sql: "INTO pictures" in sql and os.kill(os.getpid(), 9))
     return database
 
 sqlite3.connect = connect
@@ -38,7 +38,8 @@ def gallery(model, data, tmp_path, monkeypatch):
     write_alphabets(tmp_path / "known", data, ["Keble"], range(2))
     write_alphabets(tmp_path / "more", data, ["Angelic"], range(2))
     write_alphabets(tmp_path / "queries", data, ["Keble"], [5])
-    assert (stored := oneshot.GalleryFile("shop.gallery")).add(model, "known") == 52
+    stored = oneshot.GalleryFile("shop.gallery")
+    assert stored.add(model, "known") == 52
     return stored
 
 

@@ -1,13 +1,13 @@
 import pytest
 import timm
 import torch
+from safetensors.torch import save_file
 
 from oneshot.config.encoders import RESNET, SMALL, VIT
 from oneshot.config.schema import Encoder
 from oneshot.errors import InputError
 from oneshot.nn.backbone import Backbone
 from oneshot.nn.encoder import EncoderHead, Projection, encoder_size
-from safetensors.torch import save_file
 
 
 @pytest.mark.parametrize("name", [SMALL, RESNET, VIT, "test_convnext", "test_efficientnet"])

@@ -1,7 +1,7 @@
 import pytest
+
 from oneshot.data.images.pair_file import read_pairs
 from oneshot.data.images.reading import list_images
-
 from oneshot.errors import InputError
 from tests.drawings import write_classes
 
