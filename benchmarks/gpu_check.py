@@ -1,4 +1,4 @@
-"""Everything that needs a GPU, in under 9 minutes on an H100. It uses no network.
+"""Everything that needs a GPU, within 9 minutes of limits. It downloads one small encoder.
 
 python -m benchmarks.gpu_check [--device cpu]
 
@@ -12,9 +12,12 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import PIL.Image
 import typer
 
 from hpo.cli import options
+from oneshot.config.encoders import SMALL
 
 ROOT = Path(__file__).parents[1]
 DEVICE_TESTS = "tests/oneshot/training/test_devices.py"
@@ -26,20 +29,34 @@ CPU_STUDY = (
 GPU_STUDY = "--trials 24 --set search.epochs=16"
 
 
-def stages(device: str) -> dict[str, tuple[str, int]]:
+def stages(device: str, folder: str) -> dict[str, tuple[str, int]]:
     """Each one's arguments to Python, and its limit in seconds on a GPU."""
     small = device == "cpu"
     tests = "divergence" if small else "cuda"  # on a CPU the rest run with the other tests
-    speed = "--seconds 0.01 --limit 0.1 --pairs 2" if small else "--seconds 3 --limit 40"
+    speed = "--seconds 0.01 --limit 0.1 --pairs 2" if small else "--seconds 3 --limit 30"
+    own = "benchmarks/gpu_objective.py:objective --steps 8 --workers 1 --trials"
+    encoders = f"{folder}/photos --encoder {SMALL} --workers 1 {'--trials 1' * small}"
     return {
-        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {tests}", 120),
-        "doctor": (f"-m hpo doctor --device {device}", 60),
-        "speed": (f"-m benchmarks.speed --device {device} {speed}", 180),
+        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {tests}", 110),
+        "doctor": (f"-m hpo doctor --device {device}", 50),
+        "speed": (f"-m benchmarks.speed --device {device} {speed}", 140),
         "study": (
             f"-m hpo launch omniglot-gpu --device {device} {CPU_STUDY if small else GPU_STUDY}",
-            160,
+            130,
         ),
+        "encoders": (f"-m hpo launch --device {device} --images {encoders}", 70),
+        "objective": (f"-m hpo launch {own} {2 if small else 12} --device {device}", 35),
     }
+
+
+def write_photographs(folder: Path) -> None:
+    """Twenty classes, each a pattern of colours under heavy noise."""
+    generator = np.random.default_rng(0)
+    for label, pattern in enumerate(generator.uniform(0, 255, (20, 4, 4, 3))):
+        (folder / str(label)).mkdir(parents=True)
+        for number in range(6):
+            pixels = generator.normal(pattern, 50).clip(0, 255).astype(np.uint8)
+            PIL.Image.fromarray(pixels).resize((96, 96)).save(folder / str(label) / f"{number}.jpg")
 
 
 def main(device: str = "cuda", output: Path = Path("gpu-check"), data: options.Data = None) -> None:
@@ -52,7 +69,8 @@ def main(device: str = "cuda", output: Path = Path("gpu-check"), data: options.D
         environment = {key: value for key, value in os.environ.items() if key != "HPO_STORAGE"}
         environment |= {"HPO_RUNS": runs, "PYTHONUNBUFFERED": "1"}
         environment |= {"HPO_DATA": str(data.resolve())} if data else {}
-        for name, (arguments, limit) in stages(str(found)).items():
+        write_photographs(Path(runs, "photos"))
+        for name, (arguments, limit) in stages(str(found), runs).items():
             began, log = time.monotonic(), output / f"{name}.txt"
             with log.open("w") as file:
                 try:

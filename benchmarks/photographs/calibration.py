@@ -4,7 +4,6 @@ python -m benchmarks.photographs.calibration
 """
 
 from pathlib import Path
-from statistics import median
 from typing import Annotated
 
 import torch
@@ -48,10 +47,8 @@ def main(data: Annotated[Path, typer.Option(envvar="HPO_DATA")]) -> None:
     model, names = pretrained_model(find_device()), ("faces", "grocery", "cifar100")
     found = [fitted(model, data / "photos" / f"{name}.zip").model_dump() for name in names]
     rows = {key: [each[key] for each in found] for key in Calibration.model_fields}
-    table = [
-        [key, *(f"{v:.2f}" for v in (*values, median(values)))] for key, values in rows.items()
-    ]
-    print_table(("", *names, "Median"), table)
+    table = [[key, *(f"{v:.2f}" for v in values)] for key, values in rows.items()]
+    print_table(("", *names), table)
 
 
 if __name__ == "__main__":

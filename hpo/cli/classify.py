@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from hpo.cli import options, use_options
 from hpo.cli.output import next_step, print_json, print_table, say
+from hpo.cli.start_up import importing
 from hpo.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,10 +50,11 @@ def classify(
     if missing := [each for each in images if not (streams or os.path.lexists(each))]:
         raise InputError(f"Cannot read {missing[0]} (there is no such file): check the path.")
 
-    from oneshot.inference.classifier import Classifier
-    from oneshot.inference.examples import Reader
-    from oneshot.inference.formats import load_model
-    from oneshot.nn.devices import find_device
+    with importing():
+        from oneshot.inference.classifier import Classifier
+        from oneshot.inference.examples import Reader
+        from oneshot.inference.formats import load_model
+        from oneshot.nn.devices import find_device
 
     reader = Reader(labels or "auto")
     classifier = Classifier.of(load_model(model, find_device(device)), support, reader)

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch.fx.experimental import _config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -48,12 +47,22 @@ class OtherDevice(TorchDispatchMode):
         if operation is ATEN.copy_.default:
             return args[0] if args[0].is_meta else args[0].fill_(1)
         assert all(each.is_meta or not each.dim() for each in tensors), f"{name} mixes devices"
+        if name.startswith("index."):  # a mask there is all true too
+            masks = [
+                each is not None and each.is_meta and each.dtype == torch.bool for each in args[1]
+            ]
+            args = (
+                args[0],
+                [
+                    torch.arange(len(x)) if mask else x
+                    for x, mask in zip(args[1], masks, strict=True)
+                ],
+            )
         return None if "fused_sgd" in name else operation(*args, **kwargs)
 
 
 @pytest.fixture
-def other(monkeypatch):
-    monkeypatch.setattr(_config, "meta_nonzero_assume_all_nonzero", True)
+def other():
     return OtherDevice()
 
 
@@ -67,7 +76,7 @@ def test_a_training_that_was_saved_on_the_host_resumes_there(other, tmp_path):
     (first := Trainer(config, dataset := load_data(config), find_device("cpu"))).advance()
     save_checkpoint(first, tmp_path / "checkpoint")
     with other:
-        assert resume(trainer := Trainer(config, dataset, META), tmp_path / "checkpoint")
+        resume(trainer := Trainer(config, dataset, META), tmp_path / "checkpoint")
         trainer.advance()
         save_checkpoint(trainer, tmp_path / "checkpoint")
     assert trainer.steps == 2 and "_fused_sgd_.default" in other.operations

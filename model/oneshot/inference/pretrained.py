@@ -11,8 +11,11 @@ from oneshot.nn.encoder_weights import weights_file
 
 PRETRAINED = "pretrained"
 
-# The medians of what `python -m benchmarks.photographs.calibration` fits to three public sets.
-CALIBRATION = Calibration(scale=1.0, offset=8.0, sharpness=1.0, reject_below=-8.0, prototypes=0.5)
+# As `python -m benchmarks.photographs.calibration` fits it to photographs of groceries. Their scores
+# lie between those of faces, which are all close, and those of everyday objects.
+CALIBRATION = Calibration(
+    scale=0.71, offset=5.44, sharpness=1.01, reject_below=-4.61, prototypes=1.0
+)
 
 
 def pretrained_model(device: Device) -> Model:

@@ -29,10 +29,16 @@ class _StemEnded(Exception):
 
 
 class _End(nn.Module):
-    """It stands in the first block's place, and stops timm's own forward pass there."""
+    """It stands in the blocks' place, and stops timm's own forward pass there.
 
-    def forward(self, x: Tensor, *others: Any, **named: Any) -> Tensor:
+    It is not called as a module is, since an exporter expects each such call to return.
+    """
+
+    def __call__(self, x: Tensor, *others: Any, **named: Any) -> Tensor:
         raise _StemEnded(x, (others, named))
+
+    def __iter__(self) -> Iterator["_End"]:
+        yield self
 
 
 class Backbone(nn.Module):
@@ -176,8 +182,8 @@ def _taken_apart(model: Any) -> tuple[nn.ModuleList, list[int]]:
     ends = [children.index(name) for name in ends]
     first = 0 if folder else ends[max(len(ends) - TAPS, 0)]
     blocks = nn.ModuleList(getattr(parent, name) for name in children[first : ends[-1] + 1])
-    for name in children[first:]:
-        parent.add_module(name, _End())
+    for name in [".".join(folder)] if folder else children[first:]:
+        model.set_submodule(name, _End())
     top = [name for name, _ in model.named_children()]
     for name in top[top.index(folder[0]) + 1 :] if folder else ():
         model.add_module(name, nn.Identity())

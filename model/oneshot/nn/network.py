@@ -105,7 +105,7 @@ class SiameseNetwork(nn.Module):
 
 def blank_network(config: Config) -> SiameseNetwork:
     """A network on the host whose weights are still to be written."""
-    with torch.device("meta"):
+    with torch.random.fork_rng([]):  # the meta device would take half a second to import SymPy
         network = SiameseNetwork(config)
     # Unlike .to(), making a tensor channels last also marks a one-channel weight as such, which is
     # what makes the first convolution's output channels last.

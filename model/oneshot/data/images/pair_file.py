@@ -10,8 +10,8 @@ from oneshot.errors import InputError
 
 VERDICTS = ("same", "label", "is_same", "issame", "match", "target", "genuine")
 WORDS = {
-    **dict.fromkeys(("1", "1.0", "same", "true", "yes", "y", "match", "genuine"), True),
-    **dict.fromkeys(("0", "0.0", "-1", "different", "false", "no", "n", "impostor"), False),
+    **dict.fromkeys(("same", "true", "yes", "y", "match", "genuine"), True),
+    **dict.fromkeys(("different", "false", "no", "n", "impostor"), False),
 }
 
 
@@ -35,7 +35,7 @@ def read_pairs(path: Path, images: Path | None = None) -> PairList:
     columns = sorted(table.files[:2])
     verdict, pairs, skipped = _verdicts(table, columns), [], []
     for line, cells in table.rows:
-        if (same := WORDS.get(cells[verdict].lower())) is None:
+        if (same := _verdict(cells[verdict])) is None:
             raise InputError(
                 f"Line {line} of {path} has {cells[verdict]!r}: write same or different, or 1 or 0."
             )
@@ -48,6 +48,13 @@ def read_pairs(path: Path, images: Path | None = None) -> PairList:
     return PairList(files, pairs, skipped, table.warnings)
 
 
+def _verdict(cell: str) -> bool | None:
+    try:
+        return {1.0: True, 0.0: False, -1.0: False}.get(float(cell))
+    except ValueError:
+        return WORDS.get(cell.lower())
+
+
 def _verdicts(table: Table, taken: list[int]) -> int:
     if (named := table.column(VERDICTS, taken)) is not None:
         return named
@@ -55,7 +62,7 @@ def _verdicts(table: Table, taken: list[int]) -> int:
         column
         for column in range(len(table.rows[0][1]))
         if column not in taken
-        and 2 * sum(c[column].lower() in WORDS for _, c in table.rows) > len(table.rows)
+        and 2 * sum(_verdict(c[column]) is not None for _, c in table.rows) > len(table.rows)
     ]
     # Under another name, such as `different`, 1 may mean either.
     if len(others) != 1 or (
