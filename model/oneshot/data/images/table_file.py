@@ -13,7 +13,7 @@ from pathlib import Path
 from oneshot.data.images.files import Files, check_count
 from oneshot.data.images.listing import part_named
 from oneshot.data.images.pictures import SUFFIXES
-from oneshot.data.images.text import WINDOWS, decoded
+from oneshot.data.images.text import decoded
 from oneshot.errors import InputError
 
 SAMPLED_ROWS = 200  # these decide the delimiter, the header and the columns
@@ -95,6 +95,8 @@ def read_rows(contents: bytes, title: str, find: Finder, usual: Sequence[str]) -
     """`usual` are names that mark a row as the header."""
     if contents.startswith((b"PK\3\4", b"\xd0\xcf")):
         raise InputError(f"{title} is a workbook, not text: save it as CSV.")
+    if not contents:
+        raise InputError(f"{title} is empty: check that it was saved.")
     text, encoding = decoded(contents)
     lines = io.StringIO(text, newline="").readlines()
     check_count(len(lines), Path(title))
@@ -123,11 +125,11 @@ def read_rows(contents: bytes, title: str, find: Finder, usual: Sequence[str]) -
         if (count := len(set(map(finds, cells)) - {None}))
     }
     note = (
-        f"{title} is not UTF-8, so it was read as Windows-1252. "
+        f"{title} is not UTF-8, so it was read as {encoding}. "
         'If its labels look wrong, save it as "CSV UTF-8".'
     )
     files = sorted(ranks, key=ranks.__getitem__, reverse=True)
-    return Table(title, header, body, files, [note] if encoding == WINDOWS else [])
+    return Table(title, header, body, files, [] if encoding.startswith("utf-") else [note])
 
 
 def _header(rows: Rows, first: int, usual: Sequence[str]) -> tuple[list[str], Rows]:
