@@ -96,6 +96,7 @@ def open_for_launch(
         starts=starts_from(spec, learner.is_feasible, earlier),
         versions=versions(learner.packages),
     )
+    database.patience = pool.timing.outage  # a first contact that fails is still told at once
     storage = create_study(database, name, definition)
     _check_same_search(storage, spec)
     check_same_problem(storage, learner, definition.fingerprint)

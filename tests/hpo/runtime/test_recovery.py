@@ -11,14 +11,17 @@ import pytest
 
 from benchmarks.service.audit import violations
 from benchmarks.service.chaos import chaos
-from benchmarks.service.fake_learner import Behaviour, FakeLearner
+from benchmarks.service.fake_learner import Behaviour, FakeLearner, fake_spec
 from benchmarks.service.launcher import QUICK
 from hpo.learners.base import Resources
+from hpo.runtime.launching import open_for_launch
 from hpo.runtime.pool import WorkerPool
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.supervisor import Supervisor
+from hpo.storage.database import Database
+from hpo.storage.url import parse_url
 from hpo.study.trial import derive_seed
-from tests.studies import eventually, is_gone, new_study, stored
+from tests.studies import eventually, is_gone, stored
 
 SLOW = Behaviour(step_seconds=0.25)
 
@@ -148,15 +151,20 @@ def test_workers_ride_out_an_outage_and_give_up_on_a_long_one(launch, start, pos
     assert "has been out of reach for 2 s" in (tmp_path / "log").read_text().splitlines()[-1]
 
 
-def test_the_result_of_a_launch_is_read_through_an_outage(postgres, tmp_path):
-    study = new_study(postgres.new_database(), 1)
-    pool = WorkerPool(FakeLearner(study.spec), [Resources()], tmp_path)
+def test_a_launcher_waits_out_an_outage_before_and_after_its_workers_run(postgres, tmp_path):
+    def read_in_an_outage():
+        postgres.stop()
+        with ThreadPoolExecutor() as threads:
+            reading = threads.submit(study.state)
+            postgres.start()
+            return reading.result().target
+
+    pool = WorkerPool(FakeLearner(fake_spec()), [Resources()], tmp_path)
+    database = Database(parse_url(postgres.new_database()), patience=0)
+    study = open_for_launch(database, "fake", pool, {"trials": 7})
+    assert read_in_an_outage() == 7
     assert Supervisor(study, pool).run(timeout=1e-9) == "timeout"
-    postgres.stop()
-    with ThreadPoolExecutor() as threads:
-        reading = threads.submit(study.state)
-        postgres.start()
-        assert reading.result().target == 1
+    assert read_in_an_outage() == 7
 
 
 def test_status_lists_the_workers_and_stop_sends_them_away(launch, start, hpo):
