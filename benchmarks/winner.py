@@ -18,7 +18,7 @@ from benchmarks.figures import percent, print_table
 from hpo.cli import options
 from hpo.learners.siamese.evaluation import on_its_data
 from hpo.learners.siamese.study_file import load_config
-from hpo.runtime.placement import usable_cores
+from hpo.runtime.threads import usable_cores
 from hpo.study.overrides import parse_overrides
 from oneshot.config.formats import config_text, digest
 from oneshot.config.schema import Config

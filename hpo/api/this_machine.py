@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hpo.errors import StudyError
-from hpo.runtime.placement import usable_cores, warn_of_quota
-from hpo.runtime.threads import BUSY, FreeThreads, fixed_threads
+from hpo.runtime.placement import warn_of_quota
+from hpo.runtime.threads import BUSY, FreeThreads, fixed_threads, usable_cores
 
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from hpo.cli import options, use_options
 from hpo.cli.output import next_step, print_json, printable, say
+from hpo.cli.start_up import importing
 
 
 def check(
@@ -20,10 +21,11 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Show what would be read, skipped and split. It trains nothing."""
-    from hpo.learners.siamese.study_file import load_config
-    from hpo.study.overrides import parse_overrides
-    from oneshot.data.images.sheet import write_sheet
-    from oneshot.data.images.summary import summary
+    with importing():
+        from hpo.learners.siamese.study_file import load_config
+        from hpo.study.overrides import parse_overrides
+        from oneshot.data.images.sheet import write_sheet
+        from oneshot.data.images.summary import summary
 
     overrides = parse_overrides(settings or []) | ({"data.labels": labels} if labels else {})
     found = summary(path, load_config("images", overrides, path))

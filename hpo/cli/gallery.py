@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 
 from hpo.cli import options, use_options
 from hpo.cli.output import next_step, print_json, print_table, say
+from hpo.cli.start_up import importing
 from hpo.errors import InputError
 from hpo.reporting.words import count
 
@@ -36,7 +37,8 @@ def add(
     reader = Reader(labels or "auto")
     sets = [reader.queries(paths, label)] if label is not None else list(map(reader.support, paths))
 
-    from oneshot.inference.prediction import load
+    with importing():
+        from oneshot.inference.prediction import load
 
     added, had = GalleryFile(gallery).add_examples(
         load(model, device), itertools.chain(*sets), reader.skipped
@@ -74,7 +76,9 @@ def remove(gallery: File, label: Annotated[str, Argument(help="As `list` shows i
 def reindex(gallery: File, model: Model, device: options.Device = None) -> None:
     """Embed every example with another model, from the pictures that the file keeps."""
     from oneshot.inference.gallery_file import GalleryFile
-    from oneshot.inference.prediction import load
+
+    with importing():
+        from oneshot.inference.prediction import load
 
     done = GalleryFile(gallery).reindex(load(model, device))
     print(f"Embedded {count(done, 'image')} of {gallery} with {model}.")

@@ -24,11 +24,13 @@ def next_step(*commands: str) -> None:
 def describe_images(images: Path | None, settings: Mapping[str, Any]) -> None:
     """`settings` are a config's values, or a study's."""
     if images:
+        from hpo.api.this_machine import on_free_cores
         from hpo.learners.siamese.configs import default_config
         from oneshot.data.images.summary import summary
 
         say(f"Reading {images} ...")
-        say("\n".join(summary(images, default_config(settings)).lines()))
+        with on_free_cores():
+            say("\n".join(summary(images, default_config(settings)).lines()))
 
 
 def print_json(document: object) -> None:

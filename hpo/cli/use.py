@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from hpo.cli import options, use_options
 from hpo.cli.output import next_step, print_json, say
+from hpo.cli.start_up import importing
 from hpo.errors import InputError
 
 
@@ -23,7 +24,8 @@ def compare(
     """Say whether two images show the same class."""
     rate = use_options.parse_rate(false_accepts)
 
-    from oneshot.inference.prediction import load
+    with importing():
+        from oneshot.inference.prediction import load
 
     comparison = load(model, device).compare(a, b, rate)
     if as_json:

@@ -7,8 +7,8 @@ from pathlib import Path
 from hpo.errors import InputError, StudyError
 from hpo.learners.diagnostics import Finding
 from hpo.learners.disk import free_bytes, nearest_folder
-from hpo.runtime.placement import usable_cores, usable_memory
-from hpo.runtime.threads import allowed_cpus
+from hpo.runtime.placement import usable_memory
+from hpo.runtime.threads import allowed_cpus, usable_cores
 from hpo.storage.database import Database
 from hpo.storage.registry import study_names
 

@@ -13,7 +13,7 @@ from hpo.errors import InputError
 from hpo.learners.base import Learner, Resources
 from hpo.learners.gpus import Gpu
 from hpo.runtime import cgroups
-from hpo.runtime.threads import allowed_cpus, fixed_threads
+from hpo.runtime.threads import allowed_cpus, fixed_threads, usable_cores
 from hpo.samplers.prior import Prior
 from hpo.study.space import Params
 
@@ -87,12 +87,6 @@ def place_here(
 def check_workers(workers: int | None) -> None:
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= MOST_WORKERS):
         raise InputError(f"--workers {workers} cannot be used: give 1 to {MOST_WORKERS:,}.")
-
-
-def usable_cores() -> int:
-    """Those that the affinity mask allows, and that a container's quota pays for."""
-    cores = len(allowed_cpus())
-    return max(1, min(cores, int(cgroups.cpu_quota() or cores)))
 
 
 def warn_of_quota() -> None:

@@ -14,6 +14,7 @@ from contextlib import suppress
 import psutil
 
 from hpo.errors import InputError
+from hpo.runtime import cgroups
 
 MOST_THREADS = 256  # or as many as there are cores
 LEAST_SECONDS, USUAL_SECONDS = 0.25, 1.0  # over which the load is measured
@@ -30,6 +31,12 @@ def allowed_cpus() -> list[int]:
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    """Those that the affinity mask allows, and that a container's quota pays for."""
+    cores = len(allowed_cpus())
+    return max(1, min(cores, int(cgroups.cpu_quota() or cores)))
 
 
 def fixed_threads(threads: int | None, cores: int) -> int | None:
