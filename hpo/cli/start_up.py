@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Around the imports that bring torch. Afterwards it uses the cores that were free meanwhile."""
+    """Around the imports that bring torch. It then uses the cores that were free meanwhile."""
     from hpo.runtime.threads import FreeThreads, fixed_threads, usable_cores
 
     free = FreeThreads(cores := usable_cores())
