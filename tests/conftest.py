@@ -76,7 +76,7 @@ def postgres():
     from benchmarks.service.postgres import find_programs, running_postgres
 
     require(find_programs(), "PostgreSQL's server (pg_ctl) is not installed")
-    with running_postgres() as server:
+    with running_postgres(fsync=False) as server:
         yield server
 
 

@@ -29,7 +29,8 @@ def free_port() -> int:
 
 
 class Postgres:
-    def __init__(self, programs: Path, folder: Path) -> None:
+    def __init__(self, programs: Path, folder: Path, fsync: bool) -> None:
+        self.fsync = "on" if fsync else "off"
         self.programs, self.folder, self.port = programs, folder, free_port()
         self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         self._numbers = itertools.count()
@@ -39,7 +40,8 @@ class Postgres:
         self._run("initdb", "-U", "hpo", "-A", "scram-sha-256", "--pwfile", "password", "-N")
 
     def start(self) -> None:
-        self._run("pg_ctl", "start", "-l", "log", "-o", f"-h 127.0.0.1 -p {self.port} -k ''")
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self.fsync}"
+        self._run("pg_ctl", "start", "-l", "log", "-o", options)
 
     def stop(self, mode: str = "fast") -> None:
         """The mode `immediate` is a crash: the next start recovers from the log."""
@@ -74,11 +76,13 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres() -> Iterator[Postgres]:
+def running_postgres(fsync: bool = True) -> Iterator[Postgres]:
+    """`fsync` guards only against the machine's crash. With it, a server's recovery syncs every
+    file of every database, which takes minutes once there are many."""
     if (programs := find_programs()) is None:
         raise SystemExit("PostgreSQL's server is not installed: install it, so that pg_ctl runs.")
     with TemporaryDirectory() as folder:
-        server = Postgres(programs, Path(folder))
+        server = Postgres(programs, Path(folder), fsync)
         server.start()
         try:
             yield server

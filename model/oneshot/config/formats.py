@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from tomlkit.items import Array, Table
 
 from hpo.tables import Section, fields_of, flatten, nest, read_table
-from oneshot.config.schema import ENCODER_SECTIONS, REVISION, Config
+from oneshot.config.schema import REVISION, Config
 
 FORMAT = 1
 
@@ -54,8 +54,7 @@ def config_text(
     if origin:
         document["origin"] = origin
     for name, section in config:
-        unused = name in ENCODER_SECTIONS and not config.pretrained and section == type(section)()
-        if isinstance(section, Section) and not unused:
+        if isinstance(section, Section):
             document[name] = _commented(section)
     return tomlkit.dumps(document)
 

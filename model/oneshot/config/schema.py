@@ -15,7 +15,6 @@ from oneshot.errors import InputError
 
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4")
 LAYERS = (*CONVOLUTIONS, "fc", "head")
-ENCODER_SECTIONS = ("encoder", "stage1", "stage2")
 NO_ENCODER = "none"
 FORMAT1_LABELS = (
     "format-1"  # the rule for the labels of studies in that format, whose data must stay

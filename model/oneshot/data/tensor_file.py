@@ -24,8 +24,11 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[s
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     metadata = {**metadata, "crc32": checksum(packed)}
     contents = save(packed, {key: json.dumps(value) for key, value in metadata.items()})
-    with atomic(path) as draft:
-        draft.write_bytes(contents)  # so that a full disk is an OSError
+    # The library orders the metadata at random, and equal weights should make equal files.
+    end = 8 + int.from_bytes(contents[:8], "little")
+    header = json.dumps(json.loads(contents[8:end]), sort_keys=True, separators=(",", ":"))
+    with atomic(path) as draft, draft.open("wb") as file:  # so that a full disk is an OSError
+        file.writelines([contents[:8], header.encode().ljust(end - 8), memoryview(contents)[end:]])
 
 
 def read_tensors(path: Path, verify: bool = True) -> Contents:

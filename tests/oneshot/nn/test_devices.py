@@ -52,7 +52,7 @@ def test_a_worker_that_runs_out_of_memory_blames_the_right_party_and_keeps_to_it
         cuda.open()  # as any call does that names no device
         raise error
 
-    monkeypatch.setattr(run, "Trainer", trainer)
+    monkeypatch.setattr(run, "new_trainer", trainer)
     runner, small, spec = run.Runner(None), load_config("demo"), load_study("demo")
     huge = small.replace({"batch.classes": 256, "batch.drawers": 20, "fc.width": 16384})
     job = Job({}, 0, tmp_path / "none", Resources("cuda:1"))

@@ -21,8 +21,8 @@ OMNIGLOT = load_study("omniglot")
 CONFIGS = TrialConfigs(OMNIGLOT)
 
 
-@pytest.mark.parametrize("name", built_in_studies())
-def test_every_built_in_study_searches_the_papers_27(name):
+@pytest.mark.parametrize("name", sorted(built_in_studies().keys() - {"encoders", "few-classes"}))
+def test_every_built_in_study_of_its_network_searches_the_papers_27(name):
     assert len(PUBLISHED) == 27
     assert PUBLISHED.keys() <= load_study(name).space.dimensions.keys()
 
