@@ -4,15 +4,19 @@ python -m benchmarks.speed
 """
 
 import itertools
+import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import torch
 import typer
 
 from benchmarks.baseline import Baseline
 from benchmarks.figures import print_table
+from benchmarks.release import LAST_RELEASE, cpu_seconds, unpack
 from hpo.cli import options
 from hpo.learners.siamese.study_file import load_config
 from hpo.runtime.threads import usable_cores
@@ -20,10 +24,12 @@ from oneshot.config.schema import Config
 from oneshot.config.shapes import layer_shapes, macs_per_image
 from oneshot.data.data_module import load_data
 from oneshot.nn.devices import Device, find_device
+from oneshot.nn.network import ConvBlock
 from oneshot.training.allocator import keep_freed_memory
 from oneshot.training.diagnostics import images_per_second
 from oneshot.training.trainer import Trainer
 
+RIVAL_EPOCHS = 8
 TASKS = 320
 
 
@@ -95,6 +101,26 @@ def shares(
     torch.set_num_threads(1 if device.is_gpu else usable_cores())
 
 
+def against_rivals(data: Path | None, seconds: float) -> None:
+    """The `omniglot` default on one core: beside the last release, and under `torch.compile`."""
+    torch.set_num_threads(1)
+    config, device = load_config("omniglot"), find_device("cpu")
+    ours, compiled = (Trainer(config, load_data(config, data), device) for _ in range(2))
+    for block in compiled.network.modules():
+        if isinstance(block, ConvBlock):
+            block.native = False
+    compiled.network.compile()
+    compiled.advance()
+    rates = [[images_per_second(t, seconds / 3) for t in (ours, compiled)] for _ in range(3)]
+    with TemporaryDirectory() as folder:
+        where = {"HPO_DATA": str(data)} if data else {}
+        versions = unpack(LAST_RELEASE, Path(folder)) | where, os.environ | where
+        theirs, own = cpu_seconds(versions, RIVAL_EPOCHS)
+    rows = [(LAST_RELEASE, theirs / own), ("`torch.compile`", fmean(a / b for a, b in rates))]
+    print_table(("The small network, against", "Times faster"), [(k, f"{v:.2f}") for k, v in rows])
+    torch.set_num_threads(usable_cores())
+
+
 def time_to_accuracy(
     study: str, accuracy: float, limit: float, device: Device, data: Path | None
 ) -> tuple[str, str]:
@@ -114,6 +140,7 @@ def main(
     accuracy: float = typer.Option(0.35, help="The validation accuracy that recipes race to."),
     limit: float = typer.Option(600.0, help="Seconds that a recipe gets for that."),
     pairs: int = typer.Option(128, help="In a minibatch of the paper's network."),
+    rivals: bool = typer.Option(False, help="Also the last release and torch.compile, on a CPU."),
     device: options.Device = None,
     data: options.Data = None,
 ) -> None:
@@ -123,6 +150,8 @@ def main(
     against_baseline(found, data, seconds, pairs)
     header = "Default config of", "Step", "Images/s", "Matmul GFLOP/s", "Share of it reached"
     print_table(header, shares(found, data, seconds, pairs))
+    if rivals:
+        against_rivals(data, seconds)
     print_table(
         ("Recipe", f"Time to {accuracy:.0%} on validation"),
         (time_to_accuracy(s, accuracy, limit, found, data) for s in ("paper-small", "omniglot")),
