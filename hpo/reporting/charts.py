@@ -125,7 +125,8 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
         axes.step(x, y, where="post", color=GREY, linewidth=1, zorder=0, label="best trade-offs")
     _number(axes, front or sized[:NUMBERED])
     axes.set_xscale("log")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+    wide = WIDE * axes.dataLim.xmin < axes.dataLim.xmax
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if wide else (1, 2, 3, 5)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     return _of_values(axes, spec.metric)

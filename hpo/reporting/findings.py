@@ -66,8 +66,10 @@ def pressed_edges(spec: StudySpec, trials: Sequence[Trial], winner: Params) -> l
     """The ends of ranges at which the winner lies, and most of the best trials."""
     order = ranked(spec, trials)
     best, edges = order[: min(BEST, len(order) // 3)], []
+    # Only a last stage goes on, so no other key's wider range would be searched.
+    searched = spec.space.stages[-1].vary if spec.space.stages else spec.space.dimensions
     for key, span in spec.space.dimensions.items():
-        if isinstance(span, Range) and len(order) >= LEAST_TRIALS:
+        if key in searched and isinstance(span, Range) and len(order) >= LEAST_TRIALS:
             for end, value in (("low", span.low), ("high", span.high)):
                 pressed = sum(_is_near(span, trial.params.get(key), value) for trial in best)
                 wider = _wider(span, end)

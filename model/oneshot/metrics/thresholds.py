@@ -69,6 +69,7 @@ def support_threshold(
 
     It is the strictest of three: the cohort against this support, the support's own examples
     against its other classes, and the cohort against supports of this size from their own groups.
+    The last stands for strangers that look alike, until the support is large enough to show that.
     """
     _check(rate)
     strangers, generator = [(support.embeddings, support.classes, len(labels))], stream(0, "asked")
@@ -89,7 +90,8 @@ def support_threshold(
             count = max(LEAST_ASKED, math.ceil(EXPECTED / rate))
             asked = torch.randperm(len(own), generator=generator)[:count]
             samples.append(_best_of_others(scorer, embeddings[asked], own[asked], support))
-    if cohort and len(cohort.labels) >= LEAST_CLASSES:
+    large = len(labels) * rate >= 1 and len(support.embeddings) * rate >= EXPECTED
+    if cohort and len(cohort.labels) >= LEAST_CLASSES and not large:
         groups = cohort.within_groups(scorer, support.embeddings)
         samples.append(torch.cat([_simulated(*each, support, generator) for each in groups]))
     return max(_passed_by(each, rate) for each in samples)
