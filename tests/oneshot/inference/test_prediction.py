@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
 
 import oneshot
+from oneshot.inference.classifier import Classifier
 from tests.drawings import alphabet
 
 
@@ -61,3 +63,15 @@ def test_reject_turns_away_unknown_classes_more_than_known_ones(model, character
     queries = [picture for each in characters.values() for picture in each[1:6]]
     unknown = [answer.label is None for answer in model.classify(queries, support, reject=True)]
     assert np.mean(unknown[65:]) > np.mean(unknown[:65]) + 0.25
+
+
+def test_only_an_example_of_the_label_that_is_returned_can_pass_the_threshold(model, characters):
+    """One example of `mixed` is the query itself, but its others make `near` the likelier class."""
+    query, near, far = torch.from_numpy(
+        model.embed([*characters["character01"][:2], characters["character09"][0]])
+    )
+    examples = torch.stack([query.lerp(near, 0.05), query, *[far] * 99])
+    classifier = Classifier(model._model, {"near": 1, "mixed": 100}, examples)
+    (scores,) = classifier.scores(query[None], [False])[1]
+    answers = [classifier.decide(query[None], [False], 1, t)[0] for t in (scores[0], scores.mean())]
+    assert scores[0] < scores[1] and [each.label for each in answers] == ["near", None]

@@ -1,6 +1,8 @@
 """Sets as people lay them out, and pictures as their devices save them."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import PIL.Image
@@ -120,3 +122,17 @@ def test_one_odd_pixel_does_not_change_the_others(tmp_path, white, odd):
     values[0, 0] = odd
     PIL.Image.fromarray(values).save(tmp_path / "a.tif")
     assert np.abs(np.asarray(as_picture(tmp_path / "a.tif"), float) - grey)[1:].max() <= 1
+
+
+def test_faint_ink_on_a_transparent_page_stays_ink():
+    pixels = np.zeros((20, 20, 4), np.uint8)
+    pixels[5:9, :, 3] = 90
+    grey = np.asarray(as_picture(PIL.Image.fromarray(pixels)).convert("L"))
+    assert (grey[0, 0], grey[6, 6]) == (255, 255 - 90)
+
+
+def test_a_huge_but_legal_picture_is_reduced_at_once_and_prints_nothing(tmp_path):
+    PIL.Image.new("1", (10_900, 10_900)).save(tmp_path / "a.png")
+    script = "from oneshot.data.images.pictures import as_picture; print(as_picture('a.png').width)"
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (int(ended.stdout), ended.stderr) == (3634, b"")
