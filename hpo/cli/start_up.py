@@ -1,6 +1,7 @@
 """Starting quickly, for commands whose own work is short."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,11 +12,13 @@ def importing() -> Iterator[None]:
     from hpo.runtime.threads import FreeThreads, fixed_threads, usable_cores
 
     free = FreeThreads(cores := usable_cores())
+    first = "torch" not in sys.modules
     gc.disable()  # torch makes many objects that live to the end
     try:
         yield
     finally:
-        gc.freeze()
+        if first:  # later there may be objects that must be collected at exit
+            gc.freeze()
         gc.enable()
     import torch
 

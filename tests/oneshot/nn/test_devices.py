@@ -79,6 +79,8 @@ def host_setting(owner, value):
         yield
     finally:
         owner.fp32_precision = before
+        # Only this puts back cuDNN's defaults, which ONNX export reads in later tests.
+        torch.backends.cudnn.allow_tf32 = True
 
 
 @pytest.mark.parametrize(
