@@ -54,10 +54,15 @@ class Predictor(Protocol):
 
 def is_gallery(path: Path) -> bool:
     """Or any other SQLite file, or one that a first `add` left empty, which get their messages."""
-    if not path.is_file():
+    if not path.is_file() or path.stat().st_size == 1:  # SQLite takes one byte for an empty file
         return False
-    with path.open("rb") as file:
-        return file.read(16) in (b"SQLite format 3\0", b"")
+    # Only SQLite may open it: closing a file drops the locks that any thread here holds on it.
+    try:
+        with closing(sqlite3.connect(path.absolute(), 0)) as database:
+            database.execute("PRAGMA schema_version")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorname != "SQLITE_NOTADB"
+    return True
 
 
 class GalleryFile:

@@ -117,3 +117,11 @@ def test_what_is_no_gallery_is_refused_and_left_alone(hpo, gallery, omniglot_mod
         assert cause in hpo("gallery", "add", name, "more", "--model", omniglot_model, status=2).err
         assert Path(name).read_bytes() == before
     assert "no label 'x'" in hpo("gallery", "remove", "shop.gallery", "x", status=2).err
+
+
+def test_reading_it_leaves_a_writer_in_the_same_process_its_lock(gallery):
+    (writer := sqlite3.connect("shop.gallery")).execute("BEGIN IMMEDIATE")
+    assert len(gallery.counts()) == 26
+    script = "import sqlite3; sqlite3.connect('shop.gallery', 0).execute('BEGIN IMMEDIATE')"
+    assert b"locked" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
+    writer.close()
