@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from hpo.errors import InputError
 
@@ -36,9 +36,8 @@ Data = Annotated[
     ),
 ]
 Images = Annotated[
-    Path | None, Option(help="Your own images: class folders, a zip of them, or a CSV file.")
+    Path | None, Option(help="Your own images: a folder, a zip, a tar or a CSV file.")
 ]
-Model = Annotated[Path, Argument(help="A folder that `hpo train` or `hpo export --model` wrote.")]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key of the file; may be repeated."),

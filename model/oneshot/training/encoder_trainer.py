@@ -21,7 +21,7 @@ from oneshot.nn.loss import n_pair_loss
 from oneshot.training import stopping
 from oneshot.training.features import PausedError, features, pretrained_backbone
 from oneshot.training.optimiser import LayerwiseSGD
-from oneshot.training.stopping import Result
+from oneshot.training.stopping import Progress, Result
 
 TUNING_EPOCHS, PATIENCE = 4, 2
 TAIL = 2  # the blocks that can be trained. What they are given is computed once.
@@ -30,7 +30,7 @@ AT_ONCE = 16
 Pause = Callable[[], bool]
 
 
-class EncoderTrainer:
+class EncoderTrainer(Progress):
     """It can be paused, saved and resumed as a `Trainer` can."""
 
     precision = "float32"
@@ -61,14 +61,6 @@ class EncoderTrainer:
         self.steps, self.steps_per_epoch = 0, options.steps // TUNING_EPOCHS
         self.history: list[Result] = []
         self._features: dict[int | None, tuple[Tensor, Tensor]] = {}
-
-    @property
-    def last(self) -> Result | None:
-        return self.history[-1] if self.history else None
-
-    @property
-    def finished(self) -> bool:
-        return self.last is not None and self.last.stop is not None
 
     @property
     def epochs_done(self) -> float:

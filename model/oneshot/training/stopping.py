@@ -23,6 +23,20 @@ class Result:
     """Why the training ends here, if it does."""
 
 
+class Progress:
+    """Where a training stands, by its results so far."""
+
+    history: list[Result]
+
+    @property
+    def last(self) -> Result | None:
+        return self.history[-1] if self.history else None
+
+    @property
+    def finished(self) -> bool:
+        return self.last is not None and self.last.stop is not None
+
+
 def next_result(rule: Training, last: Result | None, epoch: int, error: float, cost: int) -> Result:
     """The result that follows `last`. Only a strictly lower error counts as progress."""
     if last is None or error < last.best_error:

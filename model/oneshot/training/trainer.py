@@ -19,12 +19,12 @@ from oneshot.nn.weights import stored_tensors
 from oneshot.training import stopping
 from oneshot.training.schedule import validates_after
 from oneshot.training.step import Step
-from oneshot.training.stopping import Result
+from oneshot.training.stopping import Progress, Result
 
 DIVERGED_LOSS = 1e4  # guessing costs under 10
 
 
-class Trainer:
+class Trainer(Progress):
     """A training that can be paused after any step, saved (see `checkpoint`) and resumed."""
 
     def __init__(
@@ -53,14 +53,6 @@ class Trainer:
         self._planned: int | None = None
         self._weights, self._average = _floats(self.network), _floats(self.scored)
         self._loss = device.pinned_scalar()
-
-    @property
-    def last(self) -> Result | None:
-        return self.history[-1] if self.history else None
-
-    @property
-    def finished(self) -> bool:
-        return self.last is not None and self.last.stop is not None
 
     @property
     def epochs_done(self) -> float:
