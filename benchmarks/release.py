@@ -1,12 +1,13 @@
-"""This version beside an earlier commit, in one run: an old study's course, and training speed.
+"""This version beside an earlier commit, in one run: an old study's course, speed and accuracy.
 
-python -m benchmarks.release [COMMIT]
+python -m benchmarks.release [COMMIT] [--seeds 6]
 """
 
 import os
 import subprocess
 import sys
 import tarfile
+import tomllib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +20,7 @@ import psutil
 import typer
 from optuna.trial import FrozenTrial
 
-from benchmarks.figures import mean_and_margin, print_table
+from benchmarks.figures import mean_and_margin, percent, print_table
 
 LAST_RELEASE = "9a91f4c"
 ROOT = Path(__file__).parents[1]
@@ -47,6 +48,19 @@ def extended(release: dict[str, str], environment: dict[str, str]) -> list[Froze
         return [t for name in names for t in optuna.load_study(study_name=name, storage=url).trials]
 
 
+def _training(epochs: int, seed: int = 0) -> list[str]:
+    flags = f"-o model --threads 1 --device cpu --seed {seed} --set training.epochs={epochs}"
+    return [sys.executable, "-m", "hpo", "train", "omniglot", *flags.split()]
+
+
+def validation_error(environment: dict[str, str], epochs: int, seed: int) -> float:
+    with TemporaryDirectory() as folder:
+        command = _training(epochs, seed)
+        subprocess.run(command, env=environment, cwd=folder, check=True, capture_output=True)
+        model = tomllib.loads(Path(folder, "model", "model.toml").read_text(encoding="utf-8"))
+    return float(model["training"]["validation_error"])
+
+
 def cpu_seconds(environments: Sequence[dict[str, str]], epochs: int) -> list[float]:
     """What each version spends on the same epochs of the `omniglot` default, after its first.
 
@@ -54,8 +68,7 @@ def cpu_seconds(environments: Sequence[dict[str, str]], epochs: int) -> list[flo
     """
 
     def train(environment: dict[str, str]) -> float:
-        flags = f"-o model --threads 1 --device cpu --set training.epochs={epochs}"
-        command = [sys.executable, "-m", "hpo", "train", "omniglot", *flags.split()]
+        command = _training(epochs)
         with (
             TemporaryDirectory() as folder,
             psutil.Popen(command, env=environment, cwd=folder, stdout=PIPE, stderr=PIPE) as process,
@@ -69,25 +82,36 @@ def cpu_seconds(environments: Sequence[dict[str, str]], epochs: int) -> list[flo
         return list(pool.map(train, environments))
 
 
+def print_course(versions: Sequence[dict[str, str]]) -> None:
+    theirs, ours = (
+        [
+            (t.params, t.state, t.value, t.intermediate_values, t.user_attrs["seed"])
+            for t in extended(versions[0], environment)
+        ]
+        for environment in versions
+    )
+    same = sum(a == b for a, b in zip(theirs, ours, strict=False))
+    print(f"demo --seed 1: {same} of {len(theirs)} runs are the same, among {len(ours)} here.")
+
+
 def main(
-    commit: Annotated[str, typer.Argument()] = LAST_RELEASE, rounds: int = 4, epochs: int = 24
+    commit: Annotated[str, typer.Argument()] = LAST_RELEASE,
+    rounds: Annotated[int, typer.Option(help="Of timing.")] = 4,
+    seeds: Annotated[int, typer.Option(help="On which to compare validation errors.")] = 0,
+    epochs: int = 24,
 ) -> None:
     with TemporaryDirectory() as folder:
         versions = unpack(commit, Path(folder)), dict(os.environ)
-        theirs, ours = (
-            [
-                (t.params, t.state, t.value, t.intermediate_values, t.user_attrs["seed"])
-                for t in extended(versions[0], environment)
-            ]
-            for environment in versions
-        )
-        same = sum(a == b for a, b in zip(theirs, ours, strict=False))
-        print(f"demo --seed 1: {same} of {len(theirs)} runs are the same, among {len(ours)} here.")
-        if not (seconds := [cpu_seconds(versions, epochs) for _ in range(rounds)]):
-            return
-    print_table((f"{commit}, s", "This version, s"), [[f"{s:.2f}" for s in row] for row in seconds])
-    ratio, margin = mean_and_margin([a / b for a, b in seconds])
-    print(f"This version trains {ratio:.3f} ± {margin:.3f} times as fast.")
+        print_course(versions)
+        if seconds := [cpu_seconds(versions, epochs) for _ in range(rounds)]:
+            cells = [[f"{each:.2f}" for each in row] for row in seconds]
+            print_table((f"{commit}, s", "This version, s"), cells)
+            ratio, margin = mean_and_margin([a / b for a, b in seconds])
+            print(f"This version trains {ratio:.3f} ± {margin:.3f} times as fast.")
+        if errors := [[validation_error(v, epochs, n) for v in versions] for n in range(seeds)]:
+            cells = [[percent([each]) for each in row] for row in errors]
+            print_table((f"{commit}, validation error, %", "This version"), cells)
+            print(f"This version's error is higher by {percent([b - a for a, b in errors])}.")
 
 
 if __name__ == "__main__":

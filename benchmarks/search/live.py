@@ -27,12 +27,13 @@ from hpo.study.space import Params
 from hpo.study.spec import MAX_TRIALS, StudySpec
 from hpo.study.trial import Report, derive_seed
 
-EPOCHS, RETRAINING = 16, 48
+EPOCHS, RETRAINING = 32, 64
 SEARCH = {"rungs": None, "keep": 0.5, "finalists": 0, "trials": MAX_TRIALS}
 
 
-def spec_of(seed: int, epochs: int, every: int, **search: object) -> StudySpec:
-    changes = {"training.epochs": RETRAINING, "search.epochs": epochs, "validation.every": every}
+def spec_of(seed: int, epochs: int, **search: object) -> StudySpec:
+    """A training is validated at its end and at powers of two, where all methods have rungs."""
+    changes = {"training.epochs": RETRAINING, "search.epochs": epochs, "validation.every": epochs}
     changes |= {"validation.drawers": 4 if epochs == EPOCHS else 10}
     spec = without(problem_study("omniglot", **changes), "prior", "spread").spec
     settings = spec.search.model_copy(update=SEARCH | {"seed": seed} | search)
@@ -59,7 +60,7 @@ def our_winner(learner: SiameseLearner) -> Params:
 
 
 def optunas_winner(learner: SiameseLearner, budget: int) -> Params:
-    """A network over the cost cap is refused for free."""
+    """A network over the cost cap is refused for free, and the last trial may overrun."""
     dimensions, seed = learner.spec.space.dimensions, learner.spec.search.seed
     task = Task("live", "", tuple(map(Parameter, dimensions)), EPOCHS, np.array)
     peer, configs = TPEHalving(Setting(task, seed, budget)), {}
@@ -70,22 +71,22 @@ def optunas_winner(learner: SiameseLearner, budget: int) -> Params:
             peer.study.tell(peer.trials[number], state=optuna.trial.TrialState.PRUNED)
             continue
         for report in reports(learner, params, derive_seed(seed, "trial", number)):
-            budget -= 1
             error = 1.0 if report.stop == "diverged" else report.best or 0.0
             step = EPOCHS if report.stop else report.step or 0
-            if not peer.tell(number, step, error) or budget == 0:
+            if not peer.tell(number, step, error):
                 break
+        budget -= report.step or 0
     return configs[peer.study.best_trial.number]
 
 
 def main(
-    seeds: int = 3, trainings: int = 12, retrainings: int = 2, data: options.Data = None
+    seeds: int = 3, trainings: int = 16, retrainings: int = 2, data: options.Data = None
 ) -> None:
     torch.set_num_threads(1)
     budget, errors = trainings * EPOCHS, []
 
     def retrained(params: Params, seed: int) -> float:
-        learner = SiameseLearner(spec_of(seed, RETRAINING, RETRAINING), data)
+        learner = SiameseLearner(spec_of(seed, RETRAINING, rungs=[]), data)
         runs = (
             reports(learner, params, derive_seed(seed, "unseen", n)) for n in range(retrainings)
         )
@@ -94,7 +95,7 @@ def main(
     def rows() -> Iterator[tuple[object, ...]]:
         for seed in range(seeds):
             fitted, drawn = (
-                SiameseLearner(spec_of(seed, EPOCHS, 1, budget=budget, sampler=sampler), data)
+                SiameseLearner(spec_of(seed, EPOCHS, budget=budget, sampler=sampler), data)
                 for sampler in ("fitted", "random")
             )
             winners = our_winner(fitted), optunas_winner(fitted, budget), our_winner(drawn)

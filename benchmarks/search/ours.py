@@ -101,6 +101,10 @@ class NoResuming(Ours):
     resumes = False
 
 
+class RandomSampling(Ours):
+    search: ClassVar = {"sampler": "random"}
+
+
 class TimeLimit(Ours):
     """As with `timeout`: the supervisor has turned the time into steps."""
 

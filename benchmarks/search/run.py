@@ -27,6 +27,7 @@ METHODS = {
     # Its class, and whether it is told the budget, in which case each budget is a run of its own.
     "hpo": ("ours.Ours", True),
     "hpo, cannot resume": ("ours.NoResuming", True),
+    "hpo, random sampling": ("ours.RandomSampling", True),
     "hpo, time limit": ("ours.TimeLimit", True),
     "hpo, right prior": ("ours.RightPrior", True),
     "hpo, wrong prior": ("ours.WrongPrior", True),
