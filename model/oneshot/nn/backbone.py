@@ -16,6 +16,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from oneshot.config.encoders import timm_name
 from oneshot.config.schema import TAPS
 from oneshot.errors import InputError
+from oneshot.nn.class_token import class_token, is_plain
 from oneshot.nn.encoder_weights import check_name
 
 POOLED = 5  # a token or maximum, and the cells of a 2 × 2 grid
@@ -85,8 +86,16 @@ class Backbone(nn.Module):
             x = block(x, *extras[0], **extras[1])
         return x
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.pooled(self.through(*self.start(images)))
+    def finish(self, x: Tensor, extras: Extras, first: int, token_only: bool) -> Tensor:
+        """Through the blocks from `first` on, and pooled. With `token_only`, cells may be wrong."""
+        if not (token_only and self.prefix and is_plain(self.blocks[-1])):
+            return self.pooled(self.through(x, extras, first))
+        token = class_token(self.blocks[-1], self.through(x, extras, first, -1))
+        pooled: Tensor = self.norm(token).float()[:, None].expand(-1, POOLED, -1)
+        return pooled
+
+    def forward(self, images: Tensor, token_only: bool = False) -> Tensor:
+        return self.finish(*self.start(images), 0, token_only)
 
     def every_tap(self, images: Tensor) -> list[Tensor]:
         """The pooled features of each tap, the last first, from one pass."""

@@ -86,6 +86,7 @@ class EncoderNetwork(nn.Module):
     def __init__(self, options: Encoder, backbone: Backbone) -> None:
         super().__init__()
         self.flips, self.backbone = options.flips, backbone.cut(options.layer)
+        self.token_only = options.pooling == "token"
         self.projection = Projection(options, backbone.widths[options.layer])
         self.head = EncoderHead(self.projection.width)
         self.batch = 1 if backbone.prefix else 4
@@ -93,7 +94,8 @@ class EncoderNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         views = [images, images.flip(-1)] if self.flips else [images]
-        embeddings: Tensor = self.projection(torch.stack(list(map(self.backbone, views)), 1))
+        pooled = [self.backbone(each, self.token_only) for each in views]
+        embeddings: Tensor = self.projection(torch.stack(pooled, 1))
         return embeddings
 
     def fused(self) -> Self:

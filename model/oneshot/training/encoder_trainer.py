@@ -140,9 +140,11 @@ class EncoderTrainer(Progress):
         return self._features[block]
 
     def _embed(self, network: EncoderNetwork, inputs: Tensor, block: int | None) -> Tensor:
-        x, backbone = inputs.to(self.device.target).float(), network.backbone
+        x = inputs.to(self.device.target).float()
         if block is not None:
-            pooled = backbone.pooled(backbone.through(x.flatten(0, 1), self._extras, block))
+            pooled = network.backbone.finish(
+                x.flatten(0, 1), self._extras, block, network.token_only
+            )
             x = pooled.unflatten(0, inputs.shape[:2])
         embeddings: Tensor = network.projection(x)
         return embeddings

@@ -2,11 +2,13 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+from timm.models.vision_transformer import Block
 
 from oneshot.config.encoders import RESNET, SMALL, VIT
 from oneshot.config.schema import Encoder
 from oneshot.errors import InputError
 from oneshot.nn.backbone import Backbone
+from oneshot.nn.class_token import class_token, is_plain
 from oneshot.nn.encoder import EncoderHead, Projection, encoder_size
 
 
@@ -26,6 +28,28 @@ def test_the_last_tap_is_what_timm_itself_computes_from_the_same_weights(name, t
         for backbone in (ours, ours.fused()):
             assert torch.allclose(backbone(images)[:, 0], expected, atol=1e-3 * expected.std())
         assert torch.equal(ours.cut(2)(images), ours.every_tap(images)[2])
+
+
+@pytest.mark.parametrize("options", [{}, {"qkv_bias": False}, {"init_values": 0.5}])
+def test_the_class_token_alone_has_the_whole_blocks_values_and_gradients(options):
+    torch.manual_seed(0)
+    block, x = Block(24, 3, **{"qkv_bias": True} | options).double(), torch.randn(4, 7, 24).double()
+    inputs = [x.requires_grad_(), *block.parameters()]
+    found, expected = (
+        (token, *torch.autograd.grad(token.sin().sum(), inputs))
+        for token in (class_token(block, x), block(x)[:, 0])
+    )
+    assert is_plain(block) and all(map(torch.allclose, found, expected))
+
+
+def test_a_block_that_normalises_its_keys_is_run_whole():
+    assert not is_plain(Block(24, 3, qk_norm=True))
+
+
+@pytest.mark.parametrize("name", [VIT, "test_vit", SMALL])
+def test_asking_for_the_token_only_does_not_change_it(name):
+    backbone, images = Backbone(name, 112, None).cut(1), torch.rand(2, 3, 112, 112)
+    assert torch.allclose(backbone(images, True)[:, 0], backbone(images)[:, 0], atol=1e-4)
 
 
 def test_a_resnets_cost_is_the_published_one():
