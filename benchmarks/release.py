@@ -4,10 +4,10 @@ python -m benchmarks.release [COMMIT] [--seeds 6]
 """
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
-import tomllib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -54,11 +54,13 @@ def _training(epochs: int, seed: int = 0) -> list[str]:
 
 
 def validation_error(environment: dict[str, str], epochs: int, seed: int) -> float:
+    """After the last epoch. The saved model's is no match: only this version's is of all poses."""
     with TemporaryDirectory() as folder:
-        command = _training(epochs, seed)
-        subprocess.run(command, env=environment, cwd=folder, check=True, capture_output=True)
-        model = tomllib.loads(Path(folder, "model", "model.toml").read_text(encoding="utf-8"))
-    return float(model["training"]["validation_error"])
+        ended = subprocess.run(
+            _training(epochs, seed), env=environment, cwd=folder, check=True, capture_output=True
+        )
+    pattern = rf"^epoch {epochs}/{epochs}: validation error ([\d.]+)%"
+    return float(re.findall(pattern, ended.stderr.decode(), re.MULTILINE)[0]) / 100
 
 
 def cpu_seconds(environments: Sequence[dict[str, str]], epochs: int) -> list[float]:
@@ -83,10 +85,11 @@ def cpu_seconds(environments: Sequence[dict[str, str]], epochs: int) -> list[flo
 
 
 def print_course(versions: Sequence[dict[str, str]]) -> None:
+    """With no C compiler in reach, since the kernels round differently from torch."""
     theirs, ours = (
         [
             (t.params, t.state, t.value, t.intermediate_values, t.user_attrs["seed"])
-            for t in extended(versions[0], environment)
+            for t in extended(versions[0], environment | {"PATH": os.devnull})
         ]
         for environment in versions
     )
