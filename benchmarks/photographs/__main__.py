@@ -3,7 +3,8 @@
 python -m benchmarks.photographs [--sets faces] [--splits 0] [--no-release]
 
 Each figure is added to `results.csv` as soon as it is known, and one that is there is not measured
-again, so a run can be stopped and started.
+again, so a run can be stopped and started. On photographs the last release gets as long as this
+version took, on as many cores. On Omniglot's characters, both run to their end.
 """
 
 import csv
@@ -18,6 +19,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
+import psutil
 import torch
 import typer
 from torch import Tensor
@@ -40,10 +42,15 @@ from oneshot.inference.formats import load_model
 from oneshot.metrics.scoring import Scorer
 from oneshot.nn.encoder_weights import weights_file
 
-SETS = "faces", "grocery", "cifar100"
+SETS = {
+    "cifar100": "photos/cifar100.zip",
+    "grocery": "photos/grocery.zip",
+    "faces": "photos/faces.zip",
+    "omniglot": "omniglot/images_background_small1.zip",
+}
 SIZE = 224  # at which these encoders are usually run, and the largest that the search tries
 RESULTS = Path(__file__).with_name("results.csv")
-COLUMNS = "set", "split", "method", "ways", "accuracy", "seconds", "cpu_seconds"
+COLUMNS = "set", "split", "method", "ways", "accuracy", "seconds", "cpu_seconds", "cores"
 
 
 class LastLayer(Neighbour):
@@ -57,6 +64,7 @@ class LastLayer(Neighbour):
         mean, std = (
             torch.tensor(self.model.pretrained_cfg[k]).view(3, 1, 1) for k in ("mean", "std")
         )
+        images = 255 - images if images.shape[1] == 1 else images  # a drawing, as black on white
         found = [self.model((each / 255 - mean) / std) for each in images.split(4)]
         return functional.normalize(torch.cat(found).double())
 
@@ -82,8 +90,10 @@ class Split:
         config = self.config.replace({"encoder.name": name, "encoder.size": SIZE})
         return (self.accuracy(LastLayer(name), config),)
 
-    def searched(self, environment: dict[str, str], keep: Path | None) -> tuple[float, ...]:
-        """The winner's accuracy, and the search's seconds. Only the weights are cached."""
+    def searched(
+        self, environment: dict[str, str], flags: list[str], keep: Path | None
+    ) -> tuple[float, ...]:
+        """The winner's accuracy, and the search's times and cores. Only the weights are cached."""
         with TemporaryDirectory() as name:
             folder = keep or Path(name)
             (own := folder / "cache" / "hpo" / "encoders").mkdir(parents=True)
@@ -96,7 +106,7 @@ class Split:
                 return subprocess.run(command, env=environment, cwd=folder).returncode
 
             began, before = time.monotonic(), os.times()
-            if (status := hpo("launch", "--set", f"data.split_seed={self.seed}")) == 2:
+            if (status := hpo("launch", "--set", f"data.split_seed={self.seed}", *flags)) == 2:
                 return ()  # it refuses the set
             times = time.monotonic() - began, sum(os.times()[2:4]) - sum(before[2:4])
             if status or hpo("export", "--model", "model"):
@@ -104,7 +114,46 @@ class Split:
             model = load_model(folder / "model")
         if model.split["test"] != self.split.labels()["test"]:
             raise SystemExit("That model was not kept from these test classes.")
-        return self.accuracy(model.scorer, model.config), *times
+        return (
+            self.accuracy(model.scorer, model.config),
+            *times,
+            len(psutil.Process().cpu_affinity()),
+        )
+
+
+def measure(
+    name: str,
+    path: Path,
+    seed: int,
+    versions: dict[str, dict[str, str]],
+    results: Path,
+    keep: Path | None,
+) -> None:
+    """Add what `results` lacks of one split."""
+
+    def done() -> dict[str, dict[str, str]]:
+        return {
+            r["method"]: r for r in _rows(results) if [r["set"], r["split"]] == [name, str(seed)]
+        }
+
+    if not (methods := [each for each in (*versions, "pixels", *PINNED) if each not in done()]):
+        return
+    split = Split(path, seed)
+    for method in methods:
+        if method == "hpo":
+            found = split.searched(versions[method], [], keep and keep / f"{name}-{seed}")
+        elif method == LAST_RELEASE:
+            limit = (
+                []
+                if name == "omniglot"
+                else ["--timeout", f"{float(done()['hpo']['seconds']):.0f}s"]
+            )
+            found = split.searched(versions[method], limit, None)
+        else:
+            found = split.baseline(method)
+        figures = [f"{each:.4f}".rstrip("0").rstrip(".") for each in found] + [""] * 4
+        with results.open("a") as file:
+            print(name, seed, method, split.part.ways, *figures[:4], sep=",", file=file)
 
 
 def main(
@@ -122,34 +171,7 @@ def main(
         versions |= {LAST_RELEASE: unpack(LAST_RELEASE, Path(folder))} if release else {}
         for name in sets or SETS:
             for seed in splits or range(3):
-                done = {
-                    r["method"]
-                    for r in _rows(results)
-                    if [r["set"], r["split"]] == [name, str(seed)]
-                }
-                methods = [each for each in (*versions, "pixels", *PINNED) if each not in done]
-                split = (
-                    Split((data / "photos" / f"{name}.zip").resolve(), seed) if methods else None
-                )
-                for method in methods:
-                    assert split
-                    kept = keep / f"{name}-{seed}" if keep and method == "hpo" else None
-                    found = (
-                        split.searched(versions[method], kept)
-                        if method in versions
-                        else split.baseline(method)
-                    )
-                    figures = [f"{each:.4f}".rstrip("0").rstrip(".") for each in found]
-                    with results.open("a") as file:
-                        print(
-                            name,
-                            seed,
-                            method,
-                            split.part.ways,
-                            *(figures + [""] * 3)[:3],
-                            sep=",",
-                            file=file,
-                        )
+                measure(name, (data / SETS[name]).resolve(), seed, versions, results, keep)
     _report(_rows(results))
 
 
@@ -173,9 +195,9 @@ def _report(rows: list[dict[str, str]]) -> None:
         return f"{100 * fmean(values):.1f}" + f" ({len(values)} of 3 splits)" * (len(values) != 3)
 
     table = [[m, *cells(m, "accuracy", percent)] for m in ("pixels", LAST_RELEASE, *PINNED, "hpo")]
-    table.append(
-        ["hpo's longest search, minutes", *cells("hpo", "seconds", lambda v: f"{max(v) / 60:.1f}")]
-    )
+    for method in (LAST_RELEASE, "hpo"):
+        longest = cells(method, "seconds", lambda v: f"{max(v) / 60:.1f}")
+        table.append([f"The longest search of {method}, minutes", *longest])
     print_table(("One-shot accuracy, %", *SETS), table)
 
 

@@ -20,7 +20,7 @@ Pause = Callable[[], bool]
 def on_free_cores() -> Iterator[None]:
     """For work that is too short to follow the load. Torch alone would take all the host's."""
     free = FreeThreads(cores := usable_cores())
-    from oneshot.nn.devices import using_threads  # the load is measured while torch is imported
+    from oneshot.nn.threads import using_threads  # the load is measured while torch is imported
 
     with using_threads(fixed_threads(None, cores) or free()):
         yield

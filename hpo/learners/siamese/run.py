@@ -21,8 +21,9 @@ from oneshot.data.batches import check_batch
 from oneshot.data.data_module import DataModule, load_data
 from oneshot.errors import MissingDataError
 from oneshot.inference.formats import save_model
-from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory, using_threads
+from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
 from oneshot.nn.encoder_weights import weights_file
+from oneshot.nn.threads import using_threads
 from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
 from oneshot.training.checkpoint import AnyTrainer, DamagedCheckpointError, resume, save_checkpoint
 from oneshot.training.stopping import Result

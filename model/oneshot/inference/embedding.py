@@ -78,4 +78,4 @@ def _embed(model: Model, images: Tensor) -> Tensor:
     """Every batch is filled to one size, since kernels round differently at different sizes."""
     size, count = model.network.batch, len(images)
     filled = torch.cat([images, images.new_zeros(-count % size, *images.shape[1:])])
-    return torch.cat([model.scorer.embed(batch) for batch in filled.split(size)])[:count]
+    return model.scorer.embed(filled, size)[:count]

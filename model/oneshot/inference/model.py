@@ -46,8 +46,10 @@ class Model:
 
     @cached_property
     def scorer(self) -> NetworkScorer:
-        fused = self.network.fused() if isinstance(self.network, EncoderNetwork) else self.network
-        return model_scorer(self.config, fused, self.device)
+        network = self.network
+        if isinstance(network, EncoderNetwork):
+            network = network.fused(fixed_point=not self.device.is_gpu)
+        return model_scorer(self.config, network, self.device)
 
     @property
     def width(self) -> int:
@@ -65,6 +67,6 @@ class Model:
 
 
 def model_scorer(config: Config, network: Network, device: Device) -> NetworkScorer:
-    """A model scores in float32 however it was trained, so it answers alike on any machine."""
+    """A model never scores in bfloat16 or TF32, so it answers alike on any machine."""
     poses, every = poses_of(config.batch), config.scoring.poses and not config.pretrained
     return NetworkScorer(network, device, "float32", poses if every else poses[:1])

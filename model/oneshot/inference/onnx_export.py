@@ -18,6 +18,7 @@ from oneshot.errors import InputError
 from oneshot.inference.classifier import Classifier
 from oneshot.inference.formats import CALIBRATION
 from oneshot.inference.model import Model
+from oneshot.nn.encoder import EncoderNetwork
 
 OPSET = 20
 MOST_SUPPORT_BYTES = 1_500_000_000  # an ONNX file holds 2 GB
@@ -26,7 +27,8 @@ MOST_SUPPORT_BYTES = 1_500_000_000  # an ONNX file holds 2 GB
 class _Scores(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model, self.network = model, model.scorer.network
+        self.model, network = model, model.network
+        self.network = network.fused() if isinstance(network, EncoderNetwork) else network
 
     def forward(self, images: Tensor, support: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         embeddings = self.embed(images)

@@ -13,6 +13,7 @@ from oneshot.data.splits import EvalSplit
 from oneshot.nn.devices import HOST, Device
 from oneshot.nn.encoder import EncoderNetwork
 from oneshot.nn.network import SiameseNetwork
+from oneshot.nn.threads import map_batches
 
 SUPPORT_AT_ONCE = 4096
 
@@ -34,17 +35,21 @@ class NetworkScorer:
     precision: str = "float32"
     poses: Sequence[Pose] = ((0, False),)
 
-    @torch.no_grad()
-    def embed(self, images: Tensor) -> Tensor:
+    def embed(self, images: Tensor, at_once: int | None = None) -> Tensor:
         self.network.eval()  # or normalisation would let the images inform each other
         pixels = GPU_PIXELS if self.device.is_gpu else HOST_PIXELS
-        embeddings = []
-        with self.device.arithmetic(self.precision), self.device.autocast(self.precision):
-            for chunk in images.split(max(self.network.batch, pixels // images[0].numel())):
-                ink = chunk.to(self.device.target) / 255
-                views = [self.network(in_pose(ink, pose).contiguous()) for pose in self.poses]
-                embeddings.append(torch.cat(views, 1))
-        return torch.cat(embeddings)
+        batches = images.split(at_once or max(self.network.batch, pixels // images[0].numel()))
+        with self.device.arithmetic(self.precision):
+            if isinstance(self.network, EncoderNetwork):
+                return torch.cat(map_batches(self._embed_batch, batches, self.device))
+            return torch.cat([self._embed_batch(each) for each in batches])
+
+    @torch.no_grad()
+    def _embed_batch(self, images: Tensor) -> Tensor:
+        with self.device.autocast(self.precision):
+            ink = images.to(self.device.target) / 255
+            views = [self.network(in_pose(ink, pose).contiguous()) for pose in self.poses]
+            return torch.cat(views, 1)
 
     @torch.no_grad()
     def compare(self, queries: Tensor, support: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from oneshot.config.schema import TAPS
 from oneshot.errors import InputError
 from oneshot.nn.class_token import class_token, is_plain
 from oneshot.nn.encoder_weights import check_name
+from oneshot.nn.fixed_point import use_fixed_point
 
 POOLED = 5  # a token or maximum, and the cells of a 2 × 2 grid
 
@@ -121,8 +122,11 @@ class Backbone(nn.Module):
         token = x.amax((2, 3)) if token is None else token
         return torch.cat([token[:, None].float(), cells], 1)
 
-    def fused(self) -> Self:
-        """A copy with each batch normalisation folded into its convolution. It is never stored."""
+    def fused(self, fixed_point: bool = False) -> Self:
+        """A copy with each batch normalisation folded into its convolution. It is never stored.
+
+        With `fixed_point`, which is for the host, it can be neither moved nor exported.
+        """
         fused, images = copy.deepcopy(self), torch.linspace(0, 1, 3 * self.size**2)
         images = images.view(1, 3, self.size, self.size).to(self.mean.device)
         for convolution, norm in list(fused._foldable(images)):
@@ -135,8 +139,10 @@ class Backbone(nn.Module):
         # It is wrong where a convolution's output is also used elsewhere.
         expected = self(images)
         sound = torch.allclose(fused(images), expected, atol=1e-3 * expected.std().item())
-        chosen = fused if sound else copy.deepcopy(self)
-        return chosen.to(memory_format=torch.channels_last)
+        chosen = (fused if sound else copy.deepcopy(self)).to(memory_format=torch.channels_last)
+        if fixed_point:
+            use_fixed_point(chosen)
+        return chosen
 
     def _foldable(self, images: Tensor) -> Iterator[tuple[str, str]]:
         """Each convolution whose output goes straight to a batch normalisation."""

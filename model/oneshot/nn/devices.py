@@ -68,16 +68,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     return refused or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
-@contextmanager
-def using_threads(threads: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def _gpus() -> dict[str, str | None]:
     """Torch counts GPUs through NVML, which lists those that CUDA cannot use too."""
     with warnings.catch_warnings(action="ignore"):  # torch says the same, at length

@@ -98,10 +98,10 @@ class EncoderNetwork(nn.Module):
         embeddings: Tensor = self.projection(torch.stack(pooled, 1))
         return embeddings
 
-    def fused(self) -> Self:
+    def fused(self, fixed_point: bool = False) -> Self:
         """A quicker copy, which is never stored."""
         fused = copy.copy(self)
-        fused._modules = self._modules | {"backbone": self.backbone.fused()}
+        fused._modules = self._modules | {"backbone": self.backbone.fused(fixed_point)}
         return fused
 
     def by_layer(self) -> list[tuple[str, nn.Module]]:

@@ -6,35 +6,22 @@ It also writes out all of the first layer's outputs, which take longer to store 
 second, for the CPU at hand. With no compiler, torch does the work.
 """
 
-import ctypes
-import subprocess
-from functools import cache
-from importlib import resources
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from oneshot.nn.c_library import call, library
+
 CHANNELS = 16  # the widest vector
 TILE = 9  # as in kernels.c
 MOST_FIRST_TAPS = 128  # with more weights in a first filter, the multiplying is what counts
 MOST_THREADS = 2  # the kernels use one, and with more than this torch's overtake them
-COMPILE = "cc", "-O3", "-march=native", "-fno-strict-aliasing", "-shared", "-fPIC", "-xc", "-"
+SOURCE = "kernels.c"
 
-
-@cache
-def library() -> ctypes.CDLL | None:
-    source = resources.files("oneshot.nn").joinpath("kernels.c").read_bytes()
-    try:
-        with TemporaryDirectory() as folder:
-            file = str(Path(folder, "kernels.so"))
-            subprocess.run([*COMPILE, "-o", file], input=source, capture_output=True, check=True)
-            return ctypes.CDLL(file)
-    except (OSError, subprocess.CalledProcessError):
-        return None
+_call = partial(call, SOURCE)
 
 
 def pooled_convolution(layer: nn.Conv2d, x: Tensor) -> Tensor:
@@ -45,7 +32,7 @@ def pooled_convolution(layer: nn.Conv2d, x: Tensor) -> Tensor:
     # AMX multiplies the zeros faster than anything can skip them.
     later = not (layer.in_channels % CHANNELS or (half and _has_amx()))
     suits = not layer.out_channels % CHANNELS and (later or (first and not x.requires_grad))
-    if not (suits and torch.get_num_threads() <= MOST_THREADS and library()):
+    if not (suits and torch.get_num_threads() <= MOST_THREADS and library(SOURCE)):
         return functional.max_pool2d(layer(x), 2)
     if later:
         pooled: Tensor = _Later.apply(_channels_last(x.to(kind)), layer.weight, padding)
@@ -120,8 +107,3 @@ def _outputs(count: int, channels: int, side: int, kind: torch.dtype) -> tuple[T
 
 def _channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last)
-
-
-def _call(name: str, *arguments: Tensor | int) -> int:
-    values = (each.data_ptr() if isinstance(each, Tensor) else each for each in arguments)
-    return int(getattr(library(), name)(*map(ctypes.c_long, values)))

@@ -16,6 +16,7 @@ from oneshot.data.tensor_file import Contents
 from oneshot.nn.backbone import Backbone
 from oneshot.nn.devices import HOST, Device
 from oneshot.nn.encoder_weights import weights_file, weights_hash
+from oneshot.nn.threads import map_batches
 
 
 class PausedError(Exception):
@@ -66,7 +67,6 @@ def features(
     return torch.cat([torch.stack(row, 1) for row in rows])
 
 
-@torch.no_grad()
 def _made(
     config: Config,
     files: Files,
@@ -76,16 +76,19 @@ def _made(
     mirrored: bool,
 ) -> Contents:
     encoder, images = config.encoder, load_files(files, names, config)
-    backbone, outputs = _fused(encoder.name, encoder.size, encoder.weights, device), []
+    backbone = _fused(encoder.name, encoder.size, encoder.weights, device)
+
+    @torch.no_grad()
+    def encode(batch: Tensor) -> dict[str, Tensor]:
+        batch = (batch.flip(-1) if mirrored else batch).to(device.target) / 255
+        if block is None:
+            return {str(layer): each for layer, each in enumerate(backbone.every_tap(batch))}
+        return {"input": backbone.through(*backbone.start(batch), 0, block).half()}
+
+    batches = images.split(GPU_ENCODED if device.is_gpu else HOST_ENCODED)
     with device.arithmetic("float32"):
-        for batch in images.split(GPU_ENCODED if device.is_gpu else HOST_ENCODED):
-            batch = (batch.flip(-1) if mirrored else batch).to(device.target) / 255
-            if block is None:
-                outputs.append(dict(enumerate(backbone.every_tap(batch))))
-            else:
-                outputs.append({-1: backbone.through(*backbone.start(batch), 0, block).half()})
-    joined = {key: torch.cat([each[key] for each in outputs]).to(HOST) for key in outputs[0]}
-    return {"input" if key < 0 else str(key): value for key, value in joined.items()}, {}
+        outputs = map_batches(encode, batches, device)
+    return {key: torch.cat([each[key] for each in outputs]).to(HOST) for key in outputs[0]}, {}
 
 
 @lru_cache(3)
@@ -95,4 +98,4 @@ def _backbone(name: str, size: int, weights: str) -> Backbone:
 
 @lru_cache(1)
 def _fused(name: str, size: int, weights: str, device: Device) -> Backbone:
-    return _backbone(name, size, weights).fused().to(device.target)
+    return _backbone(name, size, weights).fused(fixed_point=not device.is_gpu).to(device.target)

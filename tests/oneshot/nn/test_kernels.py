@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from oneshot.nn import kernels
+from oneshot.nn import c_library, kernels
 from tests.conftest import require
 
 
@@ -16,9 +16,9 @@ def compiled(request):
     require(shutil.which("cc"), "there is no C compiler")
     with pytest.MonkeyPatch.context() as patch:
         if request.param != "native":
-            patch.setattr(kernels, "COMPILE", [f for f in kernels.COMPILE if "march" not in f])
+            patch.setattr(c_library, "COMPILE", [f for f in c_library.COMPILE if "march" not in f])
         kernels.library.cache_clear()
-        assert kernels.library()
+        assert kernels.library(kernels.SOURCE)
         yield
     kernels.library.cache_clear()
 
@@ -69,5 +69,5 @@ def test_without_a_compiler_torch_does_the_work(monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(kernels, "library", kernels.library.__wrapped__)
     layer, x = nn.Conv2d(1, 16, 3), torch.rand(2, 1, 8, 8)
-    assert kernels.library() is None
+    assert kernels.library(kernels.SOURCE) is None
     assert torch.equal(kernels.pooled_convolution(layer, x), plain(layer, x))
