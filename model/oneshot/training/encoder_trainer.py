@@ -33,8 +33,6 @@ Pause = Callable[[], bool]
 class EncoderTrainer(Progress):
     """It can be paused, saved and resumed as a `Trainer` can."""
 
-    precision = "float32"
-
     def __init__(
         self, config: Config, dataset: DataModule, device: Device, epochs: int | None = None
     ) -> None:
@@ -49,6 +47,9 @@ class EncoderTrainer(Progress):
         self._rule = config.training.model_copy(
             update={"epochs": self.epochs, "patience": epochs or PATIENCE}
         )
+        asked = config.training.precision if trained_blocks(options) else "float32"
+        self.precision = device.precision(asked)
+        """That of the blocks, in a step. Validation is in float32, as a model's answers are."""
         self.network = EncoderNetwork(options, pretrained_backbone(options)).eval()
         # The backbone is the whole process's, so it must not be trained or moved.
         if trained_blocks(options) or device.target.type != HOST:
@@ -97,7 +98,7 @@ class EncoderTrainer(Progress):
         """The validation part. Until it is `tuned`, the network's body is the pretrained one."""
         block = self._block if tuned else None
         chunks = self._inputs(block)[1].split(AT_ONCE)
-        with self.device.arithmetic(self.precision):
+        with self.device.arithmetic("float32"):
             embeddings = torch.cat([self._embed(network, each, block) for each in chunks])
         tables, start = [], 0
         for name, table in self.validation.groups.items():
@@ -139,12 +140,14 @@ class EncoderTrainer(Progress):
             self._features[block] = train, validation
         return self._features[block]
 
-    def _embed(self, network: EncoderNetwork, inputs: Tensor, block: int | None) -> Tensor:
+    def _embed(
+        self, network: EncoderNetwork, inputs: Tensor, block: int | None, precision: str = "float32"
+    ) -> Tensor:
         x = inputs.to(self.device.target).float()
         if block is not None:
-            pooled = network.backbone.finish(
-                x.flatten(0, 1), self._extras, block, network.token_only
-            )
+            extras = self._extras
+            with self.device.autocast(precision):
+                pooled = network.backbone.finish(x.flatten(0, 1), extras, block, network.token_only)
             x = pooled.unflatten(0, inputs.shape[:2])
         embeddings: Tensor = network.projection(x)
         return embeddings
@@ -162,7 +165,8 @@ class EncoderTrainer(Progress):
         views = torch.randint(inputs.shape[1], index.shape, generator=generator)
         self.optimiser.start_epoch(self.steps // self.steps_per_epoch)
         with self.device.arithmetic(self.precision):
-            embeddings = self._embed(self.network, inputs[index, views, None], self._block)
+            batch = inputs[index, views, None]
+            embeddings = self._embed(self.network, batch, self._block, self.precision)
             loss = n_pair_loss(self.network.head, embeddings, self._batch[1])
             torch.autograd.backward(loss)
             for each in self._trained:  # a block may have a weight that it never uses
