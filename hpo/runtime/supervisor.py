@@ -120,7 +120,9 @@ class Supervisor:
             pace = pacer.seconds_per_step(state, workers)
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = timeout - (time.monotonic() - began) if timeout else float("inf")
-            watch(Progress(state, done, min(left, search + finals) if pace else None))
+            # One stage's pace says nothing of the next's, which may be a hundred times as slow.
+            foreseen = pace and not self.storage.spec.space.stages
+            watch(Progress(state, done, min(left, search + finals) if foreseen else None))
             if failed := repeated_failure(self.storage.spec, state, self.config.launch):
                 raise StudyError(
                     f"Trials keep failing. Trial {failed.number}, with its log in "

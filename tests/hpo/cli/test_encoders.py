@@ -54,6 +54,7 @@ def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photo
     Path("study.toml").write_text(STUDY)
     launched = hpo("launch", "study.toml", "--images", "photos", "--workers", 1, "--device", "cpu")
     assert "5-way one-shot" in launched.out
+    assert "of 5 trials" in launched.err and " s left" not in launched.err
     trials = stored(LOCAL, "study").state().trials
     assert [(t.state, t.step) for t in trials] == [("COMPLETE", 3)] * 3 + [
         ("PRUNED", 1),
