@@ -25,7 +25,7 @@ from torchvision.datasets import ImageFolder
 from benchmarks.figures import print_table
 from benchmarks.images import measured
 from benchmarks.photographs.plain import plain_model
-from oneshot.config.encoders import PINNED, SMALL
+from oneshot.config.encoders import PINNED, VIT
 from oneshot.inference.model import Model
 from oneshot.inference.onnx_export import export_onnx
 from oneshot.inference.prediction import Predictor
@@ -37,6 +37,14 @@ from oneshot.nn.encoder_weights import weights_file
 
 SIZE, BATCH = 168, 32
 PHONE = 4000, 3000
+DEAREST = {  # the built-in study's largest trial, cut short: it holds two folds at once
+    "space.encoder.size": 224,
+    "space.encoder.pooling": "both",
+    "space.encoder.tune": "stage2",
+    "encoder.steps": 4,
+    "training.precision": "float32",
+    "search.folds": 2,
+}
 
 
 def write_files(
@@ -104,7 +112,8 @@ def peak_memory(archive: Path, folder: Path, count: int) -> None:
                 parents=True, exist_ok=True
             )
             picture.save(file)
-    flags = f"--workers 1 --trials 4 --encoder {SMALL} --runs".split()
+    flags = [f"--set={key}={value}" for key, value in DEAREST.items()]
+    flags += f"--workers 1 --trials 1 --encoder {VIT} --runs".split()
     command = [
         "-m",
         "hpo",
