@@ -102,12 +102,12 @@ def with_encoder(model: Model, name: str) -> Model:
 
 
 def peak_memory(archive: Path, folder: Path, count: int) -> None:
-    """CIFAR-100's pictures, upside down when they run out, as JPEGs at 64 px, 100 to a class."""
+    """CIFAR-100's pictures, turned further each time they run out, as JPEGs, 100 to a class."""
     with zipfile.ZipFile(archive) as zipped:
         names = sorted(name for name in zipped.namelist() if name.endswith(".png"))
+        pictures = [PIL.Image.open(io.BytesIO(zipped.read(n))).resize((64, 64)) for n in names]
         for number in range(count):
-            small = PIL.Image.open(io.BytesIO(zipped.read(names[number % len(names)])))
-            picture = small.resize((64, 64)).rotate(180 * (number // len(names)))
+            picture = pictures[number % len(names)].rotate(17 * (number // len(names)))
             (file := folder / "many" / str(number // 100) / f"{number}.jpg").parent.mkdir(
                 parents=True, exist_ok=True
             )
