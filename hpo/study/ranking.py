@@ -24,7 +24,8 @@ def ranked(spec: StudySpec, trials: Iterable[Trial]) -> list[Trial]:
     keys = {trial.config_id: rank_key(spec, trial) for trial in scored}
     unfinished = [key for key in keys.values() if key[0]]
     for trial in scored:
-        if trial.stop == "patience" and spec.rules > 1:
+        untrained = spec.space.stages and trial.state == "COMPLETE" and not trial.rungs
+        if (trial.stop == "patience" or untrained) and spec.rules > 1:
             # It had stopped improving, so any trial that is better already comes before it.
             loss = keys[trial.config_id][1]
             behind = max((unpassed for unpassed, other in unfinished if other < loss), default=0)

@@ -9,6 +9,7 @@ from benchmarks.service.fake_learner import fake_spec
 from hpo.learners.siamese.study_file import load_study
 from hpo.schedulers.halving import HalvingScheduler
 from hpo.study.ranking import ranked
+from hpo.study.space import Stage
 from hpo.study.state import StudyState
 from hpo.study.trial import Report as at
 from hpo.study.trial import Trial
@@ -75,6 +76,18 @@ def test_a_trial_that_ran_out_of_patience_ranks_behind_any_that_is_better_alread
     )
     learning = trial(3, state="PRUNED", stop="pruned", rungs=(0.36,), value=0.36)
     assert ranked(STUDY, [dead, learning, tired]) == [tired, learning, dead]
+
+
+def test_in_stages_so_does_one_that_needed_no_training():
+    space = STUDY.space.model_copy(update={"stages": [Stage()]})
+    frozen = trial(1, state="COMPLETE", stop="budget", value=0.3)
+    better, worse = (
+        trial(n, state="PRUNED", stop="pruned", rungs=(value,), value=value)
+        for n, value in ((2, 0.2), (3, 0.4))
+    )
+    trials = [frozen, better, worse]
+    assert ranked(STUDY.model_copy(update={"space": space}), trials) == [better, frozen, worse]
+    assert ranked(STUDY, trials) == trials
 
 
 def test_the_ladder_keeps_an_improving_sampler_from_filling_the_upper_rungs():
