@@ -49,6 +49,13 @@ def offline(tmp_path, *arguments):
     )
 
 
+def canvases(files, side):
+    """Square photographs, as an ONNX model takes them."""
+    bicubic = PIL.Image.Resampling.BICUBIC
+    resized = [PIL.Image.open(each).resize((side, side), bicubic) for each in files]
+    return np.stack(resized).transpose(0, 3, 1, 2)
+
+
 def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photographs, tmp_path):
     write_photographs(tmp_path / "photos", photographs, 25, 8)
     Path("study.toml").write_text(STUDY)
@@ -80,10 +87,7 @@ def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photo
     command = "classify", "model", "--support", "photos/apple", *files, "--json"
     assert json.loads(offline(tmp_path, *command).stdout) == hpo(*command).json
     hpo("onnx", "model", "-o", "model.onnx")
-    resized = [
-        PIL.Image.open(each).resize((64, 64), PIL.Image.Resampling.BICUBIC) for each in files
-    ]
-    inputs = {"images": np.stack(resized).transpose(0, 3, 1, 2), "support": embeddings}
+    inputs = {"images": canvases(files, 64), "support": embeddings}
     found, _, same = onnxruntime.InferenceSession("model.onnx").run(None, inputs)
     assert np.allclose(found, embeddings, atol=1e-3)
     assert np.allclose(same, oneshot.load("model").score(embeddings, embeddings), atol=1e-3)
@@ -118,6 +122,19 @@ def test_six_classes_of_three_need_no_training_and_may_still_be_searched(
     assert "few-classes" in launched.err and "cannot be measured" in launched.err
     hpo("export", "--images", "photos", "--model", "model")
     assert "has not met" in hpo("evaluate", "model", "--images", "photos", status=2).err
+
+
+def test_onnx_in_float32_answers_as_the_pretrained_model_does_in_fixed_point(
+    hpo, photographs, tmp_path
+):
+    root = write_photographs(tmp_path / "photos", photographs, 4, 3)
+    queries = [file.rename(f"{file.parent.name}.jpg") for file in sorted(root.glob("*/2.jpg"))]
+    answers = hpo("classify", "pretrained", "--support", "photos", *queries, "--json").json
+    hpo("onnx", "pretrained", "--support", "photos", "-o", "model.onnx")
+    session = onnxruntime.InferenceSession("model.onnx")
+    labels, found = session.run(["labels", "probabilities"], {"images": canvases(queries, 168)})
+    assert list(labels) == [each["label"] for each in answers]
+    assert np.allclose(found.max(1), [each["probability"] for each in answers], atol=1e-3)
 
 
 def test_offline_a_new_study_says_so_and_goes_on_with_the_papers_network(
