@@ -183,7 +183,8 @@ class GalleryFile:
     @contextmanager
     def _opened(self, create: bool = False) -> Iterator[sqlite3.Connection]:
         """A transaction that is begun within it is committed if nothing is raised."""
-        if not (is_gallery(self.path) or (create and not self.path.exists())):
+        # In this order, as another writer may make the file between the two looks.
+        if not ((create and not self.path.exists()) or is_gallery(self.path)):
             raise InputError(
                 f"{self.path} is not a gallery: name a file that `hpo gallery add` made."
             )

@@ -97,6 +97,16 @@ def test_writers_at_once_lose_nothing_and_one_that_waits_too_long_is_told(
     other.close()
 
 
+def test_a_gallery_that_another_writer_begins_meanwhile_is_added_to(model, gallery, monkeypatch):
+    def is_gallery(path, look=gallery_file.is_gallery):
+        found = look(path)
+        path.touch()
+        return found
+
+    monkeypatch.setattr(gallery_file, "is_gallery", is_gallery)
+    assert oneshot.GalleryFile("new.gallery").add(model, "more") == 40
+
+
 def test_what_is_no_gallery_is_refused_and_left_alone(hpo, gallery, omniglot_model):
     Path("notes.txt").write_text("mine")
     Path("cut").write_bytes(Path("shop.gallery").read_bytes()[:5000])
