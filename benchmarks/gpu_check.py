@@ -24,7 +24,7 @@ DEVICE_TESTS = "tests/oneshot/training/test_devices.py"
 CPU_STUDY = (
     "--trials 2 --set search.epochs=1 --set search.finalists=0 --set search.max_macs=1e9 "
     "--set batch.per_epoch=1 --set batch.classes=4 --set validation.drawers=2 "
-    "--set scoring.poses=false"
+    "--set scoring.poses=false --set image.size=72"
 )
 GPU_STUDY = "--trials 24 --set search.epochs=16"
 
