@@ -28,6 +28,7 @@ from hpo.study.trial import Trial
 POLL_SECONDS = 0.5
 NOTE_SECONDS = 5.0
 STOP_SECONDS = 8.0
+FIRST_MODEL_SECONDS = 120.0  # a shorter timeout waits this long for a staged search's first model
 TIME_MARGIN = 0.9  # the share of the time left that the scheduler plans on
 MAX_FRUITLESS_DEATHS = 20  # for each worker of the pool, with no trial finishing in between
 
@@ -119,7 +120,7 @@ class Supervisor:
             self.notices.check_trials(state)
             pace = pacer.seconds_per_step(state, workers)
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
-            left = timeout - (time.monotonic() - began) if timeout else float("inf")
+            left = self._time_allowed(state, timeout) - (time.monotonic() - began)
             # One stage's pace says nothing of the next's, which may be a hundred times as slow.
             foreseen = pace and not self.storage.spec.space.stages
             watch(Progress(state, done, min(left, search + finals) if foreseen else None))
@@ -143,6 +144,13 @@ class Supervisor:
             self._update_note(state, NOTE_SECONDS)
             self.interrupt.wait(POLL_SECONDS)
         return "interrupted"
+
+    def _time_allowed(self, state: StudyState, timeout: float | None) -> float:
+        if not timeout:
+            return math.inf
+        if self.storage.spec.space.stages and self.pool.learner.saves_models and not state.winner:
+            return max(timeout, FIRST_MODEL_SECONDS)
+        return timeout
 
     def _update_note(self, state: StudyState, least_age: float) -> None:
         shown = state.winner, self.storage.spec

@@ -79,10 +79,17 @@ def support_threshold(
         strangers.append((cohort.embeddings, own, len(cohort.labels)))
     most = max((len(own) for _, own, classes in strangers if classes >= LEAST_CLASSES), default=0)
     if most * rate < 1:
+        has = " and ".join(
+            f"{owner} has {len(own):,} of {classes:,}"
+            for owner, (_, own, classes) in zip(
+                ("the support", "the model"), strangers, strict=False
+            )
+        )
+        mend = "allow more, add examples" if most else "add classes to the support"
         raise InputError(
             f"{rate:.2%} false accepts need {math.ceil(1 / rate):,} images of {LEAST_CLASSES} "
-            f"classes or more to be measured on, and the model or the support has {most:,}: "
-            "allow more, add examples, or train a model on more classes."
+            f"classes or more to be measured on, but {has}: "
+            f"{mend}, or train a model on more classes."
         )
     samples = []
     for embeddings, own, classes in strangers:

@@ -93,6 +93,14 @@ def test_a_search_in_stages_gives_a_model_that_answers_alike_anywhere(hpo, photo
     assert np.allclose(same, oneshot.load("model").score(embeddings, embeddings), atol=1e-3)
 
 
+def test_a_timeout_that_is_too_short_for_one_trial_still_leaves_a_model(hpo, photographs, tmp_path):
+    write_photographs(tmp_path / "photos", photographs, 25, 4)
+    flags = "--images", "photos", "--workers", 1, "--device", "cpu", "--timeout", "0.1s"
+    assert "The time is up" in hpo("launch", *flags).err
+    hpo("export", "--images", "photos", "--model", "model")
+    assert oneshot.load("model").embed(["photos/apple/0.jpg"]).any()
+
+
 def test_six_classes_of_three_need_no_training_and_may_still_be_searched(
     hpo, photographs, tmp_path
 ):

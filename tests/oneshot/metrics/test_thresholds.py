@@ -47,6 +47,8 @@ def test_a_rate_that_the_data_cannot_support_is_refused():
     support = Support(drawn(5, 1, 1)[:, 0], torch.ones(5, dtype=torch.long))
     with pytest.raises(InputError, match="need 1,000 images"):
         support_threshold(SCORER, cohort(12), support, list("abcde"), 0.001)
+    with pytest.raises(InputError, match="support has 5 of 5 and the model has 80 of 8: add class"):
+        support_threshold(SCORER, cohort(8), support, list("abcde"), 0.1)
     with pytest.raises(InputError, match=r"need 100 pairs of classes.* has 66"):
         pair_threshold(SCORER, cohort(12), support.embeddings, 0.01)
 
