@@ -27,6 +27,6 @@ def keep_few_kernels() -> None:
 
 
 def return_freed_memory() -> None:
-    """Between trainings, so that a worker's size is that of its current trial."""
+    """So that a worker's size is that of the work in hand. Using the pages again costs faults."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

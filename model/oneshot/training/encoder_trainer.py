@@ -19,6 +19,7 @@ from oneshot.nn.devices import HOST, Device
 from oneshot.nn.encoder import EncoderNetwork, encoder_size, trained_blocks
 from oneshot.nn.loss import n_pair_loss
 from oneshot.training import stopping
+from oneshot.training.allocator import return_freed_memory
 from oneshot.training.features import PausedError, features, pretrained_backbone
 from oneshot.training.optimiser import LayerwiseSGD
 from oneshot.training.stopping import Progress, Result
@@ -138,6 +139,8 @@ class EncoderTrainer(Progress):
             if block is None:
                 self.network.projection.fit(train.to(self.device.target), self.train.count)
             self._features[block] = train, validation
+            if block is not None:  # the parts that they were joined from were as large again
+                return_freed_memory()
         return self._features[block]
 
     def _embed(
@@ -168,12 +171,20 @@ class EncoderTrainer(Progress):
             batch = inputs[index, views, None]
             embeddings = self._embed(self.network, batch, self._block, self.precision)
             loss = n_pair_loss(self.network.head, embeddings, self._batch[1])
+            self._trim_heap()
             torch.autograd.backward(loss)
             for each in self._trained:  # a block may have a weight that it never uses
                 each.grad = torch.zeros_like(each) if each.grad is None else each.grad
             self.optimiser.step()
         self.steps += 1
+        self._trim_heap()
         return bool(loss.isfinite())
+
+    def _trim_heap(self) -> None:
+        """The blocks' activations leave gaps in it, which in float32 take a worker past 4 GB."""
+        on_host = self.device.target.type == HOST
+        if on_host and self._block is not None and self.precision == "float32":
+            return_freed_memory()
 
     @cached_property
     def _batches(self) -> ClassBatches:
