@@ -80,10 +80,13 @@ def test_a_study_that_is_renamed_in_the_page_behind_a_proxy_stays_whole(
     card = page.locator(".MuiCard-root").filter(has=page.get_by_text("2. fake", exact=True))
     card.get_by_label("rename study").click()
     assert page.url.startswith(url + "dashboard")
-    page.clock.install()
-    page.get_by_role("dialog").get_by_role("textbox").fill("better")
-    page.clock.run_for(1000)  # the page takes in what was typed only after a pause
-    page.get_by_role("dialog").get_by_role("button", name="Rename").click()
+    # The dialog takes in a name only after a pause, and shows that it has only by this warning.
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_role("textbox").fill("fake")
+    expect(warning := dialog.get_by_text("is already used")).to_be_visible()
+    dialog.get_by_role("textbox").fill("better")
+    expect(warning).to_be_hidden()
+    dialog.get_by_role("button", name="Rename").click()
     expect(page.get_by_text("2. better", exact=True)).to_be_visible()
 
     renamed = stored(storage, "better")
