@@ -19,6 +19,7 @@ from oneshot.errors import InputError
 from oneshot.nn.class_token import class_token, is_plain
 from oneshot.nn.encoder_weights import check_name
 from oneshot.nn.fixed_point import use_fixed_point
+from oneshot.nn.fused_block import fuse_blocks
 
 POOLED = 5  # a token or maximum, and the cells of a 2 × 2 grid
 
@@ -142,6 +143,8 @@ class Backbone(nn.Module):
         chosen = (fused if sound else copy.deepcopy(self)).to(memory_format=torch.channels_last)
         if fixed_point:
             use_fixed_point(chosen)
+            if not any(chosen.start(images)[1]):  # a fused block takes no mask or other extra
+                fuse_blocks(chosen)
         return chosen
 
     def _foldable(self, images: Tensor) -> Iterator[tuple[str, str]]:

@@ -3,23 +3,22 @@
 import ctypes
 import subprocess
 from functools import cache
-from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from torch import Tensor
 
-COMPILE = "cc", "-O3", "-march=native", "-fno-strict-aliasing", "-shared", "-fPIC", "-xc", "-"
+COMPILE = "cc", "-O3", "-march=native", "-fno-strict-aliasing", "-shared", "-fPIC"
 
 
 @cache
 def library(source: str) -> ctypes.CDLL | None:
     """None if there is no compiler, or the source does not suit this CPU."""
-    text = resources.files("oneshot.nn").joinpath(source).read_bytes()
     try:
         with TemporaryDirectory() as folder:
             file = str(Path(folder, "library.so"))
-            subprocess.run([*COMPILE, "-o", file], input=text, capture_output=True, check=True)
+            command = [*COMPILE, str(Path(__file__).with_name(source)), "-o", file]
+            subprocess.run(command, capture_output=True, check=True)
             return ctypes.CDLL(file)
     except (OSError, subprocess.CalledProcessError):
         return None

@@ -17,6 +17,7 @@ from oneshot.nn.c_library import call, library
 SOURCE = "fixed_point.c"
 GROUP = 32  # as in the source
 GROUP_NORM = 65_000  # of a filter. Times that of a patch, with rounding, it is under 2³¹.
+NULL = 0
 PANEL = 32  # two of the widest vectors
 FEWEST_WEIGHTS = 100_000  # a smaller layer loses in rounding its input what it gains in products
 
@@ -25,7 +26,7 @@ def use_fixed_point(network: nn.Module) -> None:
     """In place, and for inference alone. The float32 weights can still be read."""
     for layer in network.modules():
         if isinstance(layer, nn.Linear | nn.Conv2d) and _gains(layer) and library(SOURCE):
-            layer.forward = _Layer(layer)  # type: ignore[method-assign, assignment]
+            layer.forward = Layer(layer)  # type: ignore[method-assign, assignment]
 
 
 def _gains(layer: nn.Linear | nn.Conv2d) -> bool:
@@ -38,7 +39,7 @@ def _gains(layer: nn.Linear | nn.Conv2d) -> bool:
     return not len(layer.weight) % PANEL and layer.weight.numel() >= FEWEST_WEIGHTS
 
 
-class _Layer:
+class Layer:
     """A dense layer is a convolution whose patches are the rows of its input."""
 
     def __init__(self, layer: nn.Linear | nn.Conv2d) -> None:
@@ -57,8 +58,7 @@ class _Layer:
 
     def __call__(self, x: Tensor) -> Tensor:
         if self.convolution is None:
-            starts = torch.arange(0, x.numel(), x.shape[-1]).view(x.shape[:-1])
-            return self._products(x, starts, 1, x.shape[-1], 0)
+            return self._products(x, x.shape[:-1], NULL, 1, x.shape[-1], 0)
         lines, columns = self.convolution.kernel_size
         above, beside = map(int, self.convolution.padding)
         x = x.movedim(1, -1)
@@ -66,15 +66,22 @@ class _Layer:
             x = functional.pad(x, [0, 0, beside, beside, above, above])
         starts = _starts(x.shape, self.convolution.kernel_size, self.convolution.stride)
         width, channels = x.shape[2:]
-        return self._products(x, starts, lines, columns * channels, width * channels).movedim(-1, 1)
+        out = self._products(x, starts.shape, starts, lines, columns * channels, width * channels)
+        return out.movedim(-1, 1)
 
-    def _products(self, x: Tensor, starts: Tensor, lines: int, run: int, stride: int) -> Tensor:
-        out, patch = torch.empty(*starts.shape, self.outputs), torch.zeros(self.length)
-        rounded = torch.empty(call(SOURCE, "block"), self.length, dtype=torch.int16)
-        scratch = patch, rounded, torch.zeros(len(rounded), self.length // GROUP)
-        tensors = x.contiguous(), starts, self.weights, self.units, self.bias, out, *scratch
-        sizes = starts.numel(), lines, run, stride, self.length, self.outputs
-        call(SOURCE, "convolve", *tensors, *sizes)
+    def fields(self) -> list[int]:
+        """The source's `Layer`. It is not kept, since a copy's addresses are others."""
+        addresses = (each.data_ptr() for each in (self.weights, self.units, self.bias))
+        return [*addresses, self.length, self.outputs]
+
+    def scratch(self) -> Tensor:
+        """It serves any layer with no more inputs."""
+        return torch.empty(call(SOURCE, "scratch_size", self.length))
+
+    def _products(self, x: Tensor, shape: torch.Size, starts: Tensor | int, *patch: int) -> Tensor:
+        out = torch.empty(*shape, self.outputs)
+        tensors = torch.tensor(self.fields()), x.contiguous(), starts, out, self.scratch()
+        call(SOURCE, "convolve", *tensors, shape.numel(), *patch)
         return out
 
 

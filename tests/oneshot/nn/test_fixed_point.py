@@ -6,11 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from timm.layers import RmsNorm, SwiGLU
+from timm.models.vision_transformer import Block
 from torch import nn
 
 from oneshot.config.encoders import PINNED, SMALL
 from oneshot.config.schema import Encoder
-from oneshot.nn import c_library, fixed_point
+from oneshot.nn import c_library, fixed_point, fused_block
 from oneshot.nn.backbone import Backbone
 from oneshot.nn.encoder_weights import weights_file
 from tests.conftest import require
@@ -33,6 +35,7 @@ def compiled(request):
 def rounded(layer):
     with mock.patch.object(fixed_point, "FEWEST_WEIGHTS", 0):
         fixed_point.use_fixed_point(other := copy.deepcopy(layer))
+    fused_block.fuse_blocks(other)
     return other
 
 
@@ -81,6 +84,71 @@ def test_the_greatest_sums_do_not_overflow_and_what_is_no_number_stays_so(compil
     x = torch.cat([layer.weight[:5], torch.full((1, 4608), torch.nan)])
     found, expected = rounded(layer)(x)[:, :5], layer(x)[:, :5]
     assert torch.allclose(found, expected, rtol=2e-4, equal_nan=True)
+
+
+def random_block(width, heads, **options):
+    torch.manual_seed(width)
+    block = Block(width, heads, **options).eval().requires_grad_(False)
+    for each in block.parameters():
+        each.normal_(std=1 if each.dim() == 1 else each.shape[1] ** -0.5)
+    return block
+
+
+@given(
+    heads=st.integers(1, 3),
+    depth=st.sampled_from([32, 64, 96]),
+    tokens=st.integers(1, 170),
+    mlp_ratio=st.sampled_from([1, 4]),
+    qkv_bias=st.booleans(),
+    init_values=st.sampled_from([None, 1.0]),
+    scale=st.sampled_from([1e-4, 1, 1e4]),
+)
+def test_a_fused_block_is_close_to_timms_and_each_image_is_on_its_own(
+    compiled, heads, depth, tokens, scale, mlp_ratio, qkv_bias, init_values
+):
+    options = {"mlp_ratio": mlp_ratio, "qkv_bias": qkv_bias, "init_values": init_values}
+    block = random_block(heads * depth, heads, **options)
+    x, fused = scale * torch.randn(2, tokens, heads * depth), rounded(block)
+    expected = block(x)
+    fused.attn = fused.mlp = None
+    found = fused(x)
+    assert error(found - x, expected - x) < 5e-4
+    assert torch.equal(fused(x[1:]), found[1:])
+
+
+def test_a_fused_block_bears_huge_scores_and_what_is_no_number_stays_so(compiled):
+    block, x = random_block(64, 2), torch.randn(2, 9, 64)
+    block.norm1.weight *= 30
+    block.norm2.weight *= 30
+    x[1, 4, 7] = torch.nan
+    found, expected = rounded(block)(x), block(x)
+    assert error(found[0], expected[0]) < 5e-3
+    assert found[1].isnan().all()
+
+
+def test_a_copy_of_a_fused_block_reads_its_own_weights(compiled):
+    fused, x = rounded(random_block(64, 2)), torch.randn(1, 9, 64)
+    expected, other = fused(x), copy.deepcopy(fused)
+    fused.attn.proj.forward.units.zero_()
+    assert not torch.equal(fused(x), expected)
+    assert torch.equal(other(x), expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"heads": 4},
+        {"qk_norm": True},
+        {"scale_mlp_norm": True},
+        {"act_layer": nn.SiLU},
+        {"act_layer": lambda: nn.GELU("tanh")},
+        {"norm_layer": RmsNorm},
+        {"mlp_layer": SwiGLU},
+    ],
+)
+def test_other_blocks_stay_timms(compiled, options):
+    block, x = random_block(64, **{"heads": 2} | options), torch.randn(1, 9, 64)
+    assert torch.equal((other := rounded(block))(x), Block.forward(other, x))
 
 
 @pytest.mark.parametrize("name", sorted(set(PINNED) - {SMALL}))
