@@ -53,6 +53,13 @@ static void round_patch(const float *patch, short *rounded, float *units, long g
     }
 }
 
+static inline void add_pair(Integers sums[ROWS][2], const int *patches, const Integers *weights) {
+    EACH(row, ROWS) {
+        Integers x = patches[row * GROUP / 2] - (Integers){0};
+        EACH(half, 2) sums[row][half] = (Integers)ADD_PRODUCTS(sums[row][half], x, weights[half]);
+    }
+}
+
 // Inlined, it would keep the tile in registers too, and run out of them.
 __attribute__((noinline))
 static void multiply_tile(const int *patches, const float *units, const Integers *panel, const char *ahead,
@@ -60,12 +67,11 @@ static void multiply_tile(const int *patches, const float *units, const Integers
     EACH(i, 2 * ROWS) tile[i] = (Floats){0};
     EACH(group, groups) {
         EACH(line, LANES / 8) __builtin_prefetch(ahead + 64 * line, 0, 2);
+        // With the first pair apart, its additions fold away.
         Integers sums[ROWS][2] = {0};
-#pragma GCC unroll 1
-        EACH(pair, GROUP / 2) EACH(row, ROWS) {
-            Integers x = patches[row * GROUP / 2 + pair] - (Integers){0};
-            EACH(half, 2) sums[row][half] = (Integers)ADD_PRODUCTS(sums[row][half], x, panel[2 * pair + half]);
-        }
+        add_pair(sums, patches, panel);
+#pragma GCC unroll 3
+        for (long pair = 1; pair < GROUP / 2; pair++) add_pair(sums, patches + pair, panel + 2 * pair);
         EACH(row, ROWS) EACH(half, 2)
             tile[2 * row + half] += __builtin_convertvector(sums[row][half], Floats) * units[row];
         patches += ROWS * GROUP / 2, units += ROWS, panel += GROUP, ahead += 8 * LANES;
