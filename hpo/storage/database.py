@@ -5,8 +5,6 @@ leaves half a trial. Here a whole change is one transaction, and Optuna's calls 
 """
 
 import logging
-import re
-import sqlite3
 import threading
 import time
 import zlib
@@ -21,6 +19,7 @@ import tenacity
 from sqlalchemy.exc import DBAPIError
 
 from hpo.errors import InputError, OutageError, StudyError
+from hpo.storage.driver_errors import cause, driver_error, is_corruption, is_full, is_outage
 from hpo.storage.heartbeats import WORKERS
 from hpo.storage.optuna_tables import REVISION, create_tables, schema_revision
 from hpo.storage.optuna_view import installed_storage, optuna_view
@@ -33,8 +32,6 @@ COMMAND_SECONDS = 10.0
 QUIET_SECONDS = 10.0
 """A longer wait for the database is announced."""
 _SCHEMA_LOCK = 0x68706F  # "hpo"; a study's lock is this and a hash of its name
-# A refused connection has no error code.
-_FULL = re.compile("too many (connections|clients)|connection slots|no more connections")
 _FREE_ONE = "end one of its other connections, or raise its limit"
 
 T = TypeVar("T")
@@ -78,8 +75,8 @@ class Database:
             fix = "check that it is running, and the URL and password"
             fix = "check the file's path and permissions" if self.url.file else fix
             raise InputError(
-                f"Cannot use the database {self.url} ({_cause(error)}): "
-                f"{_FREE_ONE if _is_full(error) else fix}."
+                f"Cannot use the database {self.url} ({cause(error)}): "
+                f"{_FREE_ONE if is_full(error) else fix}."
             ) from None
 
     def create_schema(self) -> None:
@@ -160,11 +157,11 @@ class Database:
             error = state.outcome.exception() if state.outcome else None
             if error and not announced and (state.seconds_since_start or 0) >= QUIET_SECONDS:
                 message = "Waiting up to %g s for the database %s (%s)."
-                LOG.warning(message, self.patience, self.url, _cause(error))
+                LOG.warning(message, self.patience, self.url, cause(error))
                 announced = True
 
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_outage),
+            retry=tenacity.retry_if_exception(is_outage),
             wait=tenacity.wait_random_exponential(0.1, max=2),
             stop=lambda state: (state.seconds_since_start or 0) >= self.patience or self.give_up(),
             after=failed,
@@ -176,17 +173,17 @@ class Database:
                 with attempt, self._naming_damage(), self._transaction(lock) as connection:
                     result = work(connection)
         except (DBAPIError, optuna.exceptions.StorageInternalError) as error:
-            if _is_outage(error):
+            if is_outage(error):
                 waited = f" for {self.patience:g} s" if self.patience and not self.give_up() else ""
-                fix = f"{_FREE_ONE}," if _is_full(error) else "bring it back"
+                fix = f"{_FREE_ONE}," if is_full(error) else "bring it back"
                 raise OutageError(
-                    f"The database {self.url} has been out of reach{waited} ({_cause(error)}): "
+                    f"The database {self.url} has been out of reach{waited} ({cause(error)}): "
                     f"{fix} and run the same command again."
                 ) from None
-            if isinstance(_driver_error(error), sql.exc.IntegrityError):
+            if isinstance(driver_error(error), sql.exc.IntegrityError):
                 raise
             raise StudyError(
-                f"The database {self.url} refused the work ({_cause(error)}): "
+                f"The database {self.url} refused the work ({cause(error)}): "
                 "put that right and run the same command again."
             ) from None
         self.contact_since = min(self.contact_since, time.monotonic())
@@ -200,18 +197,18 @@ class Database:
         except (InputError, StudyError):
             raise
         except Exception as error:
-            if self.url.file and not _is_outage(error) and self._is_damaged(error):
+            if self.url.file and not is_outage(error) and self._is_damaged(error):
                 raise self._damage() from None
             raise
 
     def _is_damaged(self, error: BaseException) -> bool:
-        if isinstance(_driver_error(error), DBAPIError) and _is_corruption(error):
+        if isinstance(driver_error(error), DBAPIError) and is_corruption(error):
             return True
         try:
             with self.engine.connect() as connection:
                 return not _is_sound(connection)
         except (DBAPIError, UnicodeDecodeError) as second:
-            return _is_corruption(second)
+            return is_corruption(second)
 
     def _damage(self) -> InputError:
         return InputError(
@@ -263,41 +260,5 @@ def connect(storage: str | None, runs: Path) -> Database:
     return Database(parse_url(storage) if storage else default_url(runs), COMMAND_SECONDS)
 
 
-def _driver_error(error: BaseException) -> BaseException:
-    wrapped = isinstance(error, optuna.exceptions.StorageInternalError)
-    return error.__cause__ if wrapped and error.__cause__ else error
-
-
-def _is_outage(error: BaseException) -> bool:
-    error = _driver_error(error)
-    if not isinstance(error, DBAPIError):
-        return False
-    if isinstance(error.orig, sqlite3.Error):
-        return _sqlite_code(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
-    return error.connection_invalidated or isinstance(error, sql.exc.OperationalError)
-
-
-def _is_full(error: BaseException) -> bool:
-    return bool(_FULL.search(_cause(error)))
-
-
 def _is_sound(connection: sql.Connection) -> bool:
     return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")
-
-
-def _is_corruption(error: BaseException) -> bool:
-    error = _driver_error(error)
-    # The driver fails to decode a message that quotes a damaged schema, or a damaged row's text.
-    if isinstance(error, UnicodeDecodeError) or "Could not decode to UTF-8" in _cause(error):
-        return True
-    return _sqlite_code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-
-
-def _sqlite_code(error: BaseException) -> str:
-    return str(getattr(getattr(error, "orig", None), "sqlite_errorname", ""))
-
-
-def _cause(error: BaseException) -> str:
-    error = _driver_error(error)
-    line = str(getattr(error, "orig", error)).partition("\n")[0]
-    return " ".join(line.rpartition("failed: ")[2].split())

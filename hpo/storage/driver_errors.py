@@ -1,0 +1,47 @@
+"""What an error of the SQLite or PostgreSQL driver means."""
+
+import re
+import sqlite3
+
+import optuna
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError
+
+# A refused connection has no error code.
+_FULL = re.compile("too many (connections|clients)|connection slots|no more connections")
+
+
+def driver_error(error: BaseException) -> BaseException:
+    wrapped = isinstance(error, optuna.exceptions.StorageInternalError)
+    return error.__cause__ if wrapped and error.__cause__ else error
+
+
+def is_outage(error: BaseException) -> bool:
+    error = driver_error(error)
+    if not isinstance(error, DBAPIError):
+        return False
+    if isinstance(error.orig, sqlite3.Error):
+        return _sqlite_code(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+    return error.connection_invalidated or isinstance(error, sql.exc.OperationalError)
+
+
+def is_full(error: BaseException) -> bool:
+    return bool(_FULL.search(cause(error)))
+
+
+def is_corruption(error: BaseException) -> bool:
+    error = driver_error(error)
+    # The driver fails to decode a message that quotes a damaged schema, or a damaged row's text.
+    if isinstance(error, UnicodeDecodeError) or "Could not decode to UTF-8" in cause(error):
+        return True
+    return _sqlite_code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def _sqlite_code(error: BaseException) -> str:
+    return str(getattr(getattr(error, "orig", None), "sqlite_errorname", ""))
+
+
+def cause(error: BaseException) -> str:
+    error = driver_error(error)
+    line = str(getattr(error, "orig", error)).partition("\n")[0]
+    return " ".join(line.rpartition("failed: ")[2].split())
