@@ -31,7 +31,12 @@ def launch(
         int | None, Option(min=1, help="The study's total; a larger number extends it.")
     ] = None,
     timeout: Annotated[
-        str | None, Option(metavar="30m", help="End by then, leaving time for the finalists.")
+        str | None,
+        Option(
+            metavar="30m",
+            help="End by then, leaving time for the finalists. "
+            "A search of encoders waits up to two minutes for its first model.",
+        ),
     ] = None,
     budget: Annotated[
         int | None,
