@@ -80,7 +80,7 @@ def optunas_winner(learner: SiameseLearner, budget: int) -> Params:
 
 
 def main(
-    seeds: int = 3, trainings: int = 16, retrainings: int = 2, data: options.Data = None
+    seeds: int = 3, trainings: int = 40, retrainings: int = 2, data: options.Data = None
 ) -> None:
     torch.set_num_threads(1)
     budget, errors = trainings * EPOCHS, []
