@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from hpo.runtime import cgroups
-from oneshot.nn import devices
+from oneshot.nn import gpus
 
 GB = 10**9
 
@@ -47,7 +47,7 @@ class Cuda:
         program.chmod(0o755)
         monkeypatch.setenv("PATH", str(folder), prepend=":")
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-        devices._warn_once.cache_clear()
+        gpus._warn_once.cache_clear()
 
     def open(self, device=None):
         self.contexts.add(index := self._index(device))

@@ -18,7 +18,8 @@ ENCODER = "space.encoder.name"
 
 def for_machine(devices: Sequence[str], cluster_gpus: bool | None = None) -> tuple[str, str]:
     """And the reason."""
-    from oneshot.nn.devices import HOST, gpu_names
+    from oneshot.nn.devices import HOST
+    from oneshot.nn.gpus import gpu_names
 
     if (set(devices) != {HOST} and gpu_names()) if cluster_gpus is None else cluster_gpus:
         return "omniglot-gpu", "there is a CUDA device"

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from hpo.learners.gpus import Gpu, listed_gpus
-from oneshot.nn.devices import HOST, find_device, gpu_names, warn_of_unusable_gpus
+from oneshot.nn.devices import HOST, find_device
+from oneshot.nn.gpus import gpu_names, warn_of_unusable_gpus
 
 
 def study_devices(wanted: Sequence[str]) -> dict[str, Gpu | None]:

@@ -18,7 +18,8 @@ from oneshot.config.shapes import images_per_step, steps_per_epoch
 from oneshot.data.data_module import load_data
 from oneshot.data.datasets import downloads, mnist
 from oneshot.data.datasets.archives import Archive
-from oneshot.nn.devices import HOST, Device, find_device, gpu_names, is_out_of_memory, unusable_gpus
+from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
+from oneshot.nn.gpus import gpu_names, unusable_gpus
 from oneshot.nn.threads import using_threads
 from oneshot.training.allocator import keep_freed_memory
 from oneshot.training.diagnostics import check_numerics, images_per_second

@@ -1,15 +1,12 @@
 """The one place that tells devices apart: their names, precision and memory."""
 
 import gc
-import logging
 import platform
 import re
 import resource
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import psutil
@@ -17,34 +14,15 @@ import torch
 from torch import Tensor
 
 from oneshot.errors import InputError
+from oneshot.nn.gpus import gpu_names, unusable_gpus, warn_of_unusable_gpus
 
 HOST = "cpu"
-
-LOG = logging.getLogger("oneshot")
 
 # Only torch's own CUDA allocator raises OutOfMemoryError. These others raise a RuntimeError.
 _OUT_OF_MEMORY = re.compile(
     "DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
     "|CUDA (driver )?error: out of memory|CU[A-Z]+_(STATUS_)?ALLOC_FAILED|CUDNN_.*ALLOCATION_FAILED"
 )
-
-
-def gpu_names() -> list[str]:
-    """Those that torch can use."""
-    return [name for name, obstacle in _gpus().items() if obstacle is None]
-
-
-def unusable_gpus() -> dict[str, str]:
-    """The driver's other GPUs, each with the reason and the fix."""
-    return {name: obstacle for name, obstacle in _gpus().items() if obstacle}
-
-
-def warn_of_unusable_gpus() -> None:
-    """Once in a process."""
-    unusable = unusable_gpus()
-    for obstacle in dict.fromkeys(unusable.values()):
-        names = ", ".join(name for name in unusable if unusable[name] == obstacle)
-        _warn_once(f"Passing over {names}, as {obstacle}.")
 
 
 def find_device(name: str | None = None) -> "Device":
@@ -66,42 +44,6 @@ def find_device(name: str | None = None) -> "Device":
 def is_out_of_memory(error: BaseException) -> bool:
     refused = isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error)) is not None
     return refused or isinstance(error, torch.OutOfMemoryError | MemoryError)
-
-
-def _gpus() -> dict[str, str | None]:
-    """Torch counts GPUs through NVML, which lists those that CUDA cannot use too."""
-    with warnings.catch_warnings(action="ignore"):  # torch says the same, at length
-        return {f"cuda:{index}": _obstacle(index) for index in range(torch.cuda.device_count())}
-
-
-def _obstacle(index: int) -> str | None:
-    """None of these calls opens a context on the GPU."""
-    if not torch.cuda.is_available():
-        return (
-            f"CUDA {torch.version.cuda} does not start with this NVIDIA driver: update the driver, "
-            "or install a build of torch for an older CUDA"
-        )
-    try:
-        major, minor = torch.cuda.get_device_capability(index)
-    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
-        cause = str(error).partition("\n")[0]
-        return f"CUDA cannot open it ({cause}): see what `nvidia-smi` says"
-    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
-    # Machine code serves the rest of its generation, and PTX every later one. ROCm lists neither.
-    if built and not any(
-        (int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major)
-        for kind, a, b in built
-    ):
-        return (
-            f"torch {torch.__version__} has no kernels for compute capability {major}.{minor}: "
-            "install a build of torch that has"
-        )
-    return None
-
-
-@cache
-def _warn_once(message: str) -> None:
-    LOG.warning(message)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from hpo.learners.base import Job, LostError, Resources, TrialError
 from hpo.learners.siamese import run
 from hpo.learners.siamese.study_file import load_config, load_study
 from oneshot.errors import InputError
-from oneshot.nn.devices import Device, find_device, gpu_names, is_out_of_memory
+from oneshot.nn.devices import Device, find_device, is_out_of_memory
+from oneshot.nn.gpus import gpu_names
 from tests.simulated import Card, Cuda
 
 OUT_OF_MEMORY = [
