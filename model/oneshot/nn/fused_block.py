@@ -19,11 +19,12 @@ def fuse_blocks(network: nn.Module) -> None:
     """In place, after `use_fixed_point`. Any other kind of block stays torch's."""
     for block in network.modules():
         if is_plain(block) and _suits(block) and library(SOURCE):
-            block.forward = _Block(block)  # type: ignore[method-assign, assignment]
+            block.forward = _Block(block)
 
 
 def _suits(block: Any) -> bool:
-    from timm.layers import LayerNorm, Mlp
+    from timm.layers.mlp import Mlp
+    from timm.layers.norm import LayerNorm
 
     attention, mlp = block.attn, block.mlp
     return (
