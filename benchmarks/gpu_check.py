@@ -24,7 +24,7 @@ DEVICE_TESTS = "tests/oneshot/training/test_devices.py"
 CPU_STUDY = (
     "--trials 2 --set search.epochs=1 --set search.finalists=0 --set search.max_macs=1e9 "
     "--set batch.per_epoch=1 --set batch.classes=4 --set validation.drawers=2 "
-    "--set scoring.poses=false --set image.size=72"
+    "--set scoring.poses=false --set image.size=72 --set space.conv*.filters=16"
 )
 GPU_STUDY = "--trials 24 --set search.epochs=16"
 
@@ -33,7 +33,9 @@ def stages(device: str, folder: str) -> dict[str, tuple[str, int]]:
     """Each one's arguments to Python, and its limit in seconds on a GPU."""
     small = device == "cpu"
     tests = "divergence" if small else "cuda"  # on a CPU the rest run with the other tests
-    speed = "--seconds 0.01 --limit 0.1 --pairs 2" if small else "--seconds 3 --limit 30"
+    speed = (
+        "--seconds 0.01 --limit 0.1 --pairs 2 --drawers 2" if small else "--seconds 3 --limit 30"
+    )
     own = "benchmarks/gpu_objective.py:objective --steps 8 --workers 1 --trials"
     encoders = f"{folder}/photos --encoder {SMALL} --workers 1 {'--trials 1' * small}"
     return {

@@ -62,8 +62,10 @@ def small_set(pairs: int) -> dict[str, int]:
     return {"batch.pair_set": 30_000, "batch.copies": 1, "batch.pairs": pairs}
 
 
-def against_baseline(device: Device, data: Path | None, seconds: float, pairs: int) -> None:
-    config = load_config("paper", small_set(pairs))
+def against_baseline(
+    device: Device, data: Path | None, seconds: float, pairs: int, drawers: int
+) -> None:
+    config = load_config("paper", small_set(pairs) | {"validation.drawers": drawers})
     dataset = load_data(config, data)
     loaders = min(8, usable_cores() - 1) if device.is_gpu else 0
     plain = Baseline(dataset.train, device.target, loaders, pairs)
@@ -140,6 +142,7 @@ def main(
     accuracy: float = typer.Option(0.35, help="The validation accuracy that recipes race to."),
     limit: float = typer.Option(600.0, help="Seconds that a recipe gets for that."),
     pairs: int = typer.Option(128, help="In a minibatch of the paper's network."),
+    drawers: int = typer.Option(4, help="That its timed validation draws on, of the paper's 4."),
     rivals: bool = typer.Option(False, help="Also the last release and torch.compile, on a CPU."),
     device: options.Device = None,
     data: options.Data = None,
@@ -147,7 +150,7 @@ def main(
     found = find_device(device)
     torch.set_num_threads(1 if found.is_gpu else usable_cores())
     print(f"{found.model}, {usable_cores()} cores, torch {torch.__version__}")
-    against_baseline(found, data, seconds, pairs)
+    against_baseline(found, data, seconds, pairs, drawers)
     header = "Default config of", "Step", "Images/s", "Matmul GFLOP/s", "Share of it reached"
     print_table(header, shares(found, data, seconds, pairs))
     if rivals:

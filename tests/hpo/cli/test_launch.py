@@ -139,6 +139,7 @@ def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
         *("search.epochs=6", "search.pruner=none", "search.finalists=0", "search.max_macs=1e9"),
         *("training.patience=1", "validation.every=1", "validation.drawers=2"),
         *("batch.per_epoch=1", "batch.classes=4", "scoring.poses=false"),
+        "space.conv*.filters=16",
     )
     flags = "--device", "cpu", "--storage", url, "--data", data
     hpo("launch", "omniglot-gpu", "--trials", 3, *flags, *short)
@@ -148,8 +149,11 @@ def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
     assert "patience" in [trial.stop for trial in study.state().trials]
 
 
-def test_the_papers_study_completes_trials_with_only_its_training_shortened(hpo, data):
-    short = sets("training.epochs=1", "batch.pair_set=8", "batch.pairs=8", "batch.copies=0")
+def test_the_papers_study_completes_trials_of_full_sized_networks_on_little_data(hpo, data):
+    short = sets(
+        *("training.epochs=1", "batch.pair_set=8", "batch.pairs=8", "batch.copies=0"),
+        "validation.drawers=2",
+    )
     hpo("launch", "paper", "--trials", 2, "--device", "cpu", "--data", data, *short)
     study = stored(LOCAL, "paper")
     assert [study.spec.settings[key] for key in ("image.size", "fc.width")] == [105, 4096]

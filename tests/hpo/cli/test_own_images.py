@@ -55,7 +55,8 @@ def test_a_space_that_wants_more_classes_than_there_are_is_refused_at_once(hpo, 
 
 
 def test_photographs_in_a_zip_train_in_colour(hpo, photographs):
-    launched = hpo("launch", "images", "--images", photographs, *SHORT, *sets("search.epochs=32"))
+    short = *SHORT, "--trials", 1, *sets("search.epochs=32")
+    launched = hpo("launch", "images", "--images", photographs, *short)
     assert "as photographs" in launched.err
     hpo("export", "--images", photographs, "--model", "model")
     scores = hpo("evaluate", "model", "--images", photographs, "--json").json
