@@ -10,7 +10,7 @@ from timm.layers import RmsNorm, SwiGLU
 from timm.models.vision_transformer import Block
 from torch import nn
 
-from oneshot.config.encoders import PINNED, SMALL
+from oneshot.config.encoders import PINNED, SMALL, VIT
 from oneshot.config.schema import Encoder
 from oneshot.nn import c_library, fixed_point, fused_block
 from oneshot.nn.backbone import Backbone
@@ -160,6 +160,11 @@ def test_a_default_encoders_features_are_close_at_every_tap(compiled, name):
     found = backbone.fused(fixed_point=True).every_tap(images)
     errors = list(map(error, found, backbone.every_tap(images)))
     assert 1e-5 < max(errors) < 1e-3
+
+
+def test_every_block_of_the_default_vit_is_fused(compiled):
+    blocks = Backbone(VIT, 56, None).fused(fixed_point=True).blocks
+    assert [type(each.forward) for each in blocks] == [fused_block._Block] * 12
 
 
 @pytest.mark.parametrize("options", [{"groups": 2}, {"dilation": 2}, {"padding": "same"}])
