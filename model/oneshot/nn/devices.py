@@ -22,6 +22,7 @@ HOST = "cpu"
 _OUT_OF_MEMORY = re.compile(
     "DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc|Cannot allocate memory"
     "|CUDA (driver )?error: out of memory|CU[A-Z]+_(STATUS_)?ALLOC_FAILED|CUDNN_.*ALLOCATION_FAILED"
+    "|^could not create a primitive$"  # all that oneDNN says when it has no room for a new kernel
 )
 
 

@@ -1,5 +1,8 @@
 """Choosing a device and computing on it, with simulated GPUs."""
 
+import resource
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -20,6 +23,21 @@ OUT_OF_MEMORY = [
     RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
     RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 8 bytes."),
 ]
+CONVOLVE_WITH_NO_ROOM = """
+import resource, psutil, torch
+from oneshot.nn.devices import is_out_of_memory
+
+torch.set_num_threads(1)
+first, second = ((torch.ones(8, n, 16, 16), torch.ones(16, n, 3, 3)) for n in (16, 24))
+torch.conv2d(*first)
+limits = resource.getrlimit(resource.RLIMIT_AS)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms, limits[1]))
+try:
+    torch.conv2d(*second)
+except Exception as error:
+    resource.setrlimit(resource.RLIMIT_AS, limits)
+    print(is_out_of_memory(error), error)
+"""
 
 
 def test_only_a_gpu_that_torch_has_kernels_for_is_chosen(monkeypatch, tmp_path, caplog):
@@ -41,6 +59,13 @@ def test_the_hosts_own_refusal_is_out_of_memory_and_other_errors_are_not():
     assert is_out_of_memory(refused.value)
     assert not is_out_of_memory(RuntimeError("CUDA error: an illegal memory access"))
     assert not is_out_of_memory(ValueError("CUDA error: out of memory"))
+    assert not is_out_of_memory(RuntimeError("could not create a primitive descriptor for a sum"))
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it needs Linux")
+def test_no_room_for_a_new_convolution_kernel_is_out_of_memory():
+    said = subprocess.check_output([sys.executable, "-c", CONVOLVE_WITH_NO_ROOM], timeout=120)
+    assert said.startswith(b"True"), said
 
 
 @pytest.mark.parametrize("error", OUT_OF_MEMORY, ids=lambda error: str(error)[:30])
