@@ -19,7 +19,8 @@ import tenacity
 from sqlalchemy.exc import DBAPIError
 
 from hpo.errors import InputError, OutageError, StudyError
-from hpo.storage.driver_errors import cause, driver_error, is_corruption, is_full, is_outage
+from hpo.storage.damage import damage, is_sound, naming_damage
+from hpo.storage.driver_errors import cause, driver_error, is_full, is_outage
 from hpo.storage.heartbeats import WORKERS
 from hpo.storage.optuna_tables import REVISION, create_tables, schema_revision
 from hpo.storage.optuna_view import installed_storage, optuna_view
@@ -66,7 +67,7 @@ class Database:
         if self.url.file and not self.url.file.exists():
             return False
         try:
-            with self._naming_damage(), self.engine.connect() as connection:
+            with naming_damage(self.url, self.engine), self.engine.connect() as connection:
                 found = sql.inspect(connection).has_table(WORKERS.name)
                 if found:
                     self._check_revision(connection)
@@ -97,8 +98,8 @@ class Database:
 
     def check_sound(self) -> None:
         """Read the whole of a SQLite file: damage to an index may otherwise only hide some rows."""
-        if self.url.file and not self.read(_is_sound):
-            raise self._damage()
+        if self.url.file and not self.read(is_sound):
+            raise damage(self.url)
 
     def check_room(self, workers: int) -> None:
         """Refuse more workers than the server has connections for, as some would only wait."""
@@ -170,7 +171,11 @@ class Database:
         )
         try:
             for attempt in retrying:
-                with attempt, self._naming_damage(), self._transaction(lock) as connection:
+                with (
+                    attempt,
+                    naming_damage(self.url, self.engine),
+                    self._transaction(lock) as connection,
+                ):
                     result = work(connection)
         except (DBAPIError, optuna.exceptions.StorageInternalError) as error:
             if is_outage(error):
@@ -188,33 +193,6 @@ class Database:
             ) from None
         self.contact_since = min(self.contact_since, time.monotonic())
         return result
-
-    @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
-        """SQLite has no checksums, so a damaged page may show as any error."""
-        try:
-            yield
-        except (InputError, StudyError):
-            raise
-        except Exception as error:
-            if self.url.file and not is_outage(error) and self._is_damaged(error):
-                raise self._damage() from None
-            raise
-
-    def _is_damaged(self, error: BaseException) -> bool:
-        if isinstance(driver_error(error), DBAPIError) and is_corruption(error):
-            return True
-        try:
-            with self.engine.connect() as connection:
-                return not _is_sound(connection)
-        except (DBAPIError, UnicodeDecodeError) as second:
-            return is_corruption(second)
-
-    def _damage(self) -> InputError:
-        return InputError(
-            f"{self.url.file} is damaged, or is no SQLite database: check the path, "
-            "restore it from a backup, or salvage it with `.recover` in sqlite3."
-        )
 
     @contextmanager
     def _transaction(self, lock: str | None) -> Iterator[sql.Connection]:
@@ -258,7 +236,3 @@ class Database:
 def connect(storage: str | None, runs: Path) -> Database:
     """The database at that URL, or else the SQLite file under `runs`."""
     return Database(parse_url(storage) if storage else default_url(runs), COMMAND_SECONDS)
-
-
-def _is_sound(connection: sql.Connection) -> bool:
-    return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")
