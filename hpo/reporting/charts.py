@@ -9,7 +9,9 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from hpo.learners.base import Learner
@@ -21,6 +23,7 @@ from hpo.study.trial import Trial
 
 BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
 SHOWN_IMPORTANCES, NUMBERED = 12, 4
+FURTHEST = 40  # points that a trial's number may move to be clear of others
 WIDE = 50  # values that span a greater ratio are drawn on a log scale
 
 plain_text = matplotlib.rc_context({"text.parse_math": False})
@@ -50,7 +53,8 @@ def progress(metric: Metric, state: StudyState) -> bytes:
             label="best complete trial",
         )
     ended = [(x, trial) for x, trial in scored if trial.state == "COMPLETE"]
-    _number(axes, sorted(ended, key=lambda pair: metric.loss(pair[1].value or 0.0))[:NUMBERED])
+    ended.sort(key=lambda pair: metric.loss(pair[1].value or 0.0))
+    _number(axes, metric, ended[:NUMBERED])
     if (winner := state.winner) and (interval := winner.value.ci95):
         total = spent[-1] + sum(cost(rerun) for rerun in state.reruns if rerun.finished)
         mean = winner.value.mean
@@ -123,7 +127,7 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
     if front:
         x, y = zip(*((size, trial.value) for size, trial in front), strict=True)
         axes.step(x, y, where="post", color=GREY, linewidth=1, zorder=0, label="best trade-offs")
-    _number(axes, front or sized[:NUMBERED])
+    _number(axes, spec.metric, front or sized[:NUMBERED])
     axes.set_xscale("log")
     wide = WIDE * axes.dataLim.xmin < axes.dataLim.xmax
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if wide else (1, 2, 3, 5)))
@@ -160,19 +164,30 @@ def roc(false_accepts: NDArray[np.float64], true_accepts: NDArray[np.float64]) -
     return _svg(axes)
 
 
-def _number(axes: Axes, points: Sequence[tuple[float, Trial]]) -> None:
-    """Write the trials' numbers by their dots, on alternate sides."""
-    first = sorted(points, key=lambda pair: pair[0])
-    for index, (x, trial) in enumerate(first):
+def _number(axes: Axes, metric: Metric, points: Sequence[tuple[float, Trial]]) -> None:
+    """Write the trials' numbers on the better side of their dots, where other dots are fewest."""
+    for x, trial in sorted(points, key=lambda pair: pair[0]):
         axes.annotate(
             str(trial.number),
             (x, trial.value or 0.0),
-            (0, 5 if index % 2 else -11),
+            (0, -11 if metric.direction == "minimize" else 5),
             textcoords="offset points",
             ha="center",
             fontsize=8,
         )
     axes.margins(y=0.08)
+
+
+def _separate(numbers: Sequence[Text]) -> None:
+    """Move each further from its dot until it is clear of those before it."""
+    taken: list[Bbox] = []
+    for number in numbers:
+        height = number.get_position()[1]
+        for further in range(0, FURTHEST, 2):
+            number.set_y(height + math.copysign(further, height))
+            if not (box := number.get_window_extent().padded(1)).count_overlaps(taken):
+                break
+        taken.append(box)
 
 
 def _drawable(value: float | None) -> bool:
@@ -182,7 +197,7 @@ def _drawable(value: float | None) -> bool:
 
 def _axes(across: str) -> Axes:
     axes = Figure(figsize=(9, 3.6), layout="constrained").subplots()
-    axes.set_xlabel(across)
+    axes.set(xlabel=across, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
@@ -203,5 +218,8 @@ def _of_values(axes: Axes, metric: Metric) -> bytes:
 def _svg(axes: Axes) -> bytes:
     file, figure = io.BytesIO(), axes.get_figure(root=True)
     assert figure is not None
+    if axes.texts:
+        figure.draw_without_rendering()  # for the layout
+        _separate(list(axes.texts))
     figure.savefig(file, format="svg")
     return file.getvalue()
