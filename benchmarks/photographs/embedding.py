@@ -37,7 +37,7 @@ from oneshot.nn.encoder_weights import weights_file
 
 SIZE, BATCH = 168, 32
 PHONE = 4000, 3000
-DEAREST = {  # the built-in study's largest trial, cut short: it holds two folds at once
+DEAREST = {  # the built-in study's largest trial, cut short: a second fold shows what is kept
     "space.encoder.size": 224,
     "space.encoder.pooling": "both",
     "space.encoder.tune": "stage2",

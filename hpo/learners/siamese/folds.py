@@ -30,6 +30,8 @@ def fold_reports(
             yield Report(number, None, cost, stop="diverged")
             return
         errors.append(model_error(trainer) if number == 1 else last.error)
+        if isinstance(trainer, EncoderTrainer):  # the first is kept while the others train
+            trainer.free_block_inputs()
         mean = statistics.fmean(errors)
         yield Report(number, mean, cost, stop="budget" if number == len(folds) else None)
 

@@ -120,6 +120,11 @@ class EncoderTrainer(Progress):
         }
         return {f"{kind}.{n}": t for kind, tensors in kinds.items() for n, t in enumerate(tensors)}
 
+    def free_block_inputs(self) -> None:
+        """They are a trainer's largest tensors, and the cache gives them again if need be."""
+        if self._block is not None:
+            self._features.pop(self._block, None)
+
     @property
     def _block(self) -> int | None:
         return self._first if trained_blocks(self.config.encoder) else None

@@ -52,6 +52,7 @@ def test_a_tuning_that_is_paused_anywhere_ends_as_one_that_is_not(dataset, tune,
 def test_the_model_run_on_the_files_has_the_error_that_chose_it(dataset, tune):
     config = CONFIG.replace({"encoder.tune": tune, "stage1.learning_rate": 0.02})
     list((trainer := EncoderTrainer(config, dataset, CPU)).results())
+    trainer.free_block_inputs()  # as a study does between folds
     model, part = best_model(trainer), dataset.validation
 
     def load(positions):
