@@ -39,7 +39,8 @@ class Runner:
         keep_few_kernels()
         self.data, self.device = data, find_device(HOST)
         self.datasets: dict[tuple[str, Image], DataModule] = {}
-        self.folds: tuple[DataModule | None, list[DataModule]] = None, []
+        self.folds: list[DataModule] = []
+        self.folds_have_pixels = False
 
     def fingerprint(
         self, config: Config, encoders: Sequence[Encoder], resources: Resources | None
@@ -64,8 +65,10 @@ class Runner:
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
         self.device.make_current()
         rungs = _also_after(spec)
-        if folds > 1 and self.folds[0] is not dataset:
-            self.folds = dataset, dataset.folds(folds)
+        pixels = not config.pretrained
+        fit = self.folds and self.folds[0] is dataset and self.folds_have_pixels == pixels
+        if folds > 1 and not fit:
+            self.folds, self.folds_have_pixels = dataset.folds(folds, pixels), pixels
         with _within_memory(config, self.device):
             trainer = new_trainer(config, dataset, self.device, rungs)
             try:
@@ -74,7 +77,7 @@ class Runner:
             except DamagedCheckpointError:  # it costs a trial only the time to redo it
                 job.log("the checkpoint is damaged, so it starts again")
                 trainer = new_trainer(config, dataset, self.device, rungs)
-        return SiameseRun(trainer, job.checkpoint, spec.rules > 1, self.folds[1])
+        return SiameseRun(trainer, job.checkpoint, spec.rules > 1, self.folds)
 
     def cleanup(self) -> None:
         self.device.release_memory()

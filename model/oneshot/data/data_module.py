@@ -39,16 +39,20 @@ class DataModule:
         rows = [part.signatures[sorted(set(row))] for part in parts for row in part.rows()]
         return Seen(torch.cat(rows), torch.tensor([len(row) for row in rows]))
 
-    def folds(self, count: int) -> list["DataModule"]:
+    def folds(self, count: int, pixels: bool = True) -> list["DataModule"]:
         """Itself, and then with shares of the training classes in the validation part's place.
 
-        There are fewer than `count` if the classes run out.
+        There are fewer than `count` if the classes run out. An encoder reads the files, so it does
+        without the `pixels`, which these would hold a copy of.
         """
         train, folds = self.train, [self]
         usable = [n for n in _in_random_order(train) if train.count[n] > 1]
         if (count := min(count - 1, len(usable) // 2)) < 1:
             return folds
-        every = train.joined(self.validation.train_set())
+        parts = [train, self.validation.train_set()]
+        if not pixels:
+            parts = [replace(part, images=part.images[:, :0]) for part in parts]
+        every = TrainSet.joined(*parts)
         usable = usable[: count * (len(every.count) - len(train.count))]
         for share in torch.tensor(usable).tensor_split(count):
             held_out = every.with_classes(chosen := sorted(share.tolist()))

@@ -66,5 +66,7 @@ def test_other_layers_heads_and_folds_compute_no_feature_again(dataset, monkeypa
     list(EncoderTrainer(CONFIG, dataset, CPU).results())
     monkeypatch.setattr(features, "load_files", None)
     changes = {"encoder.layer": 2, "encoder.pooling": "grid", "encoder.tune": "head"}
-    for config, fold in itertools.product([CONFIG, CONFIG.replace(changes)], dataset.folds(3)):
+    folds = dataset.folds(3, pixels=False)
+    assert [fold.train.images.numel() for fold in folds[1:]] == [0, 0]
+    for config, fold in itertools.product([CONFIG, CONFIG.replace(changes)], folds):
         assert list(EncoderTrainer(config, fold, CPU).results())[-1].stop
