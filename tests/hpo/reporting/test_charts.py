@@ -20,6 +20,5 @@ def test_the_numbers_of_trials_at_one_spot_do_not_cover_each_other(direction, si
     places = re.findall(r"<!-- 100[1-4] -->\s*<g transform=\"translate\(\S+ ([\d.-]+)\)", svg)
     heights = sorted(map(float, places))
     assert len(heights) == 4
-    assert all(
-        lower - upper >= 8 for upper, lower in itertools.pairwise(heights)
-    )  # the font's size
+    font_size = 8
+    assert all(lower - upper >= font_size for upper, lower in itertools.pairwise(heights))
