@@ -80,7 +80,11 @@ def optunas_winner(learner: SiameseLearner, budget: int) -> Params:
 
 
 def main(
-    seeds: int = 3, trainings: int = 40, retrainings: int = 2, data: options.Data = None
+    seeds: int = 3,
+    first_seed: int = 0,
+    trainings: int = 40,
+    retrainings: int = 2,
+    data: options.Data = None,
 ) -> None:
     torch.set_num_threads(1)
     budget, errors = trainings * EPOCHS, []
@@ -93,7 +97,7 @@ def main(
         return float(np.mean([last.best or 1.0 for *_, last in runs]))
 
     def rows() -> Iterator[tuple[object, ...]]:
-        for seed in range(seeds):
+        for seed in range(first_seed, first_seed + seeds):
             fitted, drawn = (
                 SiameseLearner(spec_of(seed, EPOCHS, budget=budget, sampler=sampler), data)
                 for sampler in ("fitted", "random")
