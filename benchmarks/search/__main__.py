@@ -13,10 +13,14 @@ from benchmarks.figures import mean_and_margin, print_table
 from benchmarks.search.plot import draw
 from benchmarks.search.regret import Cell, Runs, paired, ranks, ratio, regrets
 from benchmarks.search.run import METHODS
+from benchmarks.search.tasks import Array
 
 Cells = Mapping[Cell, Runs]
 
 BUDGETS = 5, 10, 20, 40
+SEEDS = 10
+REPEATED_AT = {"LCBench": BUDGETS[:-1], "TaskSet": BUDGETS}
+"""The budgets at which the quick peers have that many seeds."""
 OTHERS = [method for method in METHODS if method != "hpo" and not method.startswith("hpo, ")]
 VARIANTS = {
     "A third of the time, on 4 workers, against 10": (Cell("hpo, time limit", 13.3, 4), 10),
@@ -60,6 +64,26 @@ def best_peer(cells: Cells, budget: float, workers: int, noisy: int, prefix: str
     return [str(pairs[best].shape[1]), *means, best, f"{share:.2f} ({low:.2f} to {high:.2f})"]
 
 
+def seeds(runs: Runs) -> int:
+    return len({seed for _, seed in runs})
+
+
+def print_ranks(suites: Mapping[str, Array], methods: Sequence[str]) -> None:
+    """Of each suite's `ranks`, in which hpo is the first method."""
+    both = np.concatenate([*suites.values()], 1)
+    print_table(
+        ("Mean rank", *suites, f"Both, {both.shape[1]} runs", "Behind hpo by"),
+        [
+            (
+                methods[row],
+                *(f"{table[row].mean():.1f}" for table in (*suites.values(), both)),
+                "{:.1f} ± {:.1f}".format(*mean_and_margin(both[row] - both[0])) if row else "",
+            )
+            for row in np.argsort(both.mean(1))
+        ],
+    )
+
+
 def main(plot: Path | None = None) -> None:
     suites = {"LCBench": regrets("lcbench"), "TaskSet": regrets("taskset")}
     for name, cells in suites.items():
@@ -83,19 +107,9 @@ def main(plot: Path | None = None) -> None:
     )
 
     methods = ["hpo", *(m for m in OTHERS if Cell(m, BUDGETS[-1]) in suites["LCBench"])]
-    each = [ranks(cells, methods, BUDGETS) for cells in suites.values()]
-    both = np.concatenate(each, 1)
-    print_table(
-        ("Mean rank", *suites, f"Both, {both.shape[1]} runs", "Behind hpo by"),
-        [
-            (
-                methods[row],
-                *(f"{table[row].mean():.1f}" for table in (*each, both)),
-                "{:.1f} ± {:.1f}".format(*mean_and_margin(both[row] - both[0])) if row else "",
-            )
-            for row in np.argsort(both.mean(1))
-        ],
-    )
+    print_ranks({name: ranks(cells, methods, BUDGETS) for name, cells in suites.items()}, methods)
+    repeated = [m for m in methods if all(seeds(c[Cell(m, 20)]) >= SEEDS for c in suites.values())]
+    print_ranks({n: ranks(c, repeated, REPEATED_AT[n]) for n, c in suites.items()}, repeated)
 
     print_table(
         ("hpo with", *suites),
