@@ -110,7 +110,7 @@ def against_rivals(data: Path | None, seconds: float) -> None:
     ours, compiled = (Trainer(config, load_data(config, data), device) for _ in range(2))
     for block in compiled.network.modules():
         if isinstance(block, ConvBlock):
-            block.native = False
+            block.winograd = False
     compiled.network.compile()
     compiled.advance()
     rates = [[images_per_second(t, seconds / 3) for t in (ours, compiled)] for _ in range(3)]

@@ -59,7 +59,7 @@ def onnx(
     from oneshot.inference.onnx_export import export_classifier, export_onnx
     from oneshot.nn.devices import HOST, find_device
 
-    loaded = load_model(model, find_device(HOST))
+    loaded = load_model(model, find_device(HOST)).with_int8(False)  # as the graph will be
     if support:
         classifier = Classifier.of(loaded, support, reader := Reader(labels or "auto"))
         for note in reader.notes():

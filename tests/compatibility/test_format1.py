@@ -65,7 +65,7 @@ def edited(monkeypatch):
         for name, text in study_file.built_in_studies().items()
     }
     monkeypatch.setattr(study_file, "built_in_studies", lambda: texts)
-    monkeypatch.setitem(recipes.FAST["distortion"], "shift", 1.0)
+    monkeypatch.setitem(recipes.RECIPES["fast"], "distortion.shift", 1.0)
     monkeypatch.setattr(auto_config, "EPOCHS", 100)
 
 

@@ -43,5 +43,6 @@ PRETRAINED_VALUES = {
     "encoder.pooling": "token",
     "encoder.centre": False,
     "encoder.whiten": False,
+    "encoder.int8": True,
 }
 """The config of the model that needs no training."""

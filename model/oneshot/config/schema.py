@@ -1,7 +1,7 @@
 """Everything that one training needs, as frozen values.
 
-A new key needs a value in each recipe, and a `default` here under which training is as it was
-before the key. Configs that were stored without the key get that default.
+A new key needs a `default` under which training is as it was before the key. Configs that were
+stored without the key get that default.
 """
 
 from collections.abc import Mapping
@@ -10,15 +10,14 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from hpo.tables import Section, checked, flatten, nest
+from oneshot.config.encoders import VIT
 from oneshot.config.recipes import RECIPES
 from oneshot.errors import InputError
 
 CONVOLUTIONS = ("conv1", "conv2", "conv3", "conv4")
 LAYERS = (*CONVOLUTIONS, "fc", "head")
 NO_ENCODER = "none"
-FORMAT1_LABELS = (
-    "format-1"  # the rule for the labels of studies in that format, whose data must stay
-)
+FORMAT1_LABELS = "format-1"  # the rule by which that format's studies still read their images
 TAPS = 4  # the stages of an encoder whose features can be used
 MAX_STEPS_PER_EPOCH = 10_000
 WAYS = 20  # classes to choose from in a task
@@ -112,9 +111,15 @@ class Encoder(Section):
         default="nothing", description="train the head, also the last block, or the last two"
     )
     steps: int = Field(default=24, ge=4, le=40_000, description="of that training")
+    int8: bool = Field(default=False, description="on a CPU, quantise the default ViT")
+
+    @property
+    def quantised(self) -> bool:
+        """Whether `int8` applies. No other encoder's accuracy has been measured with it."""
+        return self.int8 and self.name == VIT and not self.weights
 
 
-class Stage(Layer):
+class TunedBlock(Layer):
     """A pretrained encoder's block, when it is fine-tuned."""
 
     learning_rate: float = Field(default=0.002, gt=0, description="the size of a step")
@@ -194,9 +199,9 @@ class Config(Section):
     conv4: Convolution
     fc: FullyConnected
     head: Layer
-    encoder: Encoder
-    stage1: Stage
-    stage2: Stage
+    encoder: Encoder = Encoder()
+    stage1: TunedBlock = TunedBlock()
+    stage2: TunedBlock = TunedBlock()
     batch: Batch
     distortion: Distortion
     schedule: Schedule
@@ -210,7 +215,7 @@ class Config(Section):
         recipe = values.get("recipe", "fast")
         if not isinstance(recipe, str) or recipe not in RECIPES:
             raise InputError(f"recipe is {recipe!r}: use one of {', '.join(RECIPES)}.")
-        return checked(cls, nest(flatten(RECIPES[recipe]) | flatten(values)))
+        return checked(cls, nest(RECIPES[recipe] | flatten(values)))
 
     def flat(self) -> dict[str, Any]:
         """Every value under its dotted key, such as `conv1.size`."""

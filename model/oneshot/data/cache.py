@@ -17,7 +17,7 @@ from oneshot.data.signatures import signatures, thumbnail
 from oneshot.data.splits import EvalSplit
 from oneshot.data.tensor_file import Contents, DamagedError, read_tensors, write_tensors
 
-VERSION = 3  # raise it when decoding or preprocessing changes
+VERSION = 4  # raise it when decoding or preprocessing changes
 
 Alphabets = Iterable[tuple[str, Tensor]]
 """Each alphabet's name and its uint8 drawings `[character, drawer, side, side]`."""

@@ -44,9 +44,10 @@ class Classifier:
 
     @classmethod
     def of(cls, model: Model, classes: Labelled, reader: Reader) -> "Classifier":
-        """From a gallery's file, or from pictures."""
+        """A classifier whose support is a gallery's file, or pictures."""
         if not isinstance(classes, Mapping) and is_gallery(Path(classes)):
-            counts, stored = GalleryFile(classes).embeddings(model.identity)
+            model = (gallery := GalleryFile(classes)).embedder(model)
+            counts, stored = gallery.embeddings(model.identity)
             return cls(model, counts, torch.from_numpy(stored).to(model.device.target))
         rows = defaultdict(list)
         for each, embedding in embed_support(model, reader.support(classes), reader.skipped):

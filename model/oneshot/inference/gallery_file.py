@@ -46,14 +46,14 @@ SCHEMA = (
 )
 
 
-class Predictor(Protocol):
+class Loaded(Protocol):
     """What `oneshot.load` gives."""
 
     _model: "Model"
 
 
 def is_gallery(path: Path) -> bool:
-    """Or any other SQLite file, or one that a first `add` left empty, which get their messages."""
+    """Whether it is a SQLite file or an empty one. `GalleryFile` refuses any that is no gallery."""
     if not path.is_file() or path.stat().st_size == 1:  # SQLite takes one byte for an empty file
         return False
     # Only SQLite may open it: closing a file drops the locks that any thread here holds on it.
@@ -76,7 +76,7 @@ class GalleryFile:
         with self._opened() as database:
             return self._counts(database)
 
-    def add(self, model: Predictor, support: Labelled) -> int:
+    def add(self, model: Loaded, support: Labelled) -> int:
         """Make the file if need be, and say how many were new. `support` is as for `classify`."""
         reader = Reader()
         added, _ = self.add_examples(model, reader.support(support), reader.skipped)
@@ -98,7 +98,7 @@ class GalleryFile:
                 )
             return gone
 
-    def reindex(self, model: Predictor) -> int:
+    def reindex(self, model: Loaded) -> int:
         """Embed every example with another model, and say how many there are."""
         left = "FROM pictures JOIN examples USING (id) WHERE id NOT IN (SELECT id FROM redone)"
         with self._opened() as database:
@@ -108,7 +108,7 @@ class GalleryFile:
                 query = f"SELECT id, label, name, picture {left} AND id > ? ORDER BY id LIMIT 256"
                 if rows := database.execute(query, [newest]).fetchall():
                     examples = (Example(r[1], r[2], Encoded(r[2], r[3])) for r in rows)
-                    found = zip(rows, _embedded(model, examples, []), strict=True)
+                    found = zip(rows, _embedded(model._model, examples, []), strict=True)
                     redone = [(row[0], embedding) for row, (_, embedding) in found]
                     database.executemany("INSERT INTO redone VALUES (?, ?)", redone)
                     newest = rows[-1][0]
@@ -125,10 +125,11 @@ class GalleryFile:
         return 0
 
     def add_examples(
-        self, model: Predictor, examples: Iterable[Example], skipped: list[Skipped]
+        self, model: Loaded, examples: Iterable[Example], skipped: list[Skipped]
     ) -> tuple[int, int]:
         """How many were added, and how many it had already, which are not embedded again."""
-        identity, offered = model._model.identity, itertools.count()
+        embedder = self.embedder(model._model) if self.path.exists() else model._model
+        identity, offered = embedder.identity, itertools.count()
         with self._opened(create=True) as database:
             exists = self._check_model(database, identity)
             database.execute("CREATE TEMP TABLE fresh (label, name, digest, embedding, picture)")
@@ -140,7 +141,7 @@ class GalleryFile:
 
             failed: list[Skipped] = []
             for each, embedding in _embedded(
-                model, filter(is_new, map(_encoded, examples)), failed
+                embedder, filter(is_new, map(_encoded, examples)), failed
             ):
                 (label, digest), name = _key(each), _text(each.name)
                 row = label, name, digest, embedding, _kept(each.picture)
@@ -160,6 +161,18 @@ class GalleryFile:
                 " FROM fresh CROSS JOIN examples USING (label, digest)"
             )
             return added, next(offered) - len(failed) - added
+
+    def embedder(self, model: "Model") -> "Model":
+        """`model`, quantised if the gallery's examples were, and not if they were not."""
+        with self._opened() as database:
+            stored = self._identity(database)
+        variants = (model.with_int8(each) for each in (False, True) if stored != model.identity)
+        return next((each for each in variants if each.identity == stored), model)
+
+    def digests(self) -> set[bytes]:
+        """The SHA-256 of each example's file."""
+        with self._opened() as database:
+            return {digest for (digest,) in database.execute("SELECT digest FROM examples")}
 
     def embeddings(self, identity: str) -> tuple[dict[str, int], NDArray[np.float32]]:
         """Each label's count, and the rows, label after label."""
@@ -202,7 +215,7 @@ class GalleryFile:
             raise InputError(f"Cannot use {self.path} ({error}): {fix}.") from None
 
     def _identity(self, database: sqlite3.Connection) -> str | None:
-        """Of its model. A file to which nothing was ever added has none."""
+        """The identity of the gallery's model, or None if nothing was ever added."""
         query = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_schema_version"
         application, version, changes = database.execute(query).fetchone()
         if not (application or changes):
@@ -213,7 +226,7 @@ class GalleryFile:
         return str(database.execute("SELECT identity FROM model").fetchone()[0])
 
     def _check_model(self, database: sqlite3.Connection, identity: str) -> bool:
-        """Whether it has one."""
+        """Whether the gallery has a model yet. Any other model is refused."""
         if (stored := self._identity(database)) not in (None, identity):
             raise InputError(
                 f"{self.path} was embedded by another model: use that one, or run "
@@ -227,16 +240,16 @@ class GalleryFile:
 
 
 def _embedded(
-    model: Predictor, examples: Iterable[Example], skipped: list[Skipped]
+    model: "Model", examples: Iterable[Example], skipped: list[Skipped]
 ) -> Iterator[tuple[Example, bytes]]:
     from oneshot.inference.embedding import embed_support  # to list or remove needs no torch
 
-    for each, embedding in embed_support(model._model, examples, skipped):
+    for each, embedding in embed_support(model, examples, skipped):
         yield each, embedding.numpy(force=True).astype("<f4").tobytes()
 
 
 def _text(text: str) -> str:
-    """A file's name may hold bytes that are no text."""
+    """`text` in NFC, with escapes for the bytes of a file's name that are no text."""
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 

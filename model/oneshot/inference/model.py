@@ -1,12 +1,12 @@
 """A trained model."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hpo.tables import Section
 from oneshot.config.schema import Config
-from oneshot.data.poses import poses_of
+from oneshot.data.poses import Pose, poses_of
 from oneshot.data.signatures import Seen
 from oneshot.data.tensor_file import checksum
 from oneshot.metrics.calibration import Calibration
@@ -48,25 +48,33 @@ class Model:
     def scorer(self) -> NetworkScorer:
         network = self.network
         if isinstance(network, EncoderNetwork):
-            network = network.fused(fixed_point=not self.device.is_gpu)
+            network = network.fused(not self.device.is_gpu, self.config.encoder.quantised)
         return model_scorer(self.config, network, self.device)
 
     @property
     def width(self) -> int:
-        """Of an embedding."""
-        return len(self.scorer.poses) * self.network.head.linear.in_features
+        """The length of an embedding."""
+        return len(scored_poses(self.config)) * self.network.head.linear.in_features
 
     @cached_property
     def identity(self) -> str:
-        """Two models share it if they embed alike. Galleries store it, so it must never change."""
+        """A hash that models share if they embed alike. Galleries store it: never change it."""
         image, encoder = self.config.input, self.config.encoder
         facts: list[object] = [image.kind, image.size, image.centre, image.stretch, image.white]
         facts += [encoder.pooling, encoder.flips] if self.config.pretrained else []
-        facts += [len(self.scorer.poses), checksum(stored_tensors(self.network))]
+        facts += ["int8"] if encoder.quantised else []
+        facts += [len(scored_poses(self.config)), checksum(stored_tensors(self.network))]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    def with_int8(self, int8: bool) -> "Model":
+        return replace(self, config=self.config.replace({"encoder.int8": int8}))
+
+
+def scored_poses(config: Config) -> list[Pose]:
+    poses = poses_of(config.batch)
+    return poses if config.scoring.poses and not config.pretrained else poses[:1]
 
 
 def model_scorer(config: Config, network: Network, device: Device) -> NetworkScorer:
-    """A model never scores in bfloat16 or TF32, so it answers alike on any machine."""
-    poses, every = poses_of(config.batch), config.scoring.poses and not config.pretrained
-    return NetworkScorer(network, device, "float32", poses if every else poses[:1])
+    """A saved model's scorer. It never uses bfloat16 or TF32, so it answers alike on any device."""
+    return NetworkScorer(network, device, "float32", scored_poses(config))

@@ -17,7 +17,7 @@ from oneshot.data.preprocess import is_ready, resample
 from oneshot.errors import InputError
 from oneshot.inference.classifier import Classifier
 from oneshot.inference.formats import CALIBRATION
-from oneshot.inference.model import Model
+from oneshot.inference.model import Model, scored_poses
 from oneshot.nn.encoder import EncoderNetwork
 
 OPSET = 20
@@ -36,12 +36,12 @@ class _Scores(nn.Module):
         return embeddings.flatten(1), scores, self.model.calibration.logits(scores).sigmoid()
 
     def embed(self, images: Tensor) -> Tensor:
-        options, poses = self.model.config.input, self.model.scorer.poses
+        options, poses = self.model.config.input, scored_poses(self.model.config)
         ink = (images if is_ready(images, options) else resample(images / 255, options)) / 255
         return torch.stack([self.network(in_pose(ink, pose)) for pose in poses], 1)
 
     def compare(self, embeddings: Tensor, support: Tensor) -> Tensor:
-        posed = support.unflatten(1, (len(self.model.scorer.poses), -1))
+        posed = support.unflatten(1, (len(scored_poses(self.model.config)), -1))
         scores: Tensor = self.network.head(embeddings[:, None], posed).mean(2)
         return scores
 
@@ -116,7 +116,7 @@ def _canvases(model: Model) -> Tensor:
 
 
 def _exported(graph: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> Any:
-    if not (find_spec("onnx") and find_spec("onnxscript")):
+    if not find_spec("onnxscript"):
         raise InputError('ONNX export needs the onnx extra: install this project as ".[onnx]".')
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -16,10 +16,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from oneshot.config.encoders import timm_name
 from oneshot.config.schema import TAPS
 from oneshot.errors import InputError
-from oneshot.nn.class_token import class_token, is_plain
+from oneshot.nn import int8, winograd
 from oneshot.nn.encoder_weights import check_name
-from oneshot.nn.fixed_point import use_fixed_point
-from oneshot.nn.fused_block import fuse_blocks
 
 POOLED = 5  # a token or maximum, and the cells of a 2 × 2 grid
 
@@ -46,7 +44,7 @@ class _End(nn.Module):
 
 class Backbone(nn.Module):
     def __init__(self, name: str, size: int, weights: Path | None) -> None:
-        """With no `weights`, they are still to be written."""
+        """With no `weights` file, its tensors are left for the caller to fill."""
         super().__init__()
         self.name, self.size, self.stem = name, size, _created(name, size, weights)
         model: Any = self.stem
@@ -68,7 +66,7 @@ class Backbone(nn.Module):
             ) from None
 
     def cut(self, layer: int) -> Self:
-        """Without the blocks after that tap. It shares their weights with this."""
+        """A backbone that ends at that tap, and shares its weights with this one."""
         short = copy.copy(self)
         short._modules = self._modules | {"blocks": self.blocks[: self.taps[layer] + 1]}
         return short
@@ -89,10 +87,14 @@ class Backbone(nn.Module):
         return x
 
     def finish(self, x: Tensor, extras: Extras, first: int, token_only: bool) -> Tensor:
-        """Through the blocks from `first` on, and pooled. With `token_only`, cells may be wrong."""
-        if not (token_only and self.prefix and is_plain(self.blocks[-1])):
+        """`[N, POOLED, channels]`, from block `first` on. With `token_only`, cells may be wrong."""
+        from timm.models.vision_transformer import Block
+
+        if not (token_only and self.prefix and type(last := self.blocks[-1]) is Block):
             return self.pooled(self.through(x, extras, first))
-        token = class_token(self.blocks[-1], self.through(x, extras, first, -1))
+        x = self.through(x, extras, first, -1)
+        token = x[:, 0] + last.ls1(last.attn(last.norm1(x))[:, 0])
+        token = token + last.ls2(last.mlp(last.norm2(token)))  # most of its work, on one token
         pooled: Tensor = self.norm(token).float()[:, None].expand(-1, POOLED, -1)
         return pooled
 
@@ -123,11 +125,8 @@ class Backbone(nn.Module):
         token = x.amax((2, 3)) if token is None else token
         return torch.cat([token[:, None].float(), cells], 1)
 
-    def fused(self, fixed_point: bool = False) -> Self:
-        """A copy with each batch normalisation folded into its convolution. It is never stored.
-
-        With `fixed_point`, which is for the host, it can be neither moved nor exported.
-        """
+    def fused(self) -> Self:
+        """A copy with each batch normalisation folded into its convolution. It is never stored."""
         fused, images = copy.deepcopy(self), torch.linspace(0, 1, 3 * self.size**2)
         images = images.view(1, 3, self.size, self.size).to(self.mean.device)
         for convolution, norm in list(fused._foldable(images)):
@@ -140,12 +139,20 @@ class Backbone(nn.Module):
         # It is wrong where a convolution's output is also used elsewhere.
         expected = self(images)
         sound = torch.allclose(fused(images), expected, atol=1e-3 * expected.std().item())
-        chosen = (fused if sound else copy.deepcopy(self)).to(memory_format=torch.channels_last)
-        if fixed_point:
-            use_fixed_point(chosen)
-            if not any(chosen.start(images)[1]):  # a fused block takes no mask or other extra
-                fuse_blocks(chosen)
-        return chosen
+        return (fused if sound else copy.deepcopy(self)).to(memory_format=torch.channels_last)
+
+    def for_host(self, int8_blocks: int) -> Self:
+        """A fused copy with quicker layers for a CPU, which can be neither moved nor exported.
+
+        Its first `int8_blocks` blocks are quantised, which only the default ViT's can be.
+        """
+        fused = self.fused()
+        for name, layer in list(fused.named_modules()):
+            if winograd.is_plain(layer) and layer.kernel_size[0] > 1:
+                fused.set_submodule(name, winograd.FrozenConvolution(layer))
+        for index, block in enumerate(fused.blocks[:int8_blocks]):
+            fused.blocks[index] = int8.Int8Block(block)
+        return fused
 
     def _foldable(self, images: Tensor) -> Iterator[tuple[str, str]]:
         """Each convolution whose output goes straight to a batch normalisation."""
@@ -189,7 +196,7 @@ def _created(name: str, size: int, weights: Path | None) -> nn.Module:
 
 
 def _taken_apart(model: Any) -> tuple[nn.ModuleList, list[int]]:
-    """Take the blocks out of `model`, and drop its head. Also the taps, the last first."""
+    """The blocks and the taps, the last tap first. `model` is left with its stem alone."""
     stages = [each["module"] for each in model.feature_info]
     folder = stages[-1].split(".")[: -1 if stages[-1].count(".") < 2 else 1]
     parent, prefix = model.get_submodule(".".join(folder)), "".join(f"{f}." for f in folder)

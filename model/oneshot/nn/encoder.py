@@ -15,6 +15,7 @@ from oneshot.nn.head import SimilarityHead
 
 PARTS = {"mean": 1, "token": 1, "grid": POOLED - 1, "both": POOLED}
 MOST_DIRECTIONS = 512  # that are whitened; classes vary little along the rest
+TAIL = 2  # the blocks that can be trained. What they are given is computed once.
 SHARPNESS = 8  # before any training, a score is −2 × this × (1 − cosine)
 
 
@@ -98,10 +99,12 @@ class EncoderNetwork(nn.Module):
         embeddings: Tensor = self.projection(torch.stack(pooled, 1))
         return embeddings
 
-    def fused(self, fixed_point: bool = False) -> Self:
-        """A quicker copy, which is never stored."""
-        fused = copy.copy(self)
-        fused._modules = self._modules | {"backbone": self.backbone.fused(fixed_point)}
+    def fused(self, on_host: bool = False, int8: bool = False) -> Self:
+        """A quicker copy, which is never stored. Blocks that fine-tuning runs are not quantised."""
+        fused, body = copy.copy(self), self.backbone
+        frozen = len(body.blocks) - (TAIL if trained_blocks(self.projection.options) else 0)
+        body = body.for_host(frozen if int8 else 0) if on_host else body.fused()
+        fused._modules = self._modules | {"backbone": body}
         return fused
 
     def by_layer(self) -> list[tuple[str, nn.Module]]:

@@ -1,6 +1,7 @@
 """The twin network: one embedding for both images, and a weighted L1 head that compares them."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional
 from oneshot.config.schema import Config
 from oneshot.config.shapes import is_pooled, layer_shapes, padding, residuals
 from oneshot.nn.head import SimilarityHead
-from oneshot.nn.kernels import pooled_convolution
+from oneshot.nn.winograd import convolve
 
 
 class ConvBlock(nn.Module):
@@ -33,18 +34,19 @@ class ConvBlock(nn.Module):
             )
             for _ in range(residuals(config, name))
         )
-        self.native = False
+        self.winograd = False
 
     def forward(self, x: Tensor) -> Tensor:
         # Max-pooling commutes with ReLU, and doing it first leaves a quarter of the work.
-        if self.native and isinstance(self.pool, nn.MaxPool2d):
-            x = pooled_convolution(self.linear, x)
-        else:
-            x = self.pool(self.linear(x))
-        x = functional.relu(self.norm(x), inplace=True)
-        for residual in self.residuals:
-            x = functional.relu(x + residual(x), inplace=True)
+        x = functional.relu(self.norm(self.pool(self._convolve(self.linear, x))), inplace=True)
+        for layer, norm in map(nn.Module.children, self.residuals):
+            x = functional.relu(x + norm(self._convolve(layer, x)), inplace=True)
         return x
+
+    def _convolve(self, layer: Any, x: Tensor) -> Tensor:
+        pooled = layer is self.linear and not isinstance(self.pool, nn.Identity)
+        output: Tensor = convolve(layer, x, pooled) if self.winograd else layer(x)
+        return output
 
 
 class DenseBlock(nn.Module):
@@ -89,11 +91,11 @@ class SiameseNetwork(nn.Module):
             images = layer(images)
         return images
 
-    def use_kernels(self) -> None:
-        """For a training on the host. A saved model never waits for a compiler."""
+    def use_winograd(self) -> None:
+        """For a training. A saved model convolves directly, whatever its batch."""
         for block in self.layers.values():
             if isinstance(block, ConvBlock):
-                block.native = True
+                block.winograd = True
 
     def by_layer(self) -> list[tuple[str, nn.Module]]:
         """Each block, with the name of the config's layer whose hyperparameters it takes."""

@@ -16,7 +16,7 @@ from oneshot.metrics.scoring import Embedded, NetworkScorer
 from oneshot.metrics.validation import error_of
 from oneshot.nn.backbone import Extras
 from oneshot.nn.devices import HOST, Device
-from oneshot.nn.encoder import EncoderNetwork, encoder_size, trained_blocks
+from oneshot.nn.encoder import TAIL, EncoderNetwork, encoder_size, trained_blocks
 from oneshot.nn.loss import n_pair_loss
 from oneshot.training import stopping
 from oneshot.training.allocator import return_freed_memory
@@ -25,7 +25,6 @@ from oneshot.training.optimiser import LayerwiseSGD
 from oneshot.training.stopping import Progress, Result
 
 TUNING_EPOCHS, PATIENCE = 4, 2
-TAIL = 2  # the blocks that can be trained. What they are given is computed once.
 AT_ONCE = 16
 
 Pause = Callable[[], bool]

@@ -24,7 +24,7 @@ class PausedError(Exception):
 
 
 def pretrained_backbone(encoder: Encoder) -> Backbone:
-    """Shared within the process, so it must never be trained."""
+    """The backbone that this whole process shares, which must never be trained."""
     return _backbone(encoder.name, encoder.size, encoder.weights)
 
 
@@ -43,6 +43,7 @@ def features(
     """
     encoder, key = config.encoder, str(config.encoder.layer if block is None else "input")
     found: dict[tuple[int, bool], Tensor] = {}
+    identity = [encoder.name, weights_hash(encoder), encoder.quantised and not device.is_gpu, block]
     views = (False, True) if encoder.flips else (False,)
     wanted = [(number, mirrored) for number in range(len(classes)) for mirrored in views]
     for wait in (False, True):
@@ -50,14 +51,7 @@ def features(
             if pause():
                 raise PausedError
             names = classes[number]
-            source = [
-                encoder.name,
-                weights_hash(encoder),
-                block,
-                mirrored,
-                names,
-                files.stamp(names),
-            ]
+            source = [*identity, mirrored, names, files.stamp(names)]
             make = partial(_made, config, files, names, device, block, mirrored)
             try:
                 found[number, mirrored] = cached(source, config.input, make, wait)[0][key].clone()
@@ -76,7 +70,7 @@ def _made(
     mirrored: bool,
 ) -> Contents:
     encoder, images = config.encoder, load_files(files, names, config)
-    backbone = _fused(encoder.name, encoder.size, encoder.weights, device)
+    backbone = _fused(encoder.name, encoder.size, encoder.weights, encoder.quantised, device)
 
     @torch.no_grad()
     def encode(batch: Tensor) -> dict[str, Tensor]:
@@ -97,5 +91,8 @@ def _backbone(name: str, size: int, weights: str) -> Backbone:
 
 
 @lru_cache(1)
-def _fused(name: str, size: int, weights: str, device: Device) -> Backbone:
-    return _backbone(name, size, weights).fused(fixed_point=not device.is_gpu).to(device.target)
+def _fused(name: str, size: int, weights: str, int8: bool, device: Device) -> Backbone:
+    backbone = _backbone(name, size, weights)
+    if device.target.type != HOST:
+        return backbone.fused().to(device.target)
+    return backbone.for_host(len(backbone.blocks) if int8 else 0)

@@ -13,7 +13,7 @@ from oneshot.data.data_module import DataModule
 from oneshot.data.randomness import stream
 from oneshot.metrics.scoring import NetworkScorer
 from oneshot.metrics.validation import validation_error
-from oneshot.nn.devices import HOST, Device
+from oneshot.nn.devices import Device
 from oneshot.nn.network import SiameseNetwork, new_network
 from oneshot.nn.weights import stored_tensors
 from oneshot.training import stopping
@@ -41,8 +41,7 @@ class Trainer(Progress):
         self.validation = dataset.validation.to(device.target)
         self.network = new_network(config, stream(config.training.seed, "weights"))
         self.network.to(device.target)
-        if device.target.type == HOST:
-            self.network.use_kernels()
+        self.network.use_winograd()
         self.scored = copy.deepcopy(self.network) if config.schedule.average else self.network
         self.best = copy.deepcopy(self.network)
         self.step = Step(config, self.network, dataset.train.images, device)

@@ -8,8 +8,9 @@ from oneshot.config.encoders import RESNET, SMALL, VIT
 from oneshot.config.schema import Encoder
 from oneshot.errors import InputError
 from oneshot.nn.backbone import Backbone
-from oneshot.nn.class_token import class_token, is_plain
 from oneshot.nn.encoder import EncoderHead, Projection, encoder_size
+from oneshot.nn.encoder_weights import weights_file
+from oneshot.nn.int8 import Int8Block
 
 
 @pytest.mark.parametrize("name", [SMALL, RESNET, VIT, "test_convnext", "test_efficientnet"])
@@ -30,20 +31,36 @@ def test_the_last_tap_is_what_timm_itself_computes_from_the_same_weights(name, t
         assert torch.equal(ours.cut(2)(images), ours.every_tap(images)[2])
 
 
-@pytest.mark.parametrize("options", [{}, {"qkv_bias": False}, {"init_values": 0.5}])
-def test_the_class_token_alone_has_the_whole_blocks_values_and_gradients(options):
+@pytest.mark.parametrize(
+    ("name", "int8", "most"), [(SMALL, 0, 1e-4), (RESNET, 0, 1e-4), (VIT, 12, 0.2)]
+)
+@torch.no_grad()
+def test_on_the_host_every_tap_is_close_to_timms_and_each_image_is_on_its_own(name, int8, most):
+    backbone = Backbone(name, 112, weights_file(Encoder(name=name)))
+    noise = torch.rand(4, 3, 14, 14, generator=torch.Generator().manual_seed(0))
+    images, quick = torch.nn.functional.interpolate(noise, 112), backbone.for_host(int8)
+    for found, expected in zip(quick.every_tap(images), backbone.every_tap(images), strict=True):
+        assert 0 < (found - expected).norm() / expected.norm() < most
+    others = torch.cat([torch.ones(3, 3, 112, 112), images[:1]])
+    assert torch.equal(quick(others)[3], quick(images)[0])
+
+
+@torch.no_grad()
+def test_a_quantised_block_is_timms_but_for_rounding():
     torch.manual_seed(0)
-    block, x = Block(24, 3, **{"qkv_bias": True} | options).double(), torch.randn(4, 7, 24).double()
-    inputs = [x.requires_grad_(), *block.parameters()]
-    found, expected = (
-        (token, *torch.autograd.grad(token.sin().sum(), inputs))
-        for token in (class_token(block, x), block(x)[:, 0])
+    block, x = (
+        Block(64, 2, qkv_bias=True, init_values=1.0).requires_grad_(False),
+        torch.randn(2, 9, 64),
     )
-    assert is_plain(block) and all(map(torch.allclose, found, expected))
+    for each in block.parameters():
+        each.normal_(std=1 if each.dim() == 1 else each.shape[1] ** -0.5)
+    assert (Int8Block(block)(x) - block(x)).norm() < 0.04 * (block(x) - x).norm()
 
 
-def test_a_block_that_normalises_its_keys_is_run_whole():
-    assert not is_plain(Block(24, 3, qk_norm=True))
+def test_only_the_encoder_whose_accuracy_was_measured_is_quantised():
+    assert Encoder(name=VIT, int8=True).quantised and not Encoder(name=VIT).quantised
+    assert not Encoder(name="vit_base_patch14_dinov2", int8=True).quantised
+    assert not Encoder(name=VIT, weights="mine.safetensors", int8=True).quantised
 
 
 @pytest.mark.parametrize("name", [VIT, "test_vit", SMALL])
