@@ -1,9 +1,8 @@
-"""A gallery's costs as it grows, and a whole `hpo classify` beside the last release's.
+"""A gallery's costs as it grows, and a whole `hpo classify`.
 
 python -m benchmarks.gallery
 """
 
-import os
 import sqlite3
 import subprocess
 import sys
@@ -21,7 +20,6 @@ import typer
 import oneshot
 from benchmarks.figures import print_table
 from benchmarks.images import measured, write_drawings
-from benchmarks.release import LAST_RELEASE, unpack
 
 SIZES, EACH, TIMES = (10_000, 100_000), 5, 15
 
@@ -65,24 +63,20 @@ def growth(root: Path, files: list[Path], size: int) -> list[float]:
 
 def main(rounds: int = 5, grow: bool = True) -> None:
     with TemporaryDirectory() as name:
-        root, ours = Path(name), dict(os.environ)
-        (root / "release").mkdir()
-        theirs = unpack(LAST_RELEASE, root / "release")
+        root = Path(name)
 
-        def hpo(environment: dict[str, str], words: str) -> None:
+        def hpo(words: str) -> None:
             command = [sys.executable, "-m", "hpo", *words.split()]
-            subprocess.run(command, env=environment, cwd=root, check=True, capture_output=True)
+            subprocess.run(command, cwd=root, check=True, capture_output=True)
 
-        # Both versions can load it. What it has learnt makes no difference to the times.
-        hpo(theirs, "train omniglot -o model --set training.epochs=1 --set data.source=glyphs")
+        # What it has learnt makes no difference to the times.
+        hpo("train omniglot -o model --set training.epochs=1 --set data.source=glyphs")
         write_drawings(files := [root / "support" / f"{n}.png" for n in range(1000)], 0)
-        hpo(ours, "gallery add kept support --model model")
-        calls = [
-            partial(hpo, environment, f"classify model --support {support} support/0.png")
-            for environment, support in ((theirs, "support"), (ours, "support"), (ours, "kept"))
-        ]
+        hpo("gallery add kept support --model model")
+        query = "classify model --support {} support/0.png"
+        calls = [partial(hpo, query.format(support)) for support in ("support", "kept")]
         times = np.median([list(map(seconds, calls)) for _ in range(rounds)], 0)
-        titles = f"{LAST_RELEASE}, a folder", "A folder", "A gallery"
+        titles = "A folder", "A gallery"
         rows = [(t, f"{s:.2f}", f"{s / times[0]:.2f}") for t, s in zip(titles, times, strict=True)]
         print_table(("One query, 1,000 examples", "Seconds", "Share"), rows)
         if not grow:

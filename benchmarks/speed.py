@@ -4,19 +4,16 @@ python -m benchmarks.speed
 """
 
 import itertools
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 
 import torch
 import typer
 
 from benchmarks.baseline import Baseline
 from benchmarks.figures import print_table
-from benchmarks.release import LAST_RELEASE, cpu_seconds, unpack
 from hpo.cli import options
 from hpo.learners.siamese.study_file import load_config
 from hpo.runtime.threads import usable_cores
@@ -29,7 +26,6 @@ from oneshot.training.allocator import keep_freed_memory
 from oneshot.training.diagnostics import images_per_second
 from oneshot.training.trainer import Trainer
 
-RIVAL_EPOCHS = 8
 TASKS = 320
 
 
@@ -104,22 +100,18 @@ def shares(
 
 
 def against_rivals(data: Path | None, seconds: float) -> None:
-    """The `omniglot` default on one core: beside the last release, and under `torch.compile`."""
+    """The `omniglot` default on one core, beside direct convolutions, eager and compiled."""
     torch.set_num_threads(1)
     config, device = load_config("omniglot"), find_device("cpu")
-    ours, compiled = (Trainer(config, load_data(config, data), device) for _ in range(2))
-    for block in compiled.network.modules():
+    trainers = [Trainer(config, load_data(config, data), device) for _ in range(3)]
+    for block in (each for trainer in trainers[1:] for each in trainer.network.modules()):
         if isinstance(block, ConvBlock):
             block.winograd = False
-    compiled.network.compile()
-    compiled.advance()
-    rates = [[images_per_second(t, seconds / 3) for t in (ours, compiled)] for _ in range(3)]
-    with TemporaryDirectory() as folder:
-        where = {"HPO_DATA": str(data)} if data else {}
-        versions = unpack(LAST_RELEASE, Path(folder)) | where, os.environ | where
-        theirs, own = cpu_seconds(versions, RIVAL_EPOCHS)
-    rows = [(LAST_RELEASE, theirs / own), ("`torch.compile`", fmean(a / b for a, b in rates))]
-    print_table(("The small network, against", "Times faster"), [(k, f"{v:.2f}") for k, v in rows])
+    trainers[2].network.compile()
+    rates = [[images_per_second(each, seconds / 3) for each in trainers] for _ in range(3)]
+    names = {1: "Direct convolutions", 2: "`torch.compile`"}
+    rows = [(name, f"{fmean(r[0] / r[n] for r in rates):.2f}") for n, name in names.items()]
+    print_table(("The small network, against", "Times faster"), rows)
     torch.set_num_threads(usable_cores())
 
 
@@ -143,7 +135,9 @@ def main(
     limit: float = typer.Option(600.0, help="Seconds that a recipe gets for that."),
     pairs: int = typer.Option(128, help="In a minibatch of the paper's network."),
     drawers: int = typer.Option(4, help="That its timed validation draws on, of the paper's 4."),
-    rivals: bool = typer.Option(False, help="Also the last release and torch.compile, on a CPU."),
+    rivals: bool = typer.Option(
+        False, help="Also direct convolutions and torch.compile, on a CPU."
+    ),
     device: options.Device = None,
     data: options.Data = None,
 ) -> None:

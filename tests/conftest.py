@@ -2,8 +2,11 @@
 
 import json
 import os
+import pickle
 import shutil
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +16,8 @@ import torch
 from filelock import FileLock
 
 from hpo.cli import main
+from hpo.runtime.pool import ProcessWorker
+from hpo.runtime.worker import work
 
 DATA = os.environ.get("HPO_DATA")
 
@@ -135,6 +140,25 @@ def hpo(capfd, monkeypatch, tmp_path):
         return ended
 
     return run
+
+
+class ThreadWorker:
+    """The real worker loop in a thread, as under Ray, which spares it the import of torch."""
+
+    def __init__(self, config, slot):
+        self.leave, config = threading.Event(), pickle.loads(pickle.dumps(config))
+        self.ended = ThreadPoolExecutor(1).submit(work, config, slot, self.leave)
+        self.request_stop = self.kill = self.leave.set
+
+    def poll(self):
+        return self.ended.result() if self.ended.done() else None
+
+
+@pytest.fixture
+def worker_threads(monkeypatch):
+    """For tests that are not about processes: launches in this process start no others."""
+    for name in ("__init__", "poll"):
+        monkeypatch.setattr(ProcessWorker, name, getattr(ThreadWorker, name))
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,9 @@
 """`hpo launch --images` with no options, beside baselines, on the same test tasks.
 
-python -m benchmarks.photographs [--sets faces] [--splits 0] [--no-release]
+python -m benchmarks.photographs [--sets faces] [--splits 0]
 
 Each figure is added to `results.csv` as soon as it is known, and one that is there is not measured
-again, so a run can be stopped and started. On photographs the last release gets as long as this
-version took, on as many cores. On Omniglot's characters, both run to their end.
+again, so a run can be stopped and started.
 """
 
 import csv
@@ -27,7 +26,6 @@ from torch.nn import functional
 
 from benchmarks.figures import print_table
 from benchmarks.photographs.plain import plain_model
-from benchmarks.release import LAST_RELEASE, unpack
 from hpo.learners.siamese.evaluation import MOST_ENCODED
 from hpo.learners.siamese.study_file import load_config
 from oneshot.config.encoders import PINNED
@@ -90,24 +88,21 @@ class Split:
         config = self.config.replace({"encoder.name": name, "encoder.size": SIZE})
         return (self.accuracy(LastLayer(name), config),)
 
-    def searched(
-        self, environment: dict[str, str], flags: list[str], keep: Path | None
-    ) -> tuple[float, ...]:
+    def searched(self, keep: Path | None) -> tuple[float, ...]:
         """The winner's accuracy, and the search's times and cores. Only the weights are cached."""
         with TemporaryDirectory() as name:
             folder = keep or Path(name)
             (own := folder / "cache" / "hpo" / "encoders").mkdir(parents=True)
             for each in PINNED:
                 (own / f"{each}.safetensors").symlink_to(weights_file(Encoder(name=each)))
-            environment = environment | {"XDG_CACHE_HOME": str(folder / "cache")}
+            environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
 
             def hpo(*arguments: str) -> int:
                 command = [sys.executable, "-m", "hpo", *arguments, "--images", str(self.path)]
                 return subprocess.run(command, env=environment, cwd=folder).returncode
 
             began, before = time.monotonic(), os.times()
-            if (status := hpo("launch", "--set", f"data.split_seed={self.seed}", *flags)) == 2:
-                return ()  # it refuses the set
+            status = hpo("launch", "--set", f"data.split_seed={self.seed}")
             times = time.monotonic() - began, sum(os.times()[2:4]) - sum(before[2:4])
             if status or hpo("export", "--model", "model"):
                 raise SystemExit("The search failed.")
@@ -121,36 +116,15 @@ class Split:
         )
 
 
-def measure(
-    name: str,
-    path: Path,
-    seed: int,
-    versions: dict[str, dict[str, str]],
-    results: Path,
-    keep: Path | None,
-) -> None:
+def measure(name: str, path: Path, seed: int, results: Path, keep: Path | None) -> None:
     """Add what `results` lacks of one split."""
-
-    def done() -> dict[str, dict[str, str]]:
-        return {
-            r["method"]: r for r in _rows(results) if [r["set"], r["split"]] == [name, str(seed)]
-        }
-
-    if not (methods := [each for each in (*versions, "pixels", *PINNED) if each not in done()]):
+    done = {r["method"] for r in _rows(results) if [r["set"], r["split"]] == [name, str(seed)]}
+    if not (methods := [each for each in ("hpo", "pixels", *PINNED) if each not in done]):
         return
     split = Split(path, seed)
     for method in methods:
-        if method == "hpo":
-            found = split.searched(versions[method], [], keep and keep / f"{name}-{seed}")
-        elif method == LAST_RELEASE:
-            limit = (
-                []
-                if name == "omniglot"
-                else ["--timeout", f"{float(done()['hpo']['seconds']):.0f}s"]
-            )
-            found = split.searched(versions[method], limit, None)
-        else:
-            found = split.baseline(method)
+        folder = keep and keep / f"{name}-{seed}"
+        found = split.searched(folder) if method == "hpo" else split.baseline(method)
         figures = [f"{each:.4f}".rstrip("0").rstrip(".") for each in found] + [""] * 4
         with results.open("a") as file:
             print(name, seed, method, split.part.ways, *figures[:4], sep=",", file=file)
@@ -160,18 +134,14 @@ def main(
     data: Annotated[Path, typer.Option(envvar="HPO_DATA")],
     sets: Annotated[list[str] | None, typer.Option()] = None,
     splits: Annotated[list[int] | None, typer.Option()] = None,
-    release: bool = True,
     results: Path = RESULTS,
     keep: Annotated[Path | None, typer.Option(help="Leave our studies and models here.")] = None,
 ) -> None:
     if not results.exists():
         results.write_text(",".join(COLUMNS) + "\n")
-    with TemporaryDirectory() as folder:
-        versions = {"hpo": dict(os.environ)}
-        versions |= {LAST_RELEASE: unpack(LAST_RELEASE, Path(folder))} if release else {}
-        for name in sets or SETS:
-            for seed in splits or range(3):
-                measure(name, (data / SETS[name]).resolve(), seed, versions, results, keep)
+    for name in sets or SETS:
+        for seed in splits or range(3):
+            measure(name, (data / SETS[name]).resolve(), seed, results, keep)
     _report(_rows(results))
 
 
@@ -186,18 +156,15 @@ def _report(rows: list[dict[str, str]]) -> None:
 
     def cells(method: str, column: str, show: Callable[[list[float]], str]) -> list[str]:
         values = [[row[column] for row in found[method, name]] for name in SETS]
-        return [
-            show(list(map(float, v))) if v and all(v) else "refused" if v else "not run"
-            for v in values
-        ]
+        return [show(list(map(float, each))) if each else "not run" for each in values]
 
     def percent(values: list[float]) -> str:
         return f"{100 * fmean(values):.1f}" + f" ({len(values)} of 3 splits)" * (len(values) != 3)
 
-    table = [[m, *cells(m, "accuracy", percent)] for m in ("pixels", LAST_RELEASE, *PINNED, "hpo")]
-    for method in (LAST_RELEASE, "hpo"):
-        longest = cells(method, "seconds", lambda v: f"{max(v) / 60:.1f}")
-        table.append([f"The longest search of {method}, minutes", *longest])
+    table = [[m, *cells(m, "accuracy", percent)] for m in ("pixels", *PINNED, "hpo")]
+    table.append(
+        ["Its longest search, minutes", *cells("hpo", "seconds", lambda v: f"{max(v) / 60:.1f}")]
+    )
     print_table(("One-shot accuracy, %", *SETS), table)
 
 

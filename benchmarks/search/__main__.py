@@ -13,7 +13,7 @@ from benchmarks.figures import mean_and_margin, print_table
 from benchmarks.search.plot import draw
 from benchmarks.search.regret import Cell, Runs, paired, ranks, ratio, regrets
 from benchmarks.search.run import METHODS
-from benchmarks.search.tasks import Array
+from benchmarks.search.task import Array
 
 Cells = Mapping[Cell, Runs]
 
@@ -89,10 +89,6 @@ def main(plot: Path | None = None) -> None:
     for name, cells in suites.items():
         print_table((name, "Runs", "10 trainings", "20"), comparison(cells, (10, 20), 1, 0))
     print_table(("XGBoost", "Runs", "100 trials"), comparison(regrets("xgboost"), (100,), 1, 0))
-    omniglot = regrets("omniglot")
-    drawn = against(*(omniglot[Cell(method, 10)] for method in ("hpo, random sampling", "hpo")))
-    rows = [*comparison(omniglot, (10,), 1, 0), ["hpo with random sampling", *drawn]]
-    print_table(("Omniglot", "Runs", "10 trainings"), rows)
 
     print_table(
         ("Suite", "Workers", "Noise", "Trainings", "Runs", "hpo", "Best Optuna", "Which", "Ratio"),

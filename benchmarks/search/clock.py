@@ -7,7 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from benchmarks.search.tasks import Array, Config, Task, references
+from benchmarks.search.suites import references
+from benchmarks.search.task import Array, Config, Task
 
 NOISE = 0.05  # a standard deviation, in units of regret; half its variance lasts a whole training
 

@@ -16,10 +16,10 @@ import typer
 
 from benchmarks.figures import percent, print_table
 from benchmarks.search.clock import Setting
-from benchmarks.search.omniglot.problems import problem_study, without
 from benchmarks.search.ours import VirtualStudy
 from benchmarks.search.peers.optuna import TPEHalving
-from benchmarks.search.tasks import Parameter, Task
+from benchmarks.search.problems import small_study
+from benchmarks.search.task import Parameter, Task
 from hpo.cli import options
 from hpo.learners.base import Job
 from hpo.learners.siamese.learner import SiameseLearner
@@ -35,9 +35,9 @@ def spec_of(seed: int, epochs: int, **search: object) -> StudySpec:
     """A training is validated at its end and at powers of two, where all methods have rungs."""
     changes = {"training.epochs": RETRAINING, "search.epochs": epochs, "validation.every": epochs}
     changes |= {"validation.drawers": 4 if epochs == EPOCHS else 10}
-    spec = without(problem_study("omniglot", **changes), "prior", "spread").spec
+    spec = small_study(changes)
     settings = spec.search.model_copy(update=SEARCH | {"seed": seed} | search)
-    return spec.model_copy(update={"search": settings, "baseline": None})
+    return spec.model_copy(update={"search": settings})
 
 
 def reports(learner: SiameseLearner, params: Params, seed: int) -> Iterator[Report]:

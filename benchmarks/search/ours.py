@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from benchmarks.search.clock import Setting
-from benchmarks.search.tasks import Config, Parameter
+from benchmarks.search.task import Config, Parameter
 from hpo.learners.custom.study_file import SEARCH
 from hpo.samplers.proposer import Feasible
 from hpo.schedulers.planner import Planner
-from hpo.study.metric import Metric
 from hpo.study.space import Choice, Dimension, Range, Space
 from hpo.study.spec import MAX_TRIALS, Search, StudySpec
 from hpo.study.state import StudyState
@@ -35,7 +34,7 @@ class VirtualStudy:
         self.saved -= {trial.config_id for trial in self.scheduler.evicted(self.state)}
         if (job := self.planner.next_job(self.state)) is None:
             return None
-        for each in self.scheduler.hopeless(self.state):
+        for each in self.scheduler.prunable(self.state):
             if each.config_id != job.config_id:
                 self.state = self.state.with_trial(replace(each, state="PRUNED", stop="pruned"))
         rows = self.state.trials if job.rerun is None else self.state.reruns
@@ -111,15 +110,6 @@ class TimeLimit(Ours):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.study.state = replace(self.study.state, budget=None, horizon=setting.budget)
-
-
-class Release(Ours):
-    """The sampler and the ladder of version 0.1, which its studies still run."""
-
-    search: ClassVar = {"sampler": "gp", "pruner": "ladder", "rungs": [2, 8, 32], "keep": 0.25}
-
-    def changed(self, spec: StudySpec) -> StudySpec:
-        return spec.model_copy(update={"rules": 1, "metric": Metric(bounds=(0, 1))})
 
 
 class RightPrior(Ours):

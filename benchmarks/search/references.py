@@ -8,7 +8,8 @@ import typer
 from scipy.optimize import differential_evolution
 
 from benchmarks.search.run import DATA
-from benchmarks.search.tasks import REFERENCES, SUITES, Array, Task
+from benchmarks.search.suites import REFERENCES, SUITES
+from benchmarks.search.task import Array, Task
 
 RANDOM_CONFIGS = 500
 TABLE_DRAWS = 200_000  # enough to meet every row of a table

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from benchmarks.search.run import RESULTS, read_results
-from benchmarks.search.tasks import Array, references
+from benchmarks.search.suites import references
+from benchmarks.search.task import Array
 
 RESAMPLES = 4000
 

@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.search.clock import Setting, simulate
-from benchmarks.search.tasks import SUITES, Task, tasks_of
+from benchmarks.search.suites import SUITES, tasks_of
+from benchmarks.search.task import Task
 
 DATA = Path(os.environ.get("HPO_DATA", "."))
 RESULTS = Path(__file__).with_name("results")
-TRAININGS = {"lcbench": (5, 10, 20, 40), "taskset": (5, 10, 20, 40), "omniglot": (5, 10, 20)}
+TRAININGS = {"lcbench": (5, 10, 20, 40), "taskset": (5, 10, 20, 40)}
 TRAININGS_WITHOUT_STEPS = 25, 50, 100
 
 METHODS = {
@@ -31,7 +32,6 @@ METHODS = {
     "hpo, time limit": ("ours.TimeLimit", True),
     "hpo, right prior": ("ours.RightPrior", True),
     "hpo, wrong prior": ("ours.WrongPrior", True),
-    "hpo 0.1": ("ours.Release", False),
     "random": ("peers.simple.Random", False),
     "two steps, then the best": ("peers.simple.TwoSteps", True),
     "Optuna random + halving": ("peers.optuna.RandomHalving", False),

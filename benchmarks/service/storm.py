@@ -111,7 +111,7 @@ class Storm:
                 "studies of an objective" if self.launch.objective else "studies of a learner": 1,
                 "trials": len(state.finished),
                 "attempts lost and tried again": sum(t.state == "LOST" for t in state.rows),
-                "hangs ended": sum(t.detail.startswith("it hung") for t in state.rows),
+                "hangs ended": sum(t.cause == "hang" for t in state.rows),
                 "pauses": text.count(" paused\n"),
                 "resumptions from a checkpoint": text.count(" resumed at step "),
             }

@@ -142,7 +142,9 @@ class Launch:
             def watch(progress: Progress) -> None:
                 for trial in ended(progress.state):
                     level = (
-                        logging.WARNING if trial.failed and study.spec.isolated else logging.INFO
+                        logging.WARNING
+                        if trial.failed and study.spec.runs_user_code
+                        else logging.INFO
                     )
                     LOG.log(level, words.outcome(trial, study.spec.metric))
 
@@ -174,7 +176,7 @@ def joined(
     if own and name is None and own.study_name in study_names(database):
         name = own.study_name
     study = open_study(database, name, newest)
-    if study.spec.isolated and not own:
+    if study.spec.runs_user_code and not own:
         raise InputError(
             f"Study {study.name!r} runs your own {study.spec.learner}, and a worker must be "
             "told which: give it the FILE.py:FUNCTION or the study file."

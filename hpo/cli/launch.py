@@ -228,7 +228,7 @@ def supervise(
         print(state.winner.sentence(study.spec))
         if reason := why(study.spec, state):
             say(reason)
-        if study.spec.isolated:
+        if study.spec.runs_user_code:
             print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
         model = []
         if pool.learner.saves_models:
@@ -241,7 +241,7 @@ def supervise(
     elif ending == "done":
         fix = (
             "each failed, or was pruned before it reported"
-            if study.spec.isolated
+            if study.spec.runs_user_code
             else "lower the learning rates in the space"
         )
         raise StudyError(f"No trial ended with a value: {fix}.")

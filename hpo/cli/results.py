@@ -39,7 +39,9 @@ def status(
     print(winner.sentence(study.spec) if winner else "No trial has a score yet.")
     if winner and document["best"]["why"]:
         print(document["best"]["why"])
-    told = (t for t in state.finished if t.failed and (study.spec.isolated or t.stop == "refused"))
+    told = (
+        t for t in state.finished if t.failed and (study.spec.runs_user_code or t.stop == "refused")
+    )
     if failed := list(told):
         say(f"Last failure: {outcome(failed[-1], metric)}")
     compute = document["compute"]

@@ -12,7 +12,7 @@ from hpo.errors import InputError
 from hpo.learners.gpus import Gpu
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
-from hpo.study.trial import Annotation, Report, Stop, Trial
+from hpo.study.trial import Annotation, Environment, Report, Stop, Trial
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class LostError(Exception):
 
 
 class Run(Protocol):
-    environment: dict[str, str | int]
+    environment: Environment
     """What else its result depends on, such as the device."""
 
     @property

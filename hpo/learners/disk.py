@@ -1,4 +1,4 @@
-"""Room on the disk that holds the checkpoints."""
+"""SamplerBudget on the disk that holds the checkpoints."""
 
 import os
 import shutil

@@ -37,7 +37,7 @@ def progress(metric: Metric, state: StudyState) -> bytes:
     axes = _axes(f"Compute ({metric.cost or 'seconds'})")
     # Each counts where it last moved, since a paused trial may have gone on much later.
     trials = [trial for trial in state.trials if trial.state != "LOST"]
-    trials.sort(key=lambda t: max(t.config_id + 1, t.begun_at_end, *t.begun_then))
+    trials.sort(key=lambda t: max(t.config_id + 1, t.configs_at_end, *t.configs_at_rung))
     spent = list(itertools.accumulate(map(cost, trials)))
     scored = [(x, t) for x, t in zip(spent, trials, strict=True) if _drawable(t.value)]
     where, values = [x for x, _ in scored], [trial.value or 0.0 for _, trial in scored]

@@ -41,7 +41,7 @@ class Attempt:
         free_threads: Callable[[], int],
     ) -> None:
         self.review, self.free_threads = review, free_threads
-        self.watchdog, self.preparing = Watchdog(learner.spec.isolated), True
+        self.watchdog, self.preparing = Watchdog(learner.spec.runs_user_code), True
         self.trial, self.learner, self.coordinator, self.leave = trial, learner, coordinator, leave
         self.checkpoint, self.log = folder.checkpoint(trial), partial(folder.log, trial)
         # A resumed run reports its past again, which is no reason to save.
@@ -67,7 +67,7 @@ class Attempt:
             log=self._log_output,
             number=trial.number,
             config_id=trial.config_id,
-            ranges=self.coordinator.storage.learnt.ranges,
+            ranges=self.coordinator.storage.inferred.ranges,
             should_stop=lambda: recorder.trial.stop in ("pruned", "paused"),
             study=self.coordinator.storage.optuna_study,
             stop_study=lambda: self.coordinator.update_control(
@@ -93,7 +93,9 @@ class Attempt:
             began -= self.trial.seconds * self.checkpoint.exists()
 
         def pause() -> bool:
-            if not self.learner.spec.isolated:  # then it asks between steps, and not as it waits
+            if (
+                not self.learner.spec.runs_user_code
+            ):  # then it asks between steps, and not as it waits
                 self.watchdog.note_work()
                 if (threads := self.free_threads()) != self._threads:
                     self.log(f"threads: {threads}")
@@ -145,7 +147,7 @@ class Attempt:
         expected = isinstance(error, TrialError | LostError)
         self.log(f"ended: {error}" if expected else traceback.format_exc())
         self.recorder.flush()
-        if self.learner.spec.isolated and self.leave.wait(SIGNAL_SECONDS):
+        if self.learner.spec.runs_user_code and self.leave.wait(SIGNAL_SECONDS):
             return  # one signal went to us both, and the worker releases the trial as it leaves
         by_own_code = isinstance(error, TrialError) and error.stop == "error"
         if (by_own_code or not expected) and is_full(self.checkpoint):
@@ -159,7 +161,7 @@ class Attempt:
         else:
             cause = str(error) if expected else f"it raised {type(error).__name__}: {error}"
             self.coordinator.retry(self.trial, cause.splitlines()[0][:300])
-            if isinstance(error, LostError) and not self.learner.spec.isolated:
+            if isinstance(error, LostError) and not self.learner.spec.runs_user_code:
                 self.leave.wait(FAULT_SECONDS * self.trial.attempt)
 
     def _note_threads(self, threads: int) -> None:

@@ -17,13 +17,12 @@ from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.distributions import dimension_of
 from hpo.study.space import Params, Range, widened
-from hpo.study.spec import Learnt
+from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
-from hpo.study.trial import Annotation, Report, State, Stop, Trial, derive_seed
+from hpo.study.trial import Annotation, Cause, Report, State, Stop, Trial, derive_seed
 
 MAX_ATTEMPTS = 3
 MAX_SILENCES = 10  # a machine that sleeps is silent too, and that is no fault of its trial
-SILENT = "its worker was silent"
 
 T = TypeVar("T")
 
@@ -48,7 +47,7 @@ class Coordinator:
         self._write(lambda transaction: transaction.set_control(change(transaction.state)))
 
     def choose_winner(self) -> None:
-        """Needed only after a trial was ended by hand: any other change does this itself."""
+        """Store the winner afresh. Only a trial that was ended by hand makes this necessary."""
         self._write(self._choose_winner)
 
     def claim(
@@ -56,11 +55,11 @@ class Coordinator:
         worker: WorkerInfo,
         choose: Callable[[StudyState], Trial | None],
         suffix: str = "",
-        hopeless: Sequence[Trial] = (),
+        prunable: Sequence[Trial] = (),
     ) -> Trial | None:
-        """Give the worker the job that it chooses. `suffix` ends a new checkpoint's name.
+        """The trial that the worker now owns, if any. `suffix` ends a new checkpoint's name.
 
-        The trials in `hopeless` are pruned, if they are still paused as they were.
+        The trials in prunable are pruned, if they are still paused as they were.
         """
 
         def change(transaction: Transaction) -> Trial | None:
@@ -70,7 +69,7 @@ class Coordinator:
                 return mine[0]
             if (job := choose(state)) is None:
                 return None
-            for trial in hopeless:
+            for trial in prunable:
                 if trial.config_id != job.config_id and transaction.get(trial) == trial:
                     _prune(transaction, trial)
             if job.rerun is None and job.config_id == state.begun and not state.unlimited:
@@ -106,10 +105,8 @@ class Coordinator:
 
     def change_ranges(self, ranges: Mapping[str, Range]) -> None:
         def change(transaction: Transaction) -> None:
-            learnt = transaction.learnt
-            transaction.set_learnt(
-                learnt.model_copy(update={"ranges": learnt.ranges | dict(ranges)})
-            )
+            every = transaction.inferred.ranges | dict(ranges)
+            transaction.set_inferred(transaction.inferred.model_copy(update={"ranges": every}))
 
         self.storage.write(change)
 
@@ -152,7 +149,7 @@ class Coordinator:
                 environment=trial.environment,
             )
             transaction.update(stored, points, added)
-            transaction.set_learnt(self._learn(transaction.learnt, stored, added))
+            transaction.set_inferred(self._infer(transaction.inferred, stored, added))
             return stored
 
         return self._change_own(trial, change)
@@ -162,8 +159,8 @@ class Coordinator:
             trial, lambda t, stored: _fail(t, replace(stored, traceback=traceback), stop, detail)
         )
 
-    def retry(self, trial: Trial, cause: str) -> Trial | None:
-        return self._change_own(trial, lambda t, stored: _retry(t, stored, cause, True))
+    def retry(self, trial: Trial, detail: str, cause: Cause = Cause.FAULT) -> Trial | None:
+        return self._change_own(trial, lambda t, stored: _retry(t, stored, cause, detail, True))
 
     def release(self, worker: str, leaving: bool = True) -> None:
         """Let any worker take this one's trial up where it left off. It is no failed attempt."""
@@ -175,10 +172,10 @@ class Coordinator:
 
         self._write(change)
 
-    def mark_dead(self, worker: str, cause: str) -> None:
+    def mark_dead(self, worker: str, detail: str, cause: Cause = Cause.FAULT) -> None:
         def change(transaction: Transaction) -> None:
             for trial in transaction.state.running(worker):
-                _retry(transaction, trial, cause, self._kills_workers)
+                _retry(transaction, trial, cause, detail, self._kills_workers)
             heartbeats.deregister(transaction.connection, [worker])
 
         self._write(change)
@@ -195,30 +192,31 @@ class Coordinator:
             # After an outage or a sleep everyone looks dead, so the others get time to speak first.
             contact = time.monotonic() - self.storage.database.contact_since
             if min(contact, self._last_beat - self._woke) > grace / 2:
-                ages = {
-                    w.id: age for w, age in heartbeats.ages(connection, transaction.uid).items()
-                }
-                alive = {each for each, age in ages.items() if age <= grace}
+                ages = heartbeats.ages(connection, transaction.uid)
+                alive = {each.id for each, age in ages.items() if age <= grace}
+                detail = f"its worker was silent for {grace:g} s"
                 for trial in transaction.state.running():
                     if trial.worker not in alive:
-                        _retry(transaction, trial, f"{SILENT} for {grace:g} s", self._kills_workers)
-                heartbeats.deregister(connection, list(ages.keys() - alive))
+                        _retry(transaction, trial, Cause.SILENCE, detail, self._kills_workers)
+                heartbeats.deregister(
+                    connection, [each.id for each in ages if each.id not in alive]
+                )
             return transaction.state
 
         return self._write(change)
 
-    def _learn(self, learnt: Learnt, trial: Trial, added: Annotation) -> Learnt:
-        steps, dimensions = learnt.steps, dict(learnt.dimensions)
+    def _infer(self, inferred: InferredSpec, trial: Trial, added: Annotation) -> InferredSpec:
+        steps, dimensions = inferred.steps, dict(inferred.dimensions)
         if trial.state == "COMPLETE" and self.storage.definition.spec.steps is None:
             steps = max(steps or 0, trial.step) or None
         for key, (_, distribution) in added.params.items():
             dimensions[key] = widened(dimensions.get(key), dimension_of(distribution))
-        return Learnt(steps=steps, dimensions=dimensions, ranges=learnt.ranges)
+        return InferredSpec(steps=steps, dimensions=dimensions, ranges=inferred.ranges)
 
     @property
     def _kills_workers(self) -> bool:
         """Whether a worker's death may be its trial's doing."""
-        return not self.storage.spec.isolated
+        return not self.storage.spec.runs_user_code
 
     def _change_own(
         self, trial: Trial, change: Callable[[Transaction, Trial], Trial]
@@ -254,7 +252,7 @@ class Coordinator:
 
 
 def _released(trial: Trial) -> Trial:
-    """A request to pause lapses, since its checkpoint may never have been written."""
+    """The trial, waiting. A request to pause lapses, as its checkpoint may not be written."""
     stop = None if trial.stop == "paused" else trial.stop
     return replace(trial, state="WAITING", worker=None, stop=stop)
 
@@ -265,24 +263,29 @@ def _prune(transaction: Transaction, trial: Trial) -> None:
 
 def _fail(transaction: Transaction, trial: Trial, stop: Stop, detail: str) -> Trial:
     begun = transaction.state.begun
-    trial = replace(trial, state="FAILED", stop=stop, value=None, detail=detail, begun_at_end=begun)
+    trial = replace(
+        trial, state="FAILED", stop=stop, value=None, detail=detail, configs_at_end=begun
+    )
     transaction.update(trial)
     return trial
 
 
-def _retry(transaction: Transaction, trial: Trial, cause: str, suspect: bool) -> Trial:
-    """The lost attempt keeps its row, and the retry gets a new one.
+def _retry(
+    transaction: Transaction, trial: Trial, cause: Cause, detail: str, suspect: bool
+) -> Trial:
+    """The lost attempt, which keeps its row, while the retry gets a new one.
 
     A trial is given up only if it keeps being lost at one step. One that gets further each time is
     meeting its machines' faults, such as pre-emptions.
     """
     rows = (t for t in transaction.state.rows if t.state == "LOST" and t.label == trial.label)
-    silent = cause.startswith(SILENT)
-    times = 1 + sum(t.step == trial.step and t.detail.startswith(SILENT) == silent for t in rows)
+    silent = cause is Cause.SILENCE
+    times = 1 + sum(t.step == trial.step and (t.cause is Cause.SILENCE) == silent for t in rows)
     if suspect and times >= (MAX_SILENCES if silent else MAX_ATTEMPTS):
-        detail = f"lost {times} times, last because {cause}"
-        return _fail(transaction, trial, "given up", detail)
+        return _fail(transaction, trial, "given up", f"lost {times} times, last because {detail}")
     transaction.add(replace(_released(trial), attempt=trial.attempt + 1), trial)
     transaction.changed_ranks = True  # the winner so far may have a new number
-    transaction.update(lost := replace(trial, state="LOST", stop="lost", detail=cause))
+    transaction.update(
+        lost := replace(trial, state="LOST", stop="lost", cause=cause, detail=detail)
+    )
     return lost

@@ -20,7 +20,7 @@ from hpo.samplers.proposer import starts_from
 from hpo.storage.database import Database
 from hpo.storage.formats import StudyDefinition
 from hpo.storage.registry import check_name, create_study, delete_study
-from hpo.storage.study_storage import StudyStorage
+from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.storage.url import StorageURL
 from hpo.study.ranking import ranked
 from hpo.study.space import Params
@@ -143,7 +143,7 @@ def discard_false_start(storage: StudyStorage, learner: Learner, runs: Path) -> 
     empty = all(
         trial.failed or (trial.value is None and not trial.finished) for trial in state.rows
     )
-    if not (spec.isolated and in_the_way and empty) or storage.live_workers():
+    if not (spec.runs_user_code and in_the_way and empty) or storage.live_workers():
         return False
     delete_study(storage.database, storage.name, storage.definition.uid)
     RunFolder(runs, storage).delete()
@@ -153,7 +153,7 @@ def discard_false_start(storage: StudyStorage, learner: Learner, runs: Path) -> 
 def changed_code(storage: StudyStorage, pool: WorkerPool) -> str | None:
     """What to tell a user whose own code is not what the study began with."""
     stored = storage.definition.fingerprint
-    if not storage.spec.isolated or (here := pool.fingerprint()) == stored:
+    if not storage.spec.runs_user_code or (here := pool.fingerprint()) == stored:
         return None
     return (
         f"The code here ({here}) differs from the code that study {storage.name!r} began with "
@@ -170,7 +170,7 @@ def unused_keys(spec: StudySpec, state: StudyState) -> list[str]:
 
 def stop_study(storage: StudyStorage) -> int:
     """Ask every worker to leave, wait a while, and say how many are left."""
-    Coordinator(storage).update_control(lambda state: replace(state, stops=state.stops + 1))
+    storage.write(Transaction.request_stop)
     deadline = time.monotonic() + STOP_SECONDS
     while (live := storage.live_workers()) and time.monotonic() < deadline:
         time.sleep(0.2)

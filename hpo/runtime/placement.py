@@ -79,7 +79,7 @@ def place_here(
     for name in free:
         if gpus[name].exclusive and sum(each.device == name for each in placed) > 1:
             raise InputError(f"{name} admits one process at a time: give fewer --workers.")
-    if workers and workers > cores and not learner.spec.isolated:
+    if workers and workers > cores and not learner.spec.runs_user_code:
         LOG.warning(f"--workers {workers} will take turns: this process may use {cores} at once.")
     return placed
 
@@ -141,7 +141,7 @@ def _within_memory(wanted: int, asked: bool, least: int, trial: int) -> int:
 
 def _sample(learner: Learner) -> list[Params]:
     """Configs such as the study will train."""
-    if learner.spec.isolated:
+    if learner.spec.runs_user_code:
         return []
     prior = Prior(learner.spec)
     drawn = map(prior.params, prior.draw(200, np.random.default_rng(0)))

@@ -85,6 +85,6 @@ class WorkerPool:
         if self.start is not ProcessWorker:
             return self.learner.fingerprint(None)
         first = self.resources[0]
-        if first.flexible and not self.learner.spec.isolated:
+        if first.flexible and not self.learner.spec.runs_user_code:
             first = replace(first, threads=FreeThreads(first.threads)())
         return self.learner.fingerprint(first)

@@ -12,7 +12,7 @@ from typing import Literal
 
 from hpo.errors import InputError, StudyError
 from hpo.runtime.clock import awake_seconds
-from hpo.runtime.coordinator import SILENT, Coordinator
+from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
 from hpo.runtime.notices import Notices
 from hpo.runtime.pace import Pacer
@@ -23,7 +23,7 @@ from hpo.storage.dashboard_note import update_note
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial
+from hpo.study.trial import Cause, Trial
 
 POLL_SECONDS = 0.5
 NOTE_SECONDS = 5.0
@@ -200,7 +200,8 @@ class Supervisor:
                 self.heard[slot] = now
             elif min(now - self.heard.get(slot, now), contact) > timing.hang:
                 self.workers.pop(slot).kill()
-                self.coordinator.mark_dead(slot.id, f"{SILENT} for {timing.hang:g} s")
+                detail = f"its worker was silent for {timing.hang:g} s"
+                self.coordinator.mark_dead(slot.id, detail, Cause.SILENCE)
 
     def _replace_leavers(self) -> None:
         for index, resources in enumerate(self.pool.resources):

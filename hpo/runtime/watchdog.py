@@ -5,10 +5,8 @@ import os
 from hpo.runtime.clock import awake_seconds
 from hpo.runtime.threads import cpu_seconds
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial
+from hpo.study.trial import Cause, Trial
 
-HUNG = "it hung"
-"""Starts the cause that is stored."""
 SLOWEST_STEPS = 10  # a trial may be quiet for this many of the study's slowest steps
 MORE_PATIENCE = 4  # after each hang, in case the trial was only slow
 PREPARING = 12  # times as long, for a learner that may be reading a large data set
@@ -16,31 +14,31 @@ IDLE = 0.01  # of a core
 
 
 def hang_seconds(
-    state: StudyState, trial: Trial, least: float, isolated: bool, preparing: bool
+    state: StudyState, trial: Trial, least: float, runs_user_code: bool, preparing: bool
 ) -> float | None:
     """For how long `trial` may show no sign of work, or None if there is no telling.
 
     A user's code may be waiting for a job elsewhere, so it is judged only by its time limit or by
     the study's other steps.
     """
-    if isolated and state.trial_timeout:
+    if runs_user_code and state.trial_timeout:
         return state.trial_timeout + least
     paces = [t.seconds / t.steps_taken for t in state.rows if t.steps_taken and t.value is not None]
-    if isolated and not paces:
+    if runs_user_code and not paces:
         return None
-    if preparing and not isolated:
+    if preparing and not runs_user_code:
         least *= PREPARING
     lost = (t for t in state.rows if t.state == "LOST" and t.label == trial.label)
-    hangs = sum(t.detail.startswith(HUNG) for t in lost)
+    hangs = sum(t.cause is Cause.HANG for t in lost)
     return float(max(least, SLOWEST_STEPS * max(paces, default=0)) * MORE_PATIENCE**hangs)
 
 
 class Watchdog:
     """The trial's thread notes each sign of work, and another asks how long ago the last was."""
 
-    def __init__(self, isolated: bool) -> None:
-        """If `isolated`, the trial is in child processes, and their use of a CPU is such a sign."""
-        self.isolated = isolated
+    def __init__(self, runs_user_code: bool) -> None:
+        """A user's code is in child processes, and their use of a CPU is such a sign."""
+        self.runs_user_code = runs_user_code
         self._last = self._asked = awake_seconds()
         self._cpu = 0.0
 
@@ -49,7 +47,7 @@ class Watchdog:
 
     def quiet_seconds(self) -> float:
         now = awake_seconds()
-        if self.isolated:
+        if self.runs_user_code:
             cpu = cpu_seconds(os.getpid(), itself=False)
             if abs(cpu - self._cpu) > IDLE * (now - self._asked):
                 self._last = now

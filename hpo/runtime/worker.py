@@ -19,7 +19,7 @@ from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.threads import FreeThreads
-from hpo.runtime.watchdog import HUNG, hang_seconds
+from hpo.runtime.watchdog import hang_seconds
 from hpo.runtime.worker_config import WorkerConfig, WorkerExit, WorkerSlot
 from hpo.schedulers.planner import Planner
 from hpo.storage.database import Database
@@ -27,7 +27,7 @@ from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.registry import read_study
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial
+from hpo.study.trial import Cause, Trial
 
 IDLE_SECONDS = 0.5
 HUNG_STATUS = 3
@@ -59,7 +59,7 @@ def check_same_problem(storage: StudyStorage, learner: Learner, fingerprint: str
             f"and this is revision {learner.revision}: install hpo {definition.versions['hpo']}, "
             "or start a new study."
         )
-    if not storage.spec.isolated:
+    if not storage.spec.runs_user_code:
         check_same_data(storage, fingerprint)
 
 
@@ -141,9 +141,9 @@ class Worker:
             self.leave.wait(IDLE_SECONDS)
         elif trial := self.coordinator.claim(
             self.info,
-            lambda now: planner.brought_up_to_date(job, seen, now),
+            lambda now: planner.revalidate(job, seen, now),
             self.learner.checkpoint_suffix,
-            planner.scheduler.hopeless(seen),
+            planner.scheduler.prunable(seen),
         ):
             self._attempt(trial)
 
@@ -189,17 +189,17 @@ class Worker:
         contact = time.monotonic() - self.storage.database.contact_since  # an outage is no hang
         if (quiet := min(attempt.watchdog.quiet_seconds(), contact)) < least:
             return
-        isolated = self.learner.spec.isolated
-        limit = hang_seconds(state, trial, least, isolated, attempt.preparing)
+        runs_user_code = self.learner.spec.runs_user_code
+        limit = hang_seconds(state, trial, least, runs_user_code, attempt.preparing)
         if limit is None or quiet < limit:
             return
-        cause = f"{HUNG}, with no sign of work for {limit:.0f} s"
-        self.coordinator.retry(trial, cause)
+        detail = f"it hung, with no sign of work for {limit:.0f} s"
+        self.coordinator.retry(trial, detail, Cause.HANG)
         # The log may be on the very disk that has hung.
         threading.Timer(self.config.timing.beat, os._exit, [HUNG_STATUS]).start()
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 child.kill()
         stack = traceback.format_stack(sys._current_frames()[self._thread])
-        self.folder.log(trial, f"ended: {cause}, at\n{''.join(stack)}")
+        self.folder.log(trial, f"ended: {detail}, at\n{''.join(stack)}")
         os._exit(HUNG_STATUS)

@@ -11,7 +11,7 @@ from hpo.study.trial import Trial
 
 
 @dataclass(frozen=True)
-class Room:
+class SamplerBudget:
     """What a study's limits mean for its sampler."""
 
     configs: float = 100
@@ -20,9 +20,12 @@ class Room:
     """Time is the limit, so a config whose steps are slow costs more."""
 
 
+USUAL = SamplerBudget()
+
+
 class Sampler(Protocol):
     def candidates(
-        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+        self, trials: Sequence[Trial], generator: np.random.Generator, budget: SamplerBudget
     ) -> Points | None:
         """Positions `[candidates, dimensions]` from 0 to 1, the most promising first.
 

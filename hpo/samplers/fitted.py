@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpo.samplers.base import Room
-from hpo.samplers.curve_model import CurveModel
-from hpo.samplers.forecast import Forecast
-from hpo.samplers.gaussian_process import Array
+from hpo.samplers.base import SamplerBudget
+from hpo.samplers.gp.acquisition import Forecast
+from hpo.samplers.gp.kernel import Array
+from hpo.samplers.gp.model import CurveModel
 from hpo.samplers.prior import Points
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial, derive_seed
@@ -29,19 +29,19 @@ class FittedSampler:
         self.prior = self.model.prior
         self._last: tuple[Forecast, Points] | None = None
 
-    def startup(self, room: Room) -> float:
+    def startup(self, budget: SamplerBudget) -> float:
         """How many configs are drawn before the model proposes any."""
         most = STARTUP_A_PARAMETER * len(self.prior.dimensions) + 2
-        return min(max(STARTUP_SHARE * room.configs, LEAST_STARTUP), most)
+        return min(max(STARTUP_SHARE * budget.configs, LEAST_STARTUP), most)
 
     def candidates(
-        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+        self, trials: Sequence[Trial], generator: np.random.Generator, budget: SamplerBudget
     ) -> Points:
         turn = generator.random()
-        drawn = len(trials) < self.startup(room) or turn < JUST_DRAWN
+        drawn = len(trials) < self.startup(budget) or turn < JUST_DRAWN
         may_doubt = self.prior.informed.any() and len(trials) > DOUBTED_AFTER
-        is_asked = may_doubt or room.timed or not drawn
-        forecast = self.model.forecast(trials, room.timed) if is_asked else None
+        is_asked = may_doubt or budget.timed or not drawn
+        forecast = self.model.forecast(trials, budget.timed) if is_asked else None
         if drawn or forecast is None:
             return self._draw(FEW, generator, forecast)
         if turn < JUST_DRAWN + PICKED:
@@ -53,15 +53,15 @@ class FittedSampler:
         if self._last is None or self._last[0] is not forecast:
             seed = derive_seed(self.model.spec.search.seed, "search", self.worker, forecast.begun)
             generator = np.random.default_rng(seed)
-            leaders = forecast.points[np.argsort(forecast.outlook[0])]
+            leaders = forecast.points[np.argsort(forecast.posterior[0])]
             leaders = np.where(np.isnan(leaders), self.prior.draw(len(leaders), generator), leaders)
             first = self._draw(DRAWN, generator, forecast), self._near(leaders, NEARBY, generator)
-            points, promise = _ranked(forecast, np.concatenate(first))
+            points, log_ei = _ranked(forecast, np.concatenate(first))
             for _ in range(REFINEMENTS):
                 more, theirs = _ranked(forecast, self._near(points, REFINED, generator))
-                promise = np.concatenate([promise, theirs])
-                order = np.argsort(-promise, kind="stable")
-                points, promise = np.concatenate([points, more])[order], promise[order]
+                log_ei = np.concatenate([log_ei, theirs])
+                order = np.argsort(-log_ei, kind="stable")
+                points, log_ei = np.concatenate([points, more])[order], log_ei[order]
             self._last = forecast, points
         return self._last[1]
 
@@ -93,6 +93,6 @@ class FittedSampler:
 
 
 def _ranked(forecast: Forecast, points: Points) -> tuple[Points, Array]:
-    promise = forecast.promise_of_new(points)
-    order = np.argsort(-promise, kind="stable")
-    return points[order], promise[order]
+    log_ei = forecast.log_ei_of_new(points)
+    order = np.argsort(-log_ei, kind="stable")
+    return points[order], log_ei[order]

@@ -23,7 +23,7 @@ class Prior:
     """
 
     def __init__(self, spec: StudySpec) -> None:
-        self.dimensions, self.clipped = spec.space.dimensions, spec.rules == 1
+        self.dimensions = spec.space.dimensions
         self.informed = np.array([d.spread is not None for d in self.dimensions.values()])
         self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
         self.mode = {key: _mode(key, each, spec) for key, each in self.dimensions.items()}
@@ -39,7 +39,7 @@ class Prior:
         self.grids = [_grid(each) for each in self.dimensions.values()]
 
     def point(self, params: dict[str, Value]) -> Points:
-        """NaN for a key that the trial did not use."""
+        """A config's positions, with NaN for a key that it does not use."""
         return np.array(
             [
                 each.position(params[key]) if key in params and each.holds(params[key]) else np.nan
@@ -60,14 +60,11 @@ class Prior:
 
     def draw(self, count: int, generator: np.random.Generator) -> Points:
         believed = self.centre + self.steps(count, generator)
-        if not self.clipped:  # folded back, so that draws do not pile up at a range's ends
-            believed = np.abs((believed + 1) % 2 - 1)
+        believed = np.abs((believed + 1) % 2 - 1)  # folded, or draws would pile up at the ends
         anywhere = generator.random(believed.shape)
         # A choice has no neighbours: a long step from its prior leads to any of the others.
         chosen = np.where(np.abs(believed - self.centre) < NEAR_CHOICE, self.centre, anywhere)
-        return np.where(self.informed, np.where(self.choices, chosen, believed), anywhere).clip(
-            0, 1
-        )
+        return np.where(self.informed, np.where(self.choices, chosen, believed), anywhere)
 
     def rounded(self, points: Points) -> Points:
         """Where `points` fall once their choices and whole numbers are decided."""

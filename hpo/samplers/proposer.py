@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hpo.samplers.base import Room, Sampler
+from hpo.samplers.base import USUAL, Sampler, SamplerBudget
 from hpo.samplers.fitted import FittedSampler
-from hpo.samplers.gp import GPSampler
 from hpo.samplers.prior import Points, Prior
 from hpo.samplers.tpe import TPESampler
 from hpo.study.space import Choice, Params, Value
@@ -43,15 +42,15 @@ class Proposer:
         self.sampler = _sampler(spec, self.prior, fitted) if space.dimensions else None
 
     def propose(
-        self, trials: Sequence[Trial], config_id: int, seed: int, room: Room | None = None
+        self, trials: Sequence[Trial], config_id: int, seed: int, budget: SamplerBudget = USUAL
     ) -> Params:
-        """It repeats an earlier config only when the space is used up."""
+        """A feasible config. It repeats an earlier one only when the space is used up."""
         if config_id < len(self.starts):
             return self.starts[config_id]
         if not self.spec.space.dimensions:
             return {}
         repeats, trials = [], [trial for trial in trials if trial.stop != "refused"]
-        for point in self._points(trials, np.random.default_rng(seed), room or Room()):
+        for point in self._points(trials, np.random.default_rng(seed), budget):
             params = self.spec.space.active(self.prior.params(point))
             if self.is_feasible(params):
                 if not is_repeat(params, trials):
@@ -62,9 +61,9 @@ class Proposer:
         return next(iter(repeats), self.spec.baseline or self.prior.mode)
 
     def _points(
-        self, trials: Sequence[Trial], generator: np.random.Generator, room: Room
+        self, trials: Sequence[Trial], generator: np.random.Generator, budget: SamplerBudget
     ) -> Iterator[Points]:
-        candidates = self.sampler.candidates(trials, generator, room) if self.sampler else None
+        candidates = self.sampler.candidates(trials, generator, budget) if self.sampler else None
         if candidates is not None:
             yield from candidates
             # None would do. Keep what can be kept of the best, and draw its structure again.
@@ -78,16 +77,14 @@ class Proposer:
 
 
 def _sampler(spec: StudySpec, prior: Prior, fitted: Callable[[], Sampler] | None) -> Sampler | None:
-    """With `random` there is none, and the prior does it all."""
+    """The study's sampler, or None for `random`, where the prior does it all."""
     if spec.search.sampler == "fitted":
         return fitted() if fitted else FittedSampler(spec)
-    if spec.search.sampler == "gp":
-        return GPSampler(spec, prior)
     return TPESampler(spec, prior) if spec.search.sampler == "tpe" else None
 
 
 def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:
-    """In an open space a trial uses only some of what is proposed, and the rest is no news."""
+    """Whether a trial has had these values, of the keys that it used."""
     used = ((trial.open and not trial.rungs and trial.proposal) or trial.params for trial in trials)
     return any(each and each.items() <= params.items() for each in used)
 

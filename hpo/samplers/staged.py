@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hpo.samplers.base import Room
+from hpo.samplers.base import USUAL, SamplerBudget
 from hpo.samplers.proposer import Proposer
 from hpo.study.ranking import ranked
 from hpo.study.space import Params
@@ -13,7 +13,7 @@ from hpo.study.trial import Trial
 
 class StagedProposer(Proposer):
     def propose(
-        self, trials: Sequence[Trial], config_id: int, seed: int, room: Room | None = None
+        self, trials: Sequence[Trial], config_id: int, seed: int, budget: SamplerBudget = USUAL
     ) -> Params:
         if config_id < len(self.starts):
             return self.starts[config_id]
@@ -42,5 +42,5 @@ class StagedProposer(Proposer):
             update={"space": space.model_copy(update=narrow), "baseline": start}
         )
         proposer = Proposer(spec, lambda each: self.is_feasible(space.active(params | each)))
-        found = proposer.propose(alike, len(alike), seed, Room(max(stage.trials, place.index)))
-        return space.active(params | found)
+        budget = SamplerBudget(max(stage.trials, place.index))
+        return space.active(params | proposer.propose(alike, len(alike), seed, budget))

@@ -11,8 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from hpo.schedulers.finalists import Finalists, FixedFinalists
-from hpo.schedulers.race import Race
+from hpo.schedulers.finalists import Finalists
 from hpo.study.ranking import ranked
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
@@ -31,11 +30,11 @@ HasCheckpoint = Callable[[Trial], bool]
 class Scheduler(ABC):
     def __init__(self, spec: StudySpec, worker: int = 0) -> None:
         self.spec, self.worker = spec, worker
-        self.finalists: Finalists = FixedFinalists(spec) if spec.rules == 1 else Race(spec)
+        self.finalists = Finalists(spec)
 
     @cached_property
     def fitted(self) -> "FittedSampler":
-        """One model serves a worker's sampler and its scheduler."""
+        """The fitted sampler, whose model a worker's proposer and scheduler share."""
         from hpo.samplers.fitted import FittedSampler  # SciPy is slow to import, for `status`
 
         return FittedSampler(self.spec, self.worker)
@@ -58,9 +57,9 @@ class Scheduler(ABC):
             spent = after.step != self.spec.steps and _spends_budget(state, after)
             if spent or (news > 0 and not after.queued and self._falls_behind(state, after)):
                 after = replace(after, state="PRUNED", stop="pruned")
-        if news and self.spec.rules > 1:
-            after = replace(after, begun_then=after.begun_then + (state.begun,) * news)
-        return replace(after, begun_at_end=state.begun) if after.finished else after
+        if news:
+            after = replace(after, configs_at_rung=after.configs_at_rung + (state.begun,) * news)
+        return replace(after, configs_at_end=state.begun) if after.finished else after
 
     def review(
         self, state: StudyState, trial: Trial, can_resume: bool, has_checkpoint: HasCheckpoint
@@ -75,12 +74,12 @@ class Scheduler(ABC):
         """The paused trials, once it is sure that none of them will go on."""
         return []
 
-    def hopeless(self, state: StudyState) -> list[Trial]:
+    def prunable(self, state: StudyState) -> list[Trial]:
         """The paused trials too far behind to keep. Like `review`, this may take a while."""
         return []
 
     def winner(self, state: StudyState) -> Winner | None:
-        """Choose the winner afresh. `state.winner` is what this last gave."""
+        """The winner, chosen afresh. `state.winner` is what this last gave."""
         return self.finalists.winner(state)
 
     def is_done(self, state: StudyState) -> bool:
@@ -122,7 +121,7 @@ class Scheduler(ABC):
         return False
 
     def _is_measured(self, trial: Trial) -> bool:
-        """If so, nothing cuts it short."""
+        """Whether the trial is a yardstick, which nothing cuts short."""
         return trial.rerun is not None or self.spec.is_baseline(trial)
 
     def _at_rung(self, trial: Trial) -> float | None:

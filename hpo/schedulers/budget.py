@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from hpo.samplers.base import Room
+from hpo.samplers.base import SamplerBudget
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 
@@ -28,7 +28,7 @@ class Budget:
     """The end of it, which goes on finishing the best trials."""
     first: int
     """What a first look at a config takes."""
-    room: Room
+    sampler: SamplerBudget
     by_trials: bool
     """The number of trials is the limit, and `total` is what halving would spend on them."""
 
@@ -44,5 +44,5 @@ class Budget:
             trainings = max(trainings, len(state.running()) + 1)
         reserve = min(trainings * last, max(RESERVE_SHARE * total, last))
         first = next(iter(spec.pruning_rungs), last)
-        room = Room(min(total / first, state.target), timed=total == state.horizon)
-        return cls(trials, total, total - state.spent, reserve, first, room, total == allowed)
+        sampler = SamplerBudget(min(total / first, state.target), timed=total == state.horizon)
+        return cls(trials, total, total - state.spent, reserve, first, sampler, total == allowed)

@@ -1,20 +1,26 @@
 """Who won. The best of many noisy trials is partly lucky, so the best few and the default config
-are trained again on fresh seeds, and only those runs decide."""
+race on fresh seeds, and only those runs decide.
+
+They have `reruns` seeds each to share. One that is clearly behind on the seeds so far gets no more,
+and leaves them to the others. The race ends when one is left, or the seeds are used up.
+"""
 
 import math
 import statistics
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
+from hpo.schedulers import race
+from hpo.schedulers.race import Entrant
 from hpo.study.ranking import ranked
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial, derive_seed
 from hpo.study.winner import Estimate, Winner
 
+LEAST_RUNS = 2  # for the winner and the default, whose figures are reported
 
-class Finalists(ABC):
+
+class Finalists:
     def __init__(self, spec: StudySpec) -> None:
         self.spec = spec
 
@@ -22,16 +28,16 @@ class Finalists(ABC):
         """The default config, if it trained, and the best few others."""
         order = ranked(self.spec, trials) if self.spec.search.finalists else []
         others = [trial for trial in order if not self.spec.is_baseline(trial)]
-        return [*filter(self.spec.is_baseline, order), *self._best(others)]
+        return [*filter(self.spec.is_baseline, order), *others[: self.spec.search.finalists]]
 
     def chosen(self, state: StudyState) -> list[Trial]:
-        """The default is sure of its place, so its re-runs fill the wait for the last trials."""
+        """The finalists so far. The default is sure of its place before the search ends."""
         if state.search_over:
             return self.among(state.trials)
         return self.among(t for t in state.trials if self.spec.is_baseline(t) and t.finished)
 
     def reruns(self, state: StudyState) -> list[Trial]:
-        """Without those of configs that were finalists before the study was extended."""
+        """The runs of today's finalists, and none of those from before the study was extended."""
         wanted = {trial.config_id for trial in self.chosen(state)} if state.reruns else ()
         return [rerun for rerun in state.reruns if rerun.config_id in wanted]
 
@@ -39,85 +45,52 @@ class Finalists(ABC):
         waiting = (rerun for rerun in self.reruns(state) if rerun.state == "WAITING")
         return next(waiting, None) or self.next_rerun(state)
 
+    def next_rerun(self, state: StudyState) -> Trial | None:
+        """A new run for the finalist that most needs one. All meet the same fresh seeds."""
+        sound = [each for each in self._entrants(state) if not each.out]
+        contending = race.contending(sound)
+        reported = [*contending[:1], *(e for e in sound if self.spec.is_baseline(e.trial))]
+        wanted = [e for e in sound if not e.runs] + [e for e in reported if e.runs < LEAST_RUNS]
+        if contending[1:] and sum(e.runs for e in sound) < len(sound) * self.spec.search.reruns:
+            wanted += contending
+        # On equal runs the default goes first, since its second shows how much seeds differ.
+        if (entrant := min(wanted, key=lambda e: (e.runs, sound.index(e)), default=None)) is None:
+            return None
+        trial, seed = entrant.trial, derive_seed(self.spec.search.seed, "rerun", entrant.begun)
+        return Trial(config_id=trial.config_id, rerun=entrant.begun, params=trial.params, seed=seed)
+
     def winner(self, state: StudyState) -> Winner | None:
         if not (order := ranked(self.spec, state.trials)):
             return None
-        if state.search_over and (confirmed := self._confirmed(state, self.among(order))):
-            return confirmed
-        if self.spec.rules == 1:
-            return self._first([(trial, Estimate(trial.value or 0.0)) for trial in order], False)
-        complete = [trial for trial in order if trial.state == "COMPLETE"]
-        shown = [order[0], *complete]  # an unfinished default config is no yardstick
-        winner = self._first([(trial, Estimate(trial.value or 0.0)) for trial in shown], False)
-        return winner if complete else replace(winner, step=order[0].step)
+        entrants = self._entrants(state) if state.search_over else []
+        sound = [each for each in entrants if not each.out]
+        if sound and not (any(each.running for each in entrants) or self.next_rerun(state)):
+            return self._confirmed(sound)
+        best, complete = order[0], [trial for trial in order if trial.state == "COMPLETE"]
+        # An unfinished default config is no yardstick.
+        default = next(filter(self.spec.is_baseline, [best, *complete]), None)
+        value, baseline = Estimate(best.value or 0.0), default and Estimate(default.value or 0.0)
+        step = None if complete else best.step
+        return Winner(best.number, best.config_id, best.params, False, value, baseline, step=step)
 
-    @abstractmethod
-    def next_rerun(self, state: StudyState) -> Trial | None: ...
+    def _confirmed(self, sound: Sequence[Entrant]) -> Winner:
+        best, metric = race.contending(sound)[0], self.spec.metric
+        default = next((each for each in sound if self.spec.is_baseline(each.trial)), None)
+        low, high = metric.bounds or (-math.inf, math.inf)
 
-    @abstractmethod
-    def _confirmed(self, state: StudyState, chosen: Sequence[Trial]) -> Winner | None: ...
+        def estimate(each: Entrant, chosen_among: int) -> Estimate:
+            mean = metric.loss(statistics.fmean(each.losses.values()))
+            half = race.margin(sound, chosen_among, False) / math.sqrt(len(each.losses))
+            return Estimate(mean, (max(low, mean - half), min(high, mean + half)))
 
-    def _best(self, others: list[Trial]) -> list[Trial]:
-        return others[: self.spec.search.finalists]
+        # The best of several looks better than it is, so its intervals hold for all at once.
+        value, trial, gain = estimate(best, len(sound)), best.trial, None
+        baseline = value if default is best else default and estimate(default, 1)
+        if default and default is not best and (gaps := race.gaps(default, best)):
+            mean = statistics.fmean(gaps)
+            half = race.margin(sound, len(sound) - 1, True) * math.sqrt(2 / len(gaps))
+            gain = Estimate(mean, (mean - half, mean + half))
+        return Winner(trial.number, trial.config_id, trial.params, True, value, baseline, gain)
 
-    def _rerun(self, trial: Trial, index: int) -> Trial:
-        """All finalists meet the same fresh seeds."""
-        seed = derive_seed(self.spec.search.seed, "rerun", index)
-        return Trial(config_id=trial.config_id, rerun=index, params=trial.params, seed=seed)
-
-    def _estimate(self, mean: float, half: float) -> Estimate:
-        low, high = self.spec.metric.bounds or (-math.inf, math.inf)
-        return Estimate(mean, (max(low, mean - half), min(high, mean + half)))
-
-    def _first(self, order: Sequence[tuple[Trial, Estimate]], confirmed: bool) -> Winner:
-        best, value = order[0]
-        baseline = next((each for trial, each in order if self.spec.is_baseline(trial)), None)
-        return Winner(best.number, best.config_id, best.params, confirmed, value, baseline)
-
-
-class FixedFinalists(Finalists):
-    """The rules of format 1: each finalist has the same number of re-runs."""
-
-    def next_rerun(self, state: StudyState) -> Trial | None:
-        begun, chosen = {(run.config_id, run.rerun) for run in state.reruns}, self.chosen(state)
-        wanted = ((trial, index) for index in range(self.spec.search.reruns) for trial in chosen)
-        return next((self._rerun(t, i) for t, i in wanted if (t.config_id, i) not in begun), None)
-
-    def _best(self, others: list[Trial]) -> list[Trial]:
-        spec, best = self.spec, super()._best(others)
-        # The ladder's quota may have turned away the best that the last rung ever saw.
-        climbers = [t for t in others if t.rungs and len(t.rungs) == len(spec.rungs)]
-        record = min(climbers, key=lambda trial: spec.metric.loss(trial.rungs[-1]), default=None)
-        if len(best) > 1 and record and record.stop == "pruned" and record not in best:
-            best[-1] = record
-        return best
-
-    def _confirmed(self, state: StudyState, chosen: Sequence[Trial]) -> Winner | None:
-        spec, seeds = self.spec, self.spec.search.reruns
-        runs = [
-            [r for r in state.reruns if r.finished and r.config_id == t.config_id] for t in chosen
-        ]
-        values = [[run.value for run in each if run.value is not None] for each in runs]
-        # A config that failed on a fresh seed is no candidate.
-        sound = [
-            (trial, each) for trial, each in zip(chosen, values, strict=True) if each[seeds - 1 :]
-        ]
-        if not sound or any(len(each) < seeds for each in runs):
-            return None
-        # Two or three seeds say little about one config's noise, so the finalists pool theirs.
-        variance = statistics.fmean(statistics.variance(each) for _, each in sound)
-        half = student_quantile(len(sound) * (seeds - 1), 0.975) * math.sqrt(variance / seeds)
-        estimates = [(trial, self._estimate(statistics.fmean(each), half)) for trial, each in sound]
-        winner = self._first(
-            sorted(estimates, key=lambda pair: spec.metric.loss(pair[1].mean)), True
-        )
-        if winner.baseline is None or winner.config_id == 0:
-            return winner
-        gain, wide = spec.metric.loss(winner.baseline.mean - winner.value.mean), half * math.sqrt(2)
-        return replace(winner, gain=Estimate(gain, (gain - wide, gain + wide)))
-
-
-def student_quantile(freedom: int, level: float) -> float:
-    from scipy.special import stdtrit  # slow to import, and needed only at a study's end
-
-    return float(stdtrit(freedom, level))
+    def _entrants(self, state: StudyState) -> list[Entrant]:
+        return [Entrant.of(trial, state.reruns, self.spec.metric) for trial in self.chosen(state)]

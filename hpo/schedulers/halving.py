@@ -2,16 +2,16 @@
 
 from hpo.schedulers.base import HasCheckpoint, Propose, Scheduler
 from hpo.schedulers.budget import halving_steps
-from hpo.schedulers.pruners import PRUNERS, rung_met
-from hpo.study.spec import StudySpec
+from hpo.schedulers.standings import passes_rung
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
 
 class HalvingScheduler(Scheduler):
-    def __init__(self, spec: StudySpec, worker: int = 0) -> None:
-        super().__init__(spec, worker)
-        self.pruner = PRUNERS[spec.search.pruner](spec.search)
+    @property
+    def share(self) -> float:
+        """The share of trials that goes on from a rung."""
+        return {"median": 0.5, "none": 1.0}.get(self.spec.search.pruner, self.spec.search.keep)
 
     def _search_job(
         self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint
@@ -19,10 +19,7 @@ class HalvingScheduler(Scheduler):
         return propose() if state.begun < state.target else None
 
     def _search_steps_left(self, state: StudyState) -> float:
-        return (state.target - len(state.finished)) * halving_steps(self.spec, self.pruner.share)
+        return (state.target - len(state.finished)) * halving_steps(self.spec, self.share)
 
     def _falls_behind(self, state: StudyState, trial: Trial) -> bool:
-        if not self.spec.decides_at(trial):
-            return False
-        loss = self.spec.metric.loss(trial.rungs[-1])
-        return not self.pruner.should_continue(loss, rung_met(self.spec, state, trial))
+        return self.spec.decides_at(trial) and not passes_rung(self.spec, state, trial, self.share)

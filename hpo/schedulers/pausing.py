@@ -13,12 +13,11 @@ import numpy as np
 from hpo.schedulers import standings
 from hpo.schedulers.base import HasCheckpoint, Propose, Scheduler
 from hpo.schedulers.budget import Budget
-from hpo.schedulers.pruners import PercentilePruner, rung_met
 from hpo.study.state import StudyState
 from hpo.study.trial import Stop, Trial
 
 if TYPE_CHECKING:
-    from hpo.samplers.forecast import Forecast
+    from hpo.samplers.gp.acquisition import Forecast
 
 # Bounds on the model's choices, as shares of the steps spent so far.
 LEAST_ON_NEW, MOST_ON_NEW = 0.38, 0.7
@@ -27,7 +26,7 @@ LAST_TRAINING = 1.2  # with fewer trainings left, a trial need only beat those t
 NOW_OR_NEVER = 0.8  # standard deviations behind the best result, for a trial that cannot resume
 # Standard deviations behind the leader. A limit in trials leaves room to resume only a few, and
 # Optuna's plots show no trial until it has ended.
-HOPELESS, HOPELESS_BY_TRIALS = 3.0, 1.0
+PRUNABLE, PRUNABLE_BY_TRIALS = 3.0, 1.0
 
 
 class PausingScheduler(Scheduler):
@@ -54,19 +53,19 @@ class PausingScheduler(Scheduler):
         goes_on = state.begun < state.target or state.queue or self._affordable(state)
         return [] if goes_on and not state.budget_spent else state.paused
 
-    def hopeless(self, state: StudyState) -> list[Trial]:
-        """Only among those that stand too low to have kept their checkpoints."""
+    def prunable(self, state: StudyState) -> list[Trial]:
+        """The paused trials without a checkpoint that the model puts far behind the incumbent."""
         budget, low = Budget.of(self.spec, state), self.evicted(state)
-        room, behind = budget.room, HOPELESS_BY_TRIALS if budget.by_trials else HOPELESS
-        if not low or state.begun < self.fitted.startup(room):
+        behind = PRUNABLE_BY_TRIALS if budget.by_trials else PRUNABLE
+        if not low or state.begun < self.fitted.startup(budget.sampler):
             return []
-        if (forecast := self.fitted.model.forecast(state.trials, room.timed)) is None:
+        if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return []
-        rows, (mean, deviation) = forecast.rows([t.config_id for t in low]), forecast.outlook
-        far = (rows < 0) | (mean[rows] - forecast.leading > behind * deviation[rows])
+        rows, (mean, deviation) = forecast.rows([t.config_id for t in low]), forecast.posterior
+        far = (rows < 0) | (mean[rows] - forecast.incumbent > behind * deviation[rows])
         lost = [trial for trial, is_far in zip(low, far, strict=True) if is_far]
-        owed = standings.owed(self.spec, state) if lost else ()
-        return [trial for trial in lost if trial.config_id not in owed]
+        must_finish = standings.must_finish(self.spec, state) if lost else ()
+        return [trial for trial in lost if trial.config_id not in must_finish]
 
     def evicted(self, state: StudyState) -> list[Trial]:
         return standings.evicted(self.spec, state)
@@ -105,19 +104,21 @@ class PausingScheduler(Scheduler):
             return self._to_finish(state, paused, budget, has_checkpoint)
         if self._needs_new(state, budget):
             return "new"
-        forecast = self.fitted.model.forecast(state.trials, budget.room.timed)
+        forecast = self.fitted.model.forecast(state.trials, budget.sampler.timed)
         if forecast is None:
             return "new"
-        best, gain = self._most_telling(forecast, paused, has_checkpoint)
+        best, gain = self._best_to_resume(forecast, paused, has_checkpoint)
         if state.begun * budget.first > MOST_ON_NEW * state.spent:
             return best
         new = self.fitted.search(forecast)[:1]
-        rate = self._per_step(forecast.gains_of_new(new), np.zeros(1), 0) - forecast.log_cost(new)
+        rate = self._per_step(
+            forecast.knowledge_gradient_of_new(new), np.zeros(1), 0
+        ) - forecast.log_cost(new)
         return best if gain >= rate[0] else "new"
 
     def _needs_new(self, state: StudyState, budget: Budget) -> bool:
         looks = state.begun * budget.first
-        if state.begun < self.fitted.startup(budget.room):
+        if state.begun < self.fitted.startup(budget.sampler):
             return True
         if not budget.by_trials:
             return looks < LEAST_ON_NEW * state.spent
@@ -125,16 +126,16 @@ class PausingScheduler(Scheduler):
         spare = budget.total - budget.reserve - budget.trials * budget.first
         return state.spent - looks > spare * state.begun / budget.trials
 
-    def _most_telling(
+    def _best_to_resume(
         self, forecast: "Forecast", paused: Sequence[Trial], has_checkpoint: HasCheckpoint
     ) -> tuple[Trial, float]:
         """The paused trial whose next steps would teach most, and the log of its gain a step."""
         rows = forecast.rows([trial.config_id for trial in paused])
-        few = np.argsort(-forecast.promise(rows, forecast.leading), kind="stable")[:WEIGHED]
+        few = np.argsort(-forecast.log_ei(rows, forecast.incumbent), kind="stable")[:WEIGHED]
         trials, rows = [paused[each] for each in few], rows[few]
         steps = np.array([trial.step for trial in trials])
         lost = steps * [not has_checkpoint(trial) for trial in trials]
-        rates = self._per_step(forecast.gains(rows), steps, lost)
+        rates = self._per_step(forecast.knowledge_gradient(rows), steps, lost)
         rates -= forecast.log_cost(forecast.points[rows])
         return trials[int(rates.argmax())], float(rates.max())
 
@@ -158,10 +159,10 @@ class PausingScheduler(Scheduler):
         running = [trial for trial in state.trials if trial.state == "RUNNING"]
         left = budget.left - sum(max(last - trial.step, 0) for trial in running)
         needs = np.array([max(last - t.step * has_checkpoint(t), 1) for t in paused])
-        fits = needs <= (budget.left / (len(running) + 1) if budget.room.timed else left)
+        fits = needs <= (budget.left / (len(running) + 1) if budget.sampler.timed else left)
         if budget.by_trials:
-            owed = standings.owed(self.spec, state)
-            fits |= [trial.config_id in owed for trial in paused]
+            must_finish = standings.must_finish(self.spec, state)
+            fits |= [trial.config_id in must_finish for trial in paused]
         for trial, need, does_fit in zip(paused, needs, fits, strict=True):
             if does_fit and self.spec.is_baseline(trial):
                 # The yardstick goes first, unless that would leave nothing to compare with it.
@@ -169,28 +170,30 @@ class PausingScheduler(Scheduler):
                 if budget.by_trials or has_rival or left - need >= last:
                     return trial
         if not fits.any():
-            if running and not budget.room.timed:
+            if running and not budget.sampler.timed:
                 return None  # they need what is left
             fits[:] = True
-        forecast = self.fitted.model.forecast(state.trials, budget.room.timed)
+        forecast = self.fitted.model.forecast(state.trials, budget.sampler.timed)
         if forecast is None:
             return paused[int(fits.argmax())]
-        goal = forecast.achieved if left <= LAST_TRAINING * last else forecast.leading
-        promise = forecast.promise(forecast.rows([trial.config_id for trial in paused]), goal)
-        promise -= np.log(needs) / 2
-        return paused[int(np.where(fits, promise, -np.inf).argmax())]
+        goal = forecast.achieved if left <= LAST_TRAINING * last else forecast.incumbent
+        log_ei = forecast.log_ei(forecast.rows([trial.config_id for trial in paused]), goal)
+        log_ei -= np.log(needs) / 2
+        return paused[int(np.where(fits, log_ei, -np.inf).argmax())]
 
     def _affordable(self, state: StudyState) -> list[Trial]:
         """The paused trials that may go on once every trial has begun."""
         budget, last = Budget.of(self.spec, state), self.spec.steps or 0
         if not (budget.by_trials and state.paused):
             return state.paused
-        owed = standings.owed(self.spec, state)
-        return [t for t in state.paused if last - t.step <= budget.left or t.config_id in owed]
+        must_finish = standings.must_finish(self.spec, state)
+        return [
+            t for t in state.paused if last - t.step <= budget.left or t.config_id in must_finish
+        ]
 
     def _has_room(self, state: StudyState, budget: Budget) -> bool:
-        """For a new trial, beside what the running ones need to finish a budget of steps."""
-        if budget.by_trials or budget.room.timed or budget.left > budget.reserve:
+        """Whether the budget holds a new trial, beside what the running ones need to finish."""
+        if budget.by_trials or budget.sampler.timed or budget.left > budget.reserve:
             return True
         needs = [
             max((self.spec.steps or 1) - t.step, 1) for t in state.running() if t.rerun is None
@@ -198,12 +201,13 @@ class PausingScheduler(Scheduler):
         return sum(needs) < budget.left
 
     def _goes_on_now_or_never(self, state: StudyState, trial: Trial) -> bool:
-        """A trial that cannot be resumed goes on while it has a fair chance of being the best."""
+        """Whether a trial that cannot be resumed has a fair chance of being the best."""
         if self.spec.is_baseline(trial) or not standings.places(self.spec, state)[trial.config_id]:
             return True
-        forecast = self.fitted.model.forecast(state.trials, Budget.of(self.spec, state).room.timed)
+        forecast = self.fitted.model.forecast(
+            state.trials, Budget.of(self.spec, state).sampler.timed
+        )
         if forecast is None or not forecast.ended.any():
-            loss, rung = self.spec.metric.loss(trial.rungs[-1]), rung_met(self.spec, state, trial)
-            return PercentilePruner(self.spec.search.keep).should_continue(loss, rung)
-        (row,), (mean, deviation) = forecast.rows([trial.config_id]), forecast.outlook
+            return standings.passes_rung(self.spec, state, trial, self.spec.search.keep)
+        (row,), (mean, deviation) = forecast.rows([trial.config_id]), forecast.posterior
         return bool(row >= 0 and mean[row] - forecast.achieved < NOW_OR_NEVER * deviation[row])

@@ -39,8 +39,8 @@ class Planner:
     def review(self, state: StudyState, trial: Trial, can_resume: bool) -> Stop | None:
         return self.scheduler.review(state, trial, can_resume, self.has_checkpoint)
 
-    def brought_up_to_date(self, job: Trial, seen: StudyState, now: StudyState) -> Trial | None:
-        """A job that was chosen a moment ago, outside the lock, or None if it no longer fits."""
+    def revalidate(self, job: Trial, seen: StudyState, now: StudyState) -> Trial | None:
+        """`job`, chosen outside the lock from `seen`, as it fits `now`; None if it does not."""
         if job.rerun is not None:
             rerun = self.scheduler.finalists.next_job(now)
             return rerun if rerun and rerun.label == job.label else None
@@ -72,11 +72,11 @@ class Planner:
 
     def _params(self, state: StudyState, attempt: int) -> Params:
         seed = derive_seed(self.spec.search.seed, "proposal", state.begun, self.worker) + attempt
-        room = Budget.of(self.spec, state).room
-        return self.proposer.propose(state.trials, state.begun, seed, room)
+        budget = Budget.of(self.spec, state).sampler
+        return self.proposer.propose(state.trials, state.begun, seed, budget)
 
     def _completed(self, state: StudyState, given: Params) -> Params:
-        """The sampler supplies the keys that a queued config leaves out."""
+        """A queued config, with the sampler's values for the keys that it leaves out."""
         # An objective may yet ask for a key that no trial has met.
         space, attempt = self.spec.space, 0
         unmet = {k: v for k, v in given.items() if space.open and k not in space.dimensions}

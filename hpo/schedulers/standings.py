@@ -1,4 +1,4 @@
-"""How paused trials stand among the others, by their values alone. No model is asked."""
+"""How trials stand among the others, by their values alone. No model is asked."""
 
 import bisect
 
@@ -23,7 +23,15 @@ def places(spec: StudySpec, state: StudyState) -> dict[int, float]:
     }
 
 
-def owed(spec: StudySpec, state: StudyState) -> set[int]:
+def passes_rung(spec: StudySpec, state: StudyState, trial: Trial, share: float) -> bool:
+    """Whether `trial` is within the best `share` so far, at the highest rung that it reached."""
+    index, loss = len(trial.rungs) - 1, spec.metric.loss
+    others = (t for t in state.trials if t.state != "LOST" and t.config_id != trial.config_id)
+    ahead = [loss(t.rungs[index]) <= loss(trial.rungs[index]) for t in others if t.rungs[index:]]
+    return sum(ahead) < max(1.0, share * (len(ahead) + 1))
+
+
+def must_finish(spec: StudySpec, state: StudyState) -> set[int]:
     """The paused configs that go on whatever they cost: the default, the leader of any rung, and
     any that is good enough already to be a finalist."""
     rivals = [t for t in state.trials if t.open or t.state == "COMPLETE"]

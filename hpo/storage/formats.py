@@ -10,20 +10,21 @@ as it is read. To change what is stored, raise `FORMAT` and add a migration from
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
 
 from hpo.errors import InputError
-from hpo.storage import format1
+from hpo.storage import migrations
 from hpo.study.metric import Metric
-from hpo.study.space import Belief, Choice, Dimension, Params, Range, Space, Stage
-from hpo.study.spec import Learnt, Search, StudySpec
+from hpo.study.space import Params
+from hpo.study.spec import InferredSpec, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Queued, Trial
-from hpo.study.winner import Estimate, Winner
-from hpo.tables import Layout
+from hpo.study.winner import Winner
 
-FORMAT = 2
+FORMAT = 3
 DEFINITION, CONTROL, TRIAL = "hpo:definition", "hpo:control", "hpo:trial"
 FIRST_NAME = "hpo:first_name"
 """The system attribute of a study that has been renamed. Its files keep that name."""
@@ -37,6 +38,7 @@ FINALISTS = ".finalists"
 """Ends the name of the Optuna study that holds the finalists' re-runs."""
 
 Document = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,34 +54,13 @@ class StudyDefinition:
     versions: dict[str, str]
 
 
-_DEFINITION = Layout(StudyDefinition, "uid fingerprint revision starts versions")
-_SPEC = Layout(StudySpec, "learner settings request description steps baseline isolated rules")
-_METRIC = Layout(Metric, "name key direction bounds percent step cost task")
-_SEARCH = Layout(
-    Search,
-    "trials budget trial_timeout seed sampler pruner rungs keep checkpoints finalists reruns",
-)
-_SPACE = Layout(Space, "ties families structural conditions fixed open")
-_STAGE = Layout(Stage, "grid vary trials must_lead")
-_BELIEF = Layout(Belief, "value spread")
-_LEARNT = Layout(Learnt, "steps")
-_RANGE = Layout(Range, "low high step spacing knee prior spread")
-_CHOICE = Layout(Choice, "choices prior spread")
-_CONTROL = Layout(StudyState, "target closed stops budget trial_timeout")
-_WINNER = Layout(Winner, "number params confirmed step", ordinal="config_id")
-_ESTIMATE = Layout(Estimate, "mean ci95")
-_TRIAL = Layout(
-    Trial,
-    "number state rerun params proposal seed attempt worker checkpoint first_step step rungs value "
-    "stop detail traceback cost seconds queued begun_then begun_at_end redone best",
-    ordinal="config_id",
-    conditions="environment",
-)
+_DEFINITION, _INFERRED = TypeAdapter(StudyDefinition), TypeAdapter(InferredSpec)
+_STATE, _TRIAL, _WINNER = TypeAdapter(StudyState), TypeAdapter(Trial), TypeAdapter(Winner)
 
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Around the decoding of a study's documents, which a disk or a hand may have changed."""
+    """Name a failure to decode a study's documents, which a disk or a hand may have changed."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -106,87 +87,49 @@ def refuse_newer(what: str, stored: Document) -> None:
 
 def with_uid(definition: Document, control: Document, uid: str) -> dict[str, Document]:
     """The two documents of a copy, by their keys, each in the format that it had."""
-    key = "uid" if format_of(control) == 1 else "study"
+    key = "uid" if control["uid"] else "study"
     return {DEFINITION: definition | {"uid": uid}, CONTROL: control | {key: uid}}
 
 
 def encode_definition(definition: StudyDefinition) -> Document:
-    spec = definition.spec
-    priors = {key: _BELIEF.write(each) for key, each in spec.space.priors.items()}
-    parts = {
-        "metric": _METRIC.write(spec.metric),
-        "search": _SEARCH.write(spec.search),
-        "space": _SPACE.write(spec.space)
-        | _encode_dimensions(spec.space.dimensions)
-        | {"priors": priors, "stages": list(map(_STAGE.write, spec.space.stages))},
-    }
-    return {"format": FORMAT, **_DEFINITION.write(definition), "spec": _SPEC.write(spec) | parts}
+    return {"format": FORMAT, **_DEFINITION.dump_python(definition, by_alias=True)}
 
 
 def decode_definition(name: str, stored: Document) -> StudyDefinition:
     refuse_newer(f"Study {name!r}", stored)
-    stored = format1.definition(stored) if format_of(stored) == 1 else stored
-    spec, metric = stored["spec"], stored["spec"]["metric"]
-    dimensions = _decode_dimensions(spec["space"])
-    priors = {key: _BELIEF.read(each) for key, each in spec["space"]["priors"].items()}
-    stages = list(map(_STAGE.read, spec["space"].get("stages", [])))
-    parts = {
-        "metric": _METRIC.read(metric, bounds=_pair(metric["bounds"])),
-        "search": _SEARCH.read(spec["search"]),
-        "space": _SPACE.read(spec["space"], dimensions=dimensions, priors=priors, stages=stages),
-    }
-    return _DEFINITION.read(stored, spec=_SPEC.read(spec, **parts))
+    return _decoded(_DEFINITION, migrations.definition(stored, format_of(stored)))
 
 
-def encode_control(state: StudyState, learnt: Learnt, uid: str, version: int) -> Document:
-    """A study that is still in format 1 can be told to stop without being upgraded."""
-    if version == 1:
-        return _CONTROL.write(state) | {"uid": uid}
-    winner = state.winner and encode_winner(state.winner, "value")
-    found = _LEARNT.write(learnt) | _encode_dimensions(learnt.dimensions)
-    found["ranges"] = {key: _RANGE.write(each) for key, each in learnt.ranges.items()}
+def encode_control(state: StudyState, inferred: InferredSpec, uid: str) -> Document:
+    control = _STATE.dump_python(state, by_alias=True, exclude={"trials", "reruns", "queue"})
     # A worker of format 1 leaves when `uid` is not its study's, so none goes on after an upgrade.
-    identity = {"format": FORMAT, "study": uid, "uid": None}
-    return (
-        identity
-        | _CONTROL.write(state)
-        | {"horizon": state.horizon, "winner": winner, "learnt": found}
-    )
-
-
-def decode_learnt(stored: Document) -> Learnt:
-    """`stored` is the control document's `learnt`."""
-    ranges = {key: _RANGE.read(each) for key, each in stored.get("ranges", {}).items()}
-    return _LEARNT.read(stored, dimensions=_decode_dimensions(stored), ranges=ranges)
-
-
-def control_uid(stored: Document) -> str:
-    return str(stored["uid"] or stored["study"])
+    return {"format": FORMAT, "study": uid, "uid": None, **control, "learnt": inferred.model_dump()}
 
 
 def decode_control(
     stored: Document, trials: list[Trial], reruns: list[Trial], queue: list[Queued]
 ) -> StudyState:
-    winner = stored["winner"] and _decode_winner(stored["winner"])
-    rows = {"trials": trials, "reruns": reruns, "queue": queue}
-    return _CONTROL.read(stored, winner=winner, horizon=stored.get("horizon"), **rows)
+    state = _decoded(_STATE, stored | {"trials": [], "reruns": []})
+    return replace(state, trials=trials, reruns=reruns, queue=queue)
 
 
-def encode_winner(winner: Winner, key: str) -> Document:
-    """`key` is what the value is called."""
-    estimates = {key: winner.value, f"default_{key}": winner.baseline, "gain": winner.gain}
-    return _WINNER.write(winner) | {k: e and _ESTIMATE.write(e) for k, e in estimates.items()}
+def decode_inferred(stored: Document) -> InferredSpec:
+    return _decoded(_INFERRED, stored)
 
 
 def encode_trial(trial: Trial) -> Document:
-    return {"format": FORMAT, **_TRIAL.write(trial)}
+    return {"format": FORMAT, **_TRIAL.dump_python(trial, by_alias=True)}
 
 
 def decode_trial(stored: Document) -> Trial:
     refuse_newer("A trial of the study", stored)
-    stored = format1.trial(stored) if format_of(stored) == 1 else stored
-    tuples = {key: tuple(stored.get(key, ())) for key in ("rungs", "begun_then")}
-    return _TRIAL.read(stored, **tuples)
+    return _decoded(_TRIAL, migrations.trial(stored, format_of(stored)))
+
+
+def winner_attribute(winner: Winner, key: str) -> Document:
+    """The winner as Optuna and the dashboard show it, with `key` as the name of its value."""
+    names = {"value": key, "default_value": f"default_{key}"}
+    return {names.get(k, k): v for k, v in _WINNER.dump_python(winner, by_alias=True).items()}
 
 
 def user_attributes(trial: Trial, metric: Metric) -> Document:
@@ -197,29 +140,5 @@ def user_attributes(trial: Trial, metric: Metric) -> Document:
     return facts | trial.environment | {key: text for key, text in failure.items() if text}
 
 
-def _encode_dimensions(dimensions: Mapping[str, Dimension]) -> Document:
-    return {
-        "dimensions": {
-            key: _CHOICE.write(each) if isinstance(each, Choice) else _RANGE.write(each)
-            for key, each in dimensions.items()
-        }
-    }
-
-
-def _decode_dimensions(stored: Document) -> dict[str, Dimension]:
-    return {
-        key: _CHOICE.read(each) if "choices" in each else _RANGE.read(each)
-        for key, each in stored["dimensions"].items()
-    }
-
-
-def _decode_winner(stored: Document) -> Winner:
-    value, baseline, gain = (
-        each and _ESTIMATE.read(each, ci95=_pair(each["ci95"]))
-        for each in (stored["value"], stored["default_value"], stored["gain"])
-    )
-    return _WINNER.read(stored, value=value, baseline=baseline, gain=gain)
-
-
-def _pair(stored: list[float] | None) -> tuple[float, float] | None:
-    return (stored[0], stored[1]) if stored else None
+def _decoded(adapter: TypeAdapter[T], stored: Document) -> T:
+    return adapter.validate_python(stored, strict=False, extra="ignore")

@@ -1,11 +1,9 @@
 """Which workers are alive. Time is the database's own, so machines need not agree on a clock."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import sqlalchemy as sql
-
-from hpo.tables import Layout
 
 WORKERS = sql.Table(
     "hpo_workers",
@@ -27,13 +25,10 @@ class WorkerInfo:
     device: str
 
 
-_ROW = Layout(WorkerInfo, "id host pid device")
-
-
 def beat(connection: sql.Connection, study: str, worker: WorkerInfo) -> None:
     update = WORKERS.update().where(WORKERS.c.id == worker.id).values(last_seen=_now(connection))
     if not connection.execute(update).rowcount:
-        row = _ROW.write(worker) | {"study": study, "last_seen": _now(connection)}
+        row = asdict(worker) | {"study": study, "last_seen": _now(connection)}
         connection.execute(WORKERS.insert().values(row))
 
 
@@ -50,8 +45,8 @@ def ages(connection: sql.Connection, study: str) -> dict[WorkerInfo, float]:
     """Each worker, with the seconds since its last heartbeat."""
     query = sql.select(WORKERS, (_now(connection) - WORKERS.c.last_seen).label("age"))
     query = query.where(WORKERS.c.study == study).order_by(WORKERS.c.host, WORKERS.c.pid)
-    rows = connection.execute(query).mappings()
-    return {_ROW.read(dict(row)): max(0.0, float(row["age"])) for row in rows}
+    rows = connection.execute(query)
+    return {WorkerInfo(r.id, r.host, r.pid, r.device): max(0.0, float(r.age)) for r in rows}
 
 
 def _now(connection: sql.Connection) -> sql.ColumnElement[Any]:

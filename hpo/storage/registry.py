@@ -24,7 +24,7 @@ from hpo.storage.optuna_tables import (
     study_name,
 )
 from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
-from hpo.study.spec import Learnt
+from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
 
 MAX_NAME = 200
@@ -56,7 +56,7 @@ def read_study(database: Database, name: str) -> StudyStorage:
 
 
 def name_and_uid(database: Database, optuna_id: int) -> tuple[str, str] | None:
-    """Of the study that Optuna has by that id, if it is ours. Its finalists are refused."""
+    """The name and uid of our study with that Optuna id, or None. Its finalists are refused."""
 
     def work(connection: sql.Connection) -> tuple[str, str] | None:
         name = study_name(connection, optuna_id) or ""
@@ -94,7 +94,7 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
         )
         documents = {
             DEFINITION: formats.encode_definition(definition),
-            CONTROL: formats.encode_control(state, Learnt(), definition.uid, formats.FORMAT),
+            CONTROL: formats.encode_control(state, InferredSpec(), definition.uid),
         }
         set_attributes(connection, STUDY_SYSTEM, study_id(connection, name) or 0, documents)
 
@@ -142,7 +142,7 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
 
 
 def rename_study(storage: StudyStorage, new: str) -> None:
-    """In place and with its finalists, so it keeps its trials, its definition and its files."""
+    """Rename a study and its finalists in place, keeping its trials, definition and files."""
     database, old, uid = storage.database, storage.name, storage.definition.uid
     check_name(new)
 
@@ -160,7 +160,7 @@ def rename_study(storage: StudyStorage, new: str) -> None:
 
 
 def delete_study(database: Database, name: str, uid: str, seen: StudyState | None = None) -> None:
-    """Refused if it has workers, or has trained since it was `seen`. Then its files must stay."""
+    """Delete a study's rows, unless it has workers or has trained since it was `seen`."""
     database.prepare_optuna()
 
     def work(connection: sql.Connection) -> None:
@@ -212,7 +212,7 @@ def _read(connection: sql.Connection, database: Database, name: str) -> StudySto
 
 
 def _uid(connection: sql.Connection, name: str) -> str | None:
-    """None, unless that is the name of one of our studies."""
+    """The uid of our study of that name, or None if there is none."""
     with formats.reading(name):
         stored = study_attribute(connection, name, DEFINITION)
         return str(stored["uid"]) if stored else None

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import metadata
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import optuna
 import sqlalchemy as sql
 from optuna.storages import InMemoryStorage
 
 from hpo.errors import InputError, StudyError
-from hpo.storage import format1, formats, heartbeats, optuna_tables
+from hpo.storage import formats, heartbeats, migrations, optuna_tables
 from hpo.storage.database import Database
 from hpo.storage.formats import CONTROL, DEFINITION, FORMAT, WINNER, StudyDefinition
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, get_attribute, set_attributes
 from hpo.storage.trial_store import TrialStore
 from hpo.study.space import Params
-from hpo.study.spec import Learnt
+from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Annotation, Trial
 
@@ -44,18 +44,18 @@ class StudyStorage:
         self.database, self.name, self.definition = database, name, definition
         self.first_name = first_name
         """The name that it was made with, which its files keep when it is renamed."""
-        self.study_id, self.learnt, self.spec = ids[0], Learnt(), definition.spec
+        self.study_id, self.inferred, self.spec = ids[0], InferredSpec(), definition.spec
         """With what the study had learnt when it was last read."""
-        self._learnt_document: formats.Document | None = None
+        self._inferred_document: formats.Document | None = None
         self.trials, self.reruns = (TrialStore(each, self.spec) for each in ids)
 
     def state(self) -> StudyState:
         return self.database.read(lambda connection: Transaction(self, connection).state)
 
-    def read_learnt(self, stored: formats.Document) -> None:
-        if stored != self._learnt_document:
-            self._learnt_document, self.learnt = stored, formats.decode_learnt(stored)
-            self.spec = self.definition.spec.with_learnt(self.learnt)
+    def read_inferred(self, stored: formats.Document) -> None:
+        if stored != self._inferred_document:
+            self._inferred_document, self.inferred = stored, formats.decode_inferred(stored)
+            self.spec = self.definition.spec.with_inferred(self.inferred)
             self.trials.spec = self.reruns.spec = self.spec
 
     def optuna_study(self) -> optuna.Study:
@@ -95,19 +95,21 @@ class Transaction:
             # By name, because that is what the lock is taken by.
             control = optuna_tables.study_attribute(connection, storage.name, CONTROL)
             formats.refuse_newer(f"Study {storage.name!r}", control or {})
-            if not control or formats.control_uid(control) != self.uid:
+            if not control or (control["uid"] or control["study"]) != self.uid:
                 raise StudyError(
                     f"Study {storage.name!r} has been deleted or renamed: launch it again to "
                     "start over, or give its new --name."
                 )
             self.version, self.changed_ranks = formats.format_of(control), False
-            if self.version == 1:
-                control = format1.control(control, self._get(STUDY_USER, WINNER))
+            self._stored = control
+            if self.version < FORMAT:
+                shown = get_attribute(connection, STUDY_USER, storage.study_id, WINNER)
+                control = migrations.control(control, self.version, shown)
             trials, queue = storage.trials.refresh(connection)
             reruns = storage.reruns.refresh(connection)[0]
             self.state = formats.decode_control(control, trials, reruns, queue)
-            storage.read_learnt(control["learnt"])
-        self.learnt = storage.learnt
+            storage.read_inferred(control["learnt"])
+        self.inferred = storage.inferred
 
     def get(self, trial: Trial) -> Trial | None:
         """The row of `trial`, as it was when the transaction began."""
@@ -134,26 +136,27 @@ class Transaction:
     ) -> None:
         self.upgrade()
         self._store(trial).update(self.connection, trial, points, added)
-        before, ranks_early = self.get(trial) or trial, self.storage.spec.rules > 1
+        before = self.get(trial) or trial
         first = before.value is None and trial.value is not None
-        self.changed_ranks |= trial.finished or (
-            ranks_early and (first or before.rungs != trial.rungs)
-        )
+        self.changed_ranks |= trial.finished or first or before.rungs != trial.rungs
         self.state = self.state.with_trial(trial)
 
     def set_control(self, state: StudyState) -> None:
         """Store the target, the winner and the rest of `state` that is not its trials."""
+        self.upgrade()
         if state.winner and state.winner != self.state.winner:
-            shown = formats.encode_winner(state.winner, self.storage.spec.metric.key)
+            shown = formats.winner_attribute(state.winner, self.storage.spec.metric.key)
             self._set(STUDY_USER, WINNER, shown)
-        control = formats.encode_control(state, self.learnt, self.uid, self.version)
-        self._set(STUDY_SYSTEM, CONTROL, control)
+        self._set(STUDY_SYSTEM, CONTROL, formats.encode_control(state, self.inferred, self.uid))
         self.state = state
 
-    def set_learnt(self, learnt: Learnt) -> None:
-        if learnt != self.learnt:
-            self.upgrade()
-            self.learnt = learnt
+    def request_stop(self) -> None:
+        """Ask the workers to leave. The format stays, so that an earlier release's hear it too."""
+        self._set(STUDY_SYSTEM, CONTROL, self._stored | {"stops": self.state.stops + 1})
+
+    def set_inferred(self, inferred: InferredSpec) -> None:
+        if inferred != self.inferred:
+            self.inferred = inferred
             self.set_control(self.state)
 
     def upgrade(self) -> None:
@@ -173,9 +176,6 @@ class Transaction:
 
     def _store(self, trial: Trial) -> TrialStore:
         return self.storage.trials if trial.rerun is None else self.storage.reruns
-
-    def _get(self, table: sql.TableClause, key: str) -> Any:
-        return get_attribute(self.connection, table, self.storage.study_id, key)
 
     def _set(self, table: sql.TableClause, key: str, value: formats.Document) -> None:
         set_attributes(self.connection, table, self.storage.study_id, {key: value})

@@ -156,8 +156,10 @@ class Space(Section):
                 params.pop(key, None)
         return params
 
-    def with_learnt(self, learnt: Mapping[str, Dimension], ranges: Mapping[str, Range]) -> "Space":
-        added = {key: each for key, each in learnt.items() if key not in self.fixed}
+    def with_inferred(
+        self, inferred: Mapping[str, Dimension], ranges: Mapping[str, Range]
+    ) -> "Space":
+        added = {key: each for key, each in inferred.items() if key not in self.fixed}
         for key in added.keys() & self.priors.keys():
             prior = {"prior": added[key].nearest(self.priors[key].value)}
             added[key] = added[key].model_copy(update=prior | {"spread": self.priors[key].spread})

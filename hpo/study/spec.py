@@ -1,10 +1,9 @@
 """A study's spec: what is searched, for what, and how."""
 
 import math
-from functools import cache
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from hpo.study.metric import Metric
 from hpo.study.space import Dimension, Params, Range, Space
@@ -14,13 +13,10 @@ from hpo.tables import Section, flatten
 MAX_TRIALS = 100_000
 LIMITS = "trials", "budget", "trial_timeout"
 """The keys of `[search]` that a later launch may change."""
-RULES = 2
+FORMER_NAMES = {"sampler": ("gp", "fitted"), "pruner": ("ladder", "halving")}
+"""Values that users' files and stored studies hold, and what each is read as."""
 EARLIEST, LATEST = 1 / 30, 0.7  # of a trial's length: where an automatic rung may prune
-
-
-@cache
-def _powers(factor: int) -> list[int]:
-    return [2 * factor**power for power in range(30)]
+_POWERS = {factor: [2 * factor**power for power in range(30)] for factor in (2, 3)}
 
 
 class Search(Section):
@@ -36,10 +32,10 @@ class Search(Section):
         default=None, gt=0, description="seconds after which a running trial fails"
     )
     seed: int = Field(default=0, ge=0, description="decides the proposals and each trial's seed")
-    sampler: Literal["fitted", "gp", "tpe", "random"] = Field(
+    sampler: Literal["fitted", "tpe", "random"] = Field(
         default="fitted", description="what proposes the next config"
     )
-    pruner: Literal["pause", "ladder", "halving", "median", "none"] = Field(
+    pruner: Literal["pause", "halving", "median", "none"] = Field(
         default="pause", description="what pauses or stops a trial early"
     )
     rungs: list[int] | None = Field(
@@ -57,8 +53,14 @@ class Search(Section):
     )
     reruns: int = Field(default=2, ge=2, le=100, description="fresh seeds a finalist, on average")
 
+    @field_validator(*FORMER_NAMES, mode="before")
+    @classmethod
+    def _current_name(cls, value: object, info: ValidationInfo) -> object:
+        former, current = FORMER_NAMES[str(info.field_name)]
+        return current if value == former else value
 
-class Learnt(Section):
+
+class InferredSpec(Section):
     """What a study has found out from its trials, and been told since, that its spec lacks."""
 
     steps: int | None = None
@@ -68,6 +70,8 @@ class Learnt(Section):
 
 
 class StudySpec(Section):
+    model_config = ConfigDict(validate_by_name=True)
+
     learner: str
     """Which kind of learner it is for. This is a label, and never names code to load."""
     settings: dict[str, Any] = Field(default={})
@@ -83,18 +87,15 @@ class StudySpec(Section):
     space: Space
     baseline: Params | None = None
     """The default config. It is the first trial, and what the winner is measured against."""
-    isolated: bool = False
-    """It is a user's code, in a process of its own: it may be edited, and cannot kill a worker."""
-    rules: int = RULES
-    """The format in which it began. A study keeps that release's draws, scores and finalists."""
+    runs_user_code: bool = Field(default=False, alias="isolated")
+    """Such code has a process of its own: it may be edited, and cannot kill a worker."""
 
     @property
     def all_rungs(self) -> list[int]:
-        """Where a trial's value is kept. They do not depend on a length that is learnt late."""
+        """The steps at which a value is kept, which do not depend on a length learnt late."""
         if self.search.rungs is not None:
             return self.rungs
-        factor = 2 if self.search.pruner == "pause" else 3
-        return _powers(factor)
+        return _POWERS[2 if self.search.pruner == "pause" else 3]
 
     @property
     def rungs(self) -> list[int]:
@@ -105,7 +106,7 @@ class StudySpec(Section):
 
     @property
     def pruning_rungs(self) -> list[int]:
-        """Automatic rungs that come very early in a long trial decide nothing."""
+        """The rungs that decide. Automatic ones that come very early in a long trial do not."""
         earliest = EARLIEST * (self.steps or 0) if self.search.rungs is None else 0
         return [rung for rung in self.rungs if rung >= earliest]
 
@@ -113,9 +114,9 @@ class StudySpec(Section):
         """Whether the highest rung that `trial` has reached may pause or prune it."""
         return bool(trial.rungs) and self.all_rungs[len(trial.rungs) - 1] in self.pruning_rungs
 
-    def with_learnt(self, learnt: "Learnt") -> "StudySpec":
-        space = self.space.with_learnt(learnt.dimensions, learnt.ranges)
-        return self.model_copy(update={"steps": self.steps or learnt.steps, "space": space})
+    def with_inferred(self, inferred: InferredSpec) -> "StudySpec":
+        space = self.space.with_inferred(inferred.dimensions, inferred.ranges)
+        return self.model_copy(update={"steps": self.steps or inferred.steps, "space": space})
 
     def is_baseline(self, trial: Trial) -> bool:
         return self.baseline is not None and trial.config_id == 0

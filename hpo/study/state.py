@@ -46,7 +46,7 @@ class StudyState:
     @property
     def tried(self) -> int:
         """Configs that have been trained, however briefly. One that is resumed stays counted."""
-        return sum(t.finished or (t.open and bool(t.begun_then)) for t in self.trials)
+        return sum(t.finished or (t.open and bool(t.configs_at_rung)) for t in self.trials)
 
     @property
     def unlimited(self) -> bool:

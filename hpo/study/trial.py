@@ -2,30 +2,30 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from optuna.distributions import BaseDistribution
+from pydantic import Field, SkipValidation
 
 from hpo.study.metric import Metric
 from hpo.study.space import Params, Value
 
 State = Literal["WAITING", "RUNNING", "PAUSED", "COMPLETE", "PRUNED", "FAILED", "LOST"]
 """FAILED is the config's own result. LOST is an attempt that a machine lost, and is tried again."""
-Stop = Literal[
-    "budget",
-    "patience",
-    "pruned",
-    "paused",
-    "diverged",
-    "too large",
-    "error",
-    "timed out",
-    "given up",
-    "refused",
-    "lost",
-]
+Ending = Literal["budget", "patience", "diverged", "pruned"]
+Stop = Literal[Ending, "paused", "too large", "error", "timed out", "given up", "refused", "lost"]
+Environment = dict[str, str | int]
 MAX_STEP = 2**31 - 1  # the most that Optuna's column holds
+
+
+class Cause(StrEnum):
+    """Why an attempt was lost."""
+
+    FAULT = auto()
+    SILENCE = auto()
+    HANG = auto()
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Report:
     """Of the whole trial so far."""
     best: float | None = None
     """From a learner that keeps its best state: that state's value, which judges the trial."""
-    stop: Literal["budget", "patience", "diverged", "pruned"] | None = None
+    stop: Ending | None = None
     """Why the trial ends here, if it does."""
 
 
@@ -54,21 +54,23 @@ class Annotation:
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """It is stored field by field, under its aliases, so a change may need a migration."""
+
     number: int = -1
     """Optuna's number for the row."""
     state: State = "RUNNING"
-    config_id: int
+    config_id: Annotated[int, Field(alias="ordinal")]
     """Which config this is, counting from 0. A retry and a finalist's re-run keep it."""
     rerun: int | None = None
     """For a finalist: which fresh seed this is."""
     params: Params
-    proposal: Params = field(default_factory=dict)
+    proposal: SkipValidation[Params] = field(default_factory=dict)
     """In an open space: the sampler's values, of which `params` are those asked for so far."""
     seed: int
     attempt: int = 1
     worker: str | None = None
     checkpoint: str | None = None
-    """Its name in the study's folder. Format 1 stored none."""
+    """Its name in the study's folder."""
     queued: bool = False
     """A user asked for it, so it runs to its end."""
 
@@ -77,9 +79,9 @@ class Trial:
     """The last that was reported."""
     rungs: tuple[float, ...] = ()
     """Its value at each rung that it has reached."""
-    begun_then: tuple[int, ...] = ()
+    configs_at_rung: Annotated[tuple[int, ...], Field(alias="begun_then")] = ()
     """How many configs had begun when it reached each rung."""
-    begun_at_end: int = 0
+    configs_at_end: Annotated[int, Field(alias="begun_at_end")] = 0
     redone: int = 0
     """Steps that it took again, because its checkpoint was gone."""
     value: float | None = None
@@ -88,12 +90,13 @@ class Trial:
     """The best that it has reported at a step."""
     stop: Stop | None = None
     """On a running trial, "pruned" or "paused" is a request that its learner has yet to act on."""
+    cause: Cause | None = None
     detail: str = ""
     traceback: str = ""
     cost: float = 0.0
     seconds: float = 0.0
     """Spent in the learner."""
-    environment: dict[str, str | int] = field(default_factory=dict)
+    environment: Annotated[Environment, Field(alias="conditions")] = field(default_factory=dict)
     """What else its result depends on, such as the device, and the worker's memory."""
 
     @property
@@ -115,7 +118,7 @@ class Trial:
 
     @cached_property
     def steps_taken(self) -> int:
-        """Counting a step 0, and a trial that reports nothing as one."""
+        """The steps that it has cost. A step 0 is one, and so is an end with no report."""
         return max(self.step + (self.first_step == 0), int(self.finished)) + self.redone
 
     @property

@@ -1,6 +1,9 @@
 """A study's winner, and the sentence that names it."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from hpo.study.metric import Metric
 from hpo.study.space import Params
@@ -20,12 +23,12 @@ class Estimate:
 @dataclass(frozen=True)
 class Winner:
     number: int
-    config_id: int
+    config_id: Annotated[int, Field(alias="ordinal")]
     params: Params
     confirmed: bool
     """Whether the finalists have been re-run on fresh seeds."""
     value: Estimate
-    baseline: Estimate | None
+    baseline: Annotated[Estimate | None, Field(alias="default_value")]
     gain: Estimate | None = None
     """By how much it is better than the baseline."""
     step: int | None = None
@@ -33,7 +36,8 @@ class Winner:
 
     def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
-        return self._verdict(spec) + f" The task is {spec.metric.task}." * bool(spec.metric.task)
+        task = f" The task is {spec.metric.task}." if spec.metric.task else ""
+        return self._verdict(spec) + task
 
     def _verdict(self, spec: StudySpec) -> str:
         metric = spec.metric

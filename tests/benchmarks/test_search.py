@@ -4,7 +4,8 @@ import pytest
 from benchmarks.search.clock import Setting, simulate
 from benchmarks.search.regret import Cell, ranks, ratio, regrets
 from benchmarks.search.run import read_results, run
-from benchmarks.search.tasks import SUITES, Parameter, Task, references, tasks_of
+from benchmarks.search.suites import SUITES, references, tasks_of
+from benchmarks.search.task import Parameter, Task
 from tests.conftest import require
 
 
@@ -38,6 +39,9 @@ def test_a_resumed_trial_pays_only_for_its_new_steps_and_workers_share_the_clock
         ("lcbench", "random", 20),
         ("taskset", "two steps, then the best", 10),
         ("xgboost", "random", 100),
+        ("lcbench", "hpo", 10),
+        ("taskset", "hpo", 10),
+        ("xgboost", "hpo", 100),
     ],
 )
 def test_a_result_on_record_repeats(curves, suite, method, trainings):
@@ -66,17 +70,6 @@ def test_the_search_beats_random_search_on_public_curves(curves):
         return np.mean(found)
 
     assert mean_regret("hpo") < 0.6 * mean_regret("random")
-
-
-def test_the_omniglot_surrogate_prefers_the_default_config_to_a_corner_of_the_space(curves):
-    from benchmarks.search.omniglot.problems import problem_study
-
-    spec, (task,) = problem_study("five-alphabets").spec, tasks_of("omniglot", curves, False)
-    default = {
-        key: each.position(spec.baseline[key]) for key, each in spec.space.dimensions.items()
-    }
-    good, bad = task.curves([default, dict.fromkeys(default, 0.0)])
-    assert good[-1] < 0.25 < bad[-1] and good[-1] < good[0]
 
 
 def test_regrets_ratios_and_ranks_are_paired(tmp_path):

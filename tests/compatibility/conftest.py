@@ -1,26 +1,32 @@
-"""What the release that wrote format 1 stored, and what it said of it."""
+"""What each release stored, and what it said of it."""
 
 import json
+import os
 import subprocess
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from benchmarks.release import unpack
+HERE = Path(__file__).parent
+COMMITS = {1: "9a91f4c", 2: "2b644e1"}
 
-FORMAT1 = Path(__file__).parent / "format1"
 
-
-@pytest.fixture(scope="session")
-def expected():
-    return json.loads((FORMAT1 / "expected.json").read_bytes())
+@pytest.fixture(params=COMMITS, ids="format{}".format)
+def version(request):
+    return request.param
 
 
 @pytest.fixture
-def files(hpo, tmp_path):
+def expected(version):
+    return json.loads((HERE / f"format{version}" / "expected.json").read_bytes())
+
+
+@pytest.fixture
+def files(hpo, tmp_path, version):
     """The stored files, unpacked in the folder where `hpo` runs."""
-    with zipfile.ZipFile(FORMAT1 / "stored.zip") as archive:
+    with zipfile.ZipFile(HERE / f"format{version}" / "stored.zip") as archive:
         archive.extractall(tmp_path)
     return tmp_path
 
@@ -36,10 +42,15 @@ def database(request, files):
     return "postgresql", url
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
+@pytest.fixture
+def release(version, tmp_path_factory):
     """The environment in which `python -m hpo` is that release."""
-    try:
-        return unpack("9a91f4c", tmp_path_factory.mktemp("release"))
-    except subprocess.CalledProcessError:
+    folder = tmp_path_factory.mktemp("release")
+    command = ["git", "archive", "-o", folder / "tar", COMMITS[version], "hpo", "model", "studies"]
+    found = subprocess.run(command, cwd=HERE.parents[1]).returncode == 0
+    if not found:
         pytest.skip("this clone's history lacks the release")
+    with tarfile.open(folder / "tar") as archive:
+        archive.extractall(folder, filter="data")
+    (folder / "studies").rename(folder / "hpo" / "studies")
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(folder / "model")])}

@@ -8,7 +8,7 @@ from flaml import BlendSearch, tune
 
 from benchmarks.search.clock import Setting
 from benchmarks.search.peers.rungs import AskedLengths
-from benchmarks.search.tasks import FIRST_RUNG, Config, Parameter
+from benchmarks.search.task import FIRST_RUNG, Config, Parameter
 
 
 class FLAML(AskedLengths):

@@ -6,7 +6,7 @@ from syne_tune.optimizer import baselines
 
 from benchmarks.search.clock import Setting
 from benchmarks.search.peers.syne_tune import SyneTune
-from benchmarks.search.tasks import FIRST_RUNG
+from benchmarks.search.task import FIRST_RUNG
 
 
 class MOBSTER(SyneTune):

@@ -8,7 +8,7 @@ from optuna.pruners import BasePruner, HyperbandPruner, NopPruner, SuccessiveHal
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 
 from benchmarks.search.clock import Setting
-from benchmarks.search.tasks import FIRST_RUNG, Config, Parameter
+from benchmarks.search.task import FIRST_RUNG, Config, Parameter
 
 
 class TPE:

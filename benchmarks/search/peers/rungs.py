@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from benchmarks.search.clock import Setting
-from benchmarks.search.tasks import Config
+from benchmarks.search.task import Config
 
 MOST_ASKS = 1000
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from benchmarks.search.clock import Setting
-from benchmarks.search.tasks import FIRST_RUNG, Config
+from benchmarks.search.task import FIRST_RUNG, Config
 
 
 class Random:

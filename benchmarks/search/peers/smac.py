@@ -11,7 +11,7 @@ from smac.runhistory import TrialValue
 
 from benchmarks.search.clock import Setting
 from benchmarks.search.peers.rungs import AskedLengths
-from benchmarks.search.tasks import FIRST_RUNG, Config
+from benchmarks.search.task import FIRST_RUNG, Config
 
 TRIALS_A_TRAINING = 5  # about what its Hyperband makes of one; it sizes the initial design by this
 

@@ -8,7 +8,7 @@ from syne_tune import config_space
 from syne_tune.backend.trial_status import Trial
 
 from benchmarks.search.clock import Setting
-from benchmarks.search.tasks import Config, Parameter
+from benchmarks.search.task import Config, Parameter
 
 
 class SyneTune:

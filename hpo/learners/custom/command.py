@@ -16,7 +16,7 @@ from hpo.learners.custom.base import CustomLearner, digest, environment
 from hpo.learners.custom.process import POLL_SECONDS, ProcessGroup
 from hpo.study.space import Value
 from hpo.study.spec import StudySpec
-from hpo.study.trial import MAX_STEP, Report
+from hpo.study.trial import MAX_STEP, Environment, Report
 
 PREFIX = "hpo:"
 EXAMPLE = 'hpo: {"step": 3, "value": 0.41}'
@@ -68,7 +68,7 @@ class CommandRun:
     def __init__(self, arguments: Sequence[str], folder: Path, job: Job, steps: int | None) -> None:
         self.arguments, self.folder, self.job, self.steps = arguments, folder, job, steps
         self.files, self.marker = job.checkpoint / "files", job.checkpoint / MARKER
-        self.environment: dict[str, str | int] = {"device": job.resources.device}
+        self.environment: Environment = {"device": job.resources.device}
         self.environment["threads"] = job.resources.threads
         self.last: Report | None = None
         with suppress(OSError, TrialError):

@@ -18,7 +18,7 @@ from hpo.learners.custom.process import POLL_SECONDS, ProcessGroup
 from hpo.learners.custom.source import Source
 from hpo.learners.custom.suggestions import suggestion
 from hpo.study.spec import StudySpec
-from hpo.study.trial import Annotation, Report
+from hpo.study.trial import Annotation, Environment, Report
 
 PAUSE_SECONDS = 2.0  # how long a trial that can be saved is given to reach its next report
 SEVERAL = "hpo optimises one objective at a time: combine them into one value."
@@ -112,7 +112,7 @@ class ObjectiveProcess:
 class ObjectiveRun:
     def __init__(self, learner: ObjectiveLearner, job: Job) -> None:
         self.learner, self.job, self.process = learner, job, learner.process(job)
-        self.environment: dict[str, str | int] = {
+        self.environment: Environment = {
             "device": job.resources.device,
             "threads": job.resources.threads,
             "code": self.process.code,

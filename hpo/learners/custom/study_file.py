@@ -96,5 +96,5 @@ def load_study(
         steps=header.steps,
         space=space,
         baseline=read_baseline(chosen, space) if chosen else None,
-        isolated=True,
+        runs_user_code=True,
     )

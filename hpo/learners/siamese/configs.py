@@ -12,7 +12,6 @@ from hpo.study.spec import Search, StudySpec
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import (
     CONVOLUTIONS,
-    FORMAT1_LABELS,
     LAYERS,
     MAX_STEPS_PER_EPOCH,
     NO_ENCODER,
@@ -23,6 +22,8 @@ from oneshot.config.schema import (
 from oneshot.config.shapes import UnbuildableError, cost_per_epoch, cost_per_step, macs_per_image
 
 KIND = "siamese"
+ONE_POSE = "search.one_pose"
+"""The setting of a study whose trials end on one pose, and not as their saved models score."""
 METRIC = Metric(
     name="validation error",
     key="error",
@@ -144,10 +145,8 @@ def encoder_names(config: Config, space: Space) -> list[str]:
 
 
 def default_config(settings: Mapping[str, Any]) -> Config:
-    """From a study's settings, or a config's values. One of format 1 reads its images as it did."""
-    values = {key: value for key, value in settings.items() if not key.startswith("search.")}
-    earlier = {"data.labels": FORMAT1_LABELS} if values.get("data.source") == "images" else {}
-    return stored_config(earlier | values)
+    """The config in a study's settings, or in a config's own values."""
+    return stored_config({k: v for k, v in settings.items() if not k.startswith("search.")})
 
 
 class TrialConfigs:

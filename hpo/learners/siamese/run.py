@@ -11,10 +11,11 @@ import torch
 
 from hpo.errors import InputError
 from hpo.learners.base import Job, LostError, Resources, TrialError
+from hpo.learners.siamese.configs import ONE_POSE
 from hpo.learners.siamese.folds import fold_reports
 from hpo.learners.siamese.training import best_model, identify, model_error, new_trainer
 from hpo.study.spec import StudySpec
-from hpo.study.trial import Report
+from hpo.study.trial import Environment, Report
 from oneshot.config.schema import Config, Encoder, Image
 from oneshot.config.shapes import training_bytes
 from oneshot.data.batches import check_batch
@@ -64,20 +65,19 @@ class Runner:
         keep_freed_memory()
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
         self.device.make_current()
-        rungs = _also_after(spec)
         pixels = not config.pretrained
         fit = self.folds and self.folds[0] is dataset and self.folds_have_pixels == pixels
         if folds > 1 and not fit:
             self.folds, self.folds_have_pixels = dataset.folds(folds, pixels), pixels
         with _within_memory(config, self.device):
-            trainer = new_trainer(config, dataset, self.device, rungs)
+            trainer = new_trainer(config, dataset, self.device, spec.rungs)
             try:
                 if resume(trainer, job.checkpoint):
                     job.log(f"resumed at epoch {trainer.epochs_done:.1f}")
             except DamagedCheckpointError:  # it costs a trial only the time to redo it
                 job.log("the checkpoint is damaged, so it starts again")
-                trainer = new_trainer(config, dataset, self.device, rungs)
-        return SiameseRun(trainer, job.checkpoint, spec.rules > 1, self.folds)
+                trainer = new_trainer(config, dataset, self.device, spec.rungs)
+        return SiameseRun(trainer, job.checkpoint, ONE_POSE not in spec.settings, self.folds)
 
     def cleanup(self) -> None:
         self.device.release_memory()
@@ -95,7 +95,7 @@ class Runner:
 
     def train_model(self, config: Config, folder: Path, spec: StudySpec) -> None:
         anywhere = config.replace({"training.precision": "auto"})
-        trainer = new_trainer(anywhere, self._dataset(config), find_device(), _also_after(spec))
+        trainer = new_trainer(anywhere, self._dataset(config), find_device(), spec.rungs)
         list(trainer.results())
         save_model(best_model(trainer), folder)
 
@@ -123,7 +123,7 @@ class SiameseRun:
         """If `as_saved`, its end is scored as its saved model would be, in every pose."""
         self.trainer, self.checkpoint, self.as_saved = trainer, checkpoint, as_saved
         self.folds = folds
-        self.environment: dict[str, str | int] = {
+        self.environment: Environment = {
             "device": f"{trainer.device} ({trainer.device.model})",
             "precision": trainer.precision,
             "threads": torch.get_num_threads(),
@@ -151,11 +151,6 @@ class SiameseRun:
 
 def as_report(result: Result) -> Report:
     return Report(result.epoch, result.error, result.cost, result.best_error, result.stop)
-
-
-def _also_after(spec: StudySpec) -> Sequence[int]:
-    """Format 1 waited for the next validation after a rung."""
-    return spec.rungs if spec.rules > 1 else ()
 
 
 def _memory() -> dict[str, int]:

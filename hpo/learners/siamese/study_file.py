@@ -1,7 +1,6 @@
 """Study files and the built-in studies: finding them, applying `--set`, and checking the result."""
 
 import fnmatch
-import random
 import tomllib
 from collections.abc import Mapping
 from importlib import resources
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError
-from hpo.learners.siamese.configs import KIND, SiameseSearch, TrialConfigs, siamese_spec
+from hpo.learners.siamese.configs import KIND, ONE_POSE, SiameseSearch, TrialConfigs, siamese_spec
 from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Choice, Space
 from hpo.study.space_file import read_space
@@ -18,26 +17,14 @@ from hpo.study.stages import read_stages
 from hpo.tables import checked, flatten, nest, read_table
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import Config
-from oneshot.config.shapes import UnbuildableError, macs_per_image
+from oneshot.config.shapes import macs_per_image
 
 FORMAT = 1
-FORMAT1_SEARCH = {"sampler": "gp", "pruner": "ladder"}  # what its studies had by default
+FORMAT1_SEARCH = {"pruner": "halving"}  # the default of its studies, as it is read today
 PINS = "data.validation_classes", "data.test_classes"
-STEER_SIZING = (
-    "image.kind",
-    "data.split_seed",
-    "data.labels",
-)  # other defaults for a set of images follow these
+STEER_SIZING = "image.kind", "data.split_seed", "data.labels"  # other defaults follow these
 # Trials are compared with each other, so these cannot differ between them.
-SHARED = (
-    "recipe",
-    "data.*",
-    "validation.*",
-    "training.epochs",
-    "training.seed",
-    "training.capture",
-    "scoring.*",
-)
+SHARED = "recipe data.* validation.* scoring.* training.epochs training.seed training.capture"
 
 
 def built_in_studies() -> dict[str, str]:
@@ -80,8 +67,8 @@ def load_study(
     # A key that is newer than `stored` is no difference while it has the value that it had then.
     newer = earlier.keys() - stored.settings.keys() if stored else set()
     settings = {k: v for k, v in spec.settings.items() if k not in newer or v != earlier[k]}
-    rules = (stored or spec).rules
-    return spec.model_copy(update={"request": request, "settings": settings, "rules": rules})
+    settings |= {ONE_POSE: True} if stored and ONE_POSE in stored.settings else {}
+    return spec.model_copy(update={"request": request, "settings": settings})
 
 
 def load_config(
@@ -141,16 +128,19 @@ def _resolve(
         )
     _check_search(search, space, config)
     spec = siamese_spec(config, search, space)
-    if not (configs := TrialConfigs(spec)).is_feasible({}):
-        raise _no_start(configs)
+    if not TrialConfigs(spec).is_feasible({}):
+        raise InputError(
+            f"The default config costs {macs_per_image(config):,} MACs an image, over "
+            f"search.max_macs = {search.max_macs:,.0f}: raise the cap."
+        )
     return spec
 
 
 def _searchable(config: Config, ranges: Mapping[str, Any]) -> dict[str, Any]:
-    """A pattern such as `*.l2` takes in an encoder's keys only in a study that uses them."""
+    """The keys that patterns may match, with their values: an encoder's only if it is used."""
     encoders = config.pretrained or any(key.startswith("encoder.") for key in ranges)
     tunes = config.encoder.tune != "nothing" or any(k.startswith("encoder.tune") for k in ranges)
-    unused = ("encoder.",) * (not encoders) + ("stage1.", "stage2.") * (not tunes)
+    unused = (() if encoders else ("encoder.",)) + (() if tunes else ("stage1.", "stage2."))
     return {key: value for key, value in config.flat().items() if not key.startswith(unused)}
 
 
@@ -167,7 +157,7 @@ def _check_search(search: SiameseSearch, space: Space, config: Config) -> None:
 
 def _check_space(space: Space, config: Config) -> None:
     for key in (*space.dimensions, *space.ties):
-        if any(fnmatch.fnmatchcase(key, shared) for shared in SHARED):
+        if any(fnmatch.fnmatchcase(key, shared) for shared in SHARED.split()):
             raise InputError(f"{key} must be the same for every trial: move it out of [space].")
     for key, each in space.dimensions.items():
         for value in each.choices if isinstance(each, Choice) else (each.low, each.high):
@@ -181,7 +171,7 @@ def _config(
     earlier: Mapping[str, Any] | None = None,
     pin: bool = False,
 ) -> Config:
-    """A built-in study has today's recipes, and a file those of its format.
+    """The whole config: with today's recipes if `built_in`, or else those of the file's format.
 
     `earlier` holds defaults that were once chosen for these images, and are to be kept. With `pin`,
     the config names its held-out classes, so that they keep their parts if the set grows.
@@ -221,22 +211,3 @@ def _table(source: str | Path) -> dict[str, Any]:
 def _format1_studies() -> dict[str, Any]:
     file = resources.files("hpo.learners.siamese").joinpath("format1.toml")
     return tomllib.loads(file.read_text(encoding="utf-8"))
-
-
-def _no_start(configs: TrialConfigs) -> InputError:
-    """Why the default config cannot be the first trial."""
-    try:
-        macs, cap = macs_per_image(configs.default), configs.max_macs
-        cause = (
-            f"it costs {macs:,} MACs an image, over search.max_macs = {cap:,.0f}: raise the cap."
-        )
-    except UnbuildableError as error:
-        cause = str(error)
-    generator, dimensions = random.Random(0), configs.spec.space.dimensions
-    for attempt in range(2000):
-        reach = attempt / 2000  # from the smallest corner outwards
-        if configs.is_feasible(
-            {key: d.value(reach * generator.random()) for key, d in dimensions.items()}
-        ):
-            return InputError(f"The study's default config cannot be trained, because {cause}")
-    return InputError(f"The space holds no network that can be trained. In its default, {cause}")

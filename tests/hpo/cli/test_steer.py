@@ -65,7 +65,7 @@ def test_a_mistake_gets_one_sentence_and_changes_nothing(hpo, tmp_path, argument
     study = new_study(url := f"sqlite:///{tmp_path}/s.db", spec=load_study("demo"))
     (line,) = hpo(*arguments.split(), "--storage", url, status=2).err.splitlines()
     assert cause in line
-    assert not study.state().queue and not study.learnt.ranges
+    assert not study.state().queue and not study.inferred.ranges
 
 
 def test_a_narrowed_range_holds_from_the_next_trial_and_either_file_resumes(hpo, storage):

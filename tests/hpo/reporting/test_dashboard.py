@@ -62,7 +62,7 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
 ):
     url = serve(storage := postgres.new_database())
     assert names(url) == []
-    study = new_study(storage, 40, HOSTILE, fake_spec(finalists=0, pruner="ladder"))
+    study = new_study(storage, 40, HOSTILE, fake_spec(finalists=0, pruner="halving"))
     for _ in range(24):
         train(study, claim(study))
     claim(study, "doomed")

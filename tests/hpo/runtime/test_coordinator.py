@@ -84,7 +84,7 @@ def test_two_workers_never_resume_one_trial(storage):
     job = planner(study).next_job(seen)
     claims = [
         Coordinator(study).claim(
-            worker(name), lambda now: planner(study).brought_up_to_date(job, seen, now)
+            worker(name), lambda now: planner(study).revalidate(job, seen, now)
         )
         for name in "ab"
     ]

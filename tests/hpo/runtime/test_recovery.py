@@ -34,7 +34,7 @@ def part_way(study):
 
 @pytest.mark.parametrize(
     ("storage", "sampler"),
-    [("sqlite", "gp"), ("postgresql", "tpe"), ("postgresql", "fitted")],
+    [("sqlite", "tpe"), ("postgresql", "fitted")],
     indirect=["storage"],
 )
 def test_launchers_that_start_together_on_an_empty_database_count_exactly(

@@ -79,19 +79,19 @@ def test_the_time_allowed_grows_with_the_studys_steps_and_with_each_hang():
     slow = replace(trial, config_id=0, state="COMPLETE", step=2, seconds=400.0, value=1.0)
     hung = replace(trial, state="LOST", detail="it hung, with no sign of work for 600 s")
 
-    def allowed(*rows, isolated=False, limit=None, preparing=False):
+    def allowed(*rows, runs_user_code=False, limit=None, preparing=False):
         state = StudyState(rows, [], 9, trial_timeout=limit)
-        return hang_seconds(state, trial, 600, isolated, preparing)
+        return hang_seconds(state, trial, 600, runs_user_code, preparing)
 
     assert [allowed(), allowed(slow), allowed(hung), allowed(hung, hung)] == [600, 2000, 2400, 9600]
     assert allowed(preparing=True) == 7200
-    assert allowed(isolated=True) is None
-    assert allowed(slow, isolated=True) == 2000
-    assert allowed(slow, isolated=True, limit=86400) == 87000
+    assert allowed(runs_user_code=True) is None
+    assert allowed(slow, runs_user_code=True) == 2000
+    assert allowed(slow, runs_user_code=True, limit=86400) == 87000
 
 
 def test_code_that_computes_in_silence_has_not_hung():
-    watchdog = Watchdog(isolated=True)
+    watchdog = Watchdog(runs_user_code=True)
     watchdog.quiet_seconds()
     subprocess.run([sys.executable, "-c", "sum(range(10**7))"], check=True)
     assert watchdog.quiet_seconds() == 0

@@ -1,3 +1,4 @@
+import functools
 import math
 import statistics
 
@@ -26,7 +27,7 @@ def proposer(spec, starts=()):
 
 def search(spec, value_of, trials):
     """`value_of` gives a config's value, or None where it diverges."""
-    spec = spec.model_copy(update={"search": spec.search.model_copy(update={"pruner": "ladder"})})
+    spec = spec.model_copy(update={"search": spec.search.model_copy(update={"pruner": "halving"})})
     sampler, scheduler, done = proposer(spec), HalvingScheduler(spec), []
     for number in range(trials):
         trial = Trial(config_id=number, params=sampler.propose(done, number, number), seed=0)
@@ -58,7 +59,7 @@ def test_the_papers_space_gives_only_buildable_networks_and_reaches_large_filter
     assert all(found >= least for found, least in zip(largest, (18, 18, 15, 9), strict=True))
 
 
-@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe", "random"])
+@pytest.mark.parametrize("sampler", ["fitted", "tpe", "random"])
 def test_proposals_start_from_the_default_never_repeat_and_fit_the_cap(sampler):
     study = load_study("omniglot", {"search.sampler": sampler, "search.max_macs": 10e6})
     trials = search(study, lambda params: 0.5 - params["conv3.filters"] / 1000, 30)
@@ -67,17 +68,19 @@ def test_proposals_start_from_the_default_never_repeat_and_fit_the_cap(sampler):
     assert all(macs_per_image(TrialConfigs(study).trial(t.params, 0)) <= 10e6 for t in trials)
 
 
-@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
-def test_diverged_trials_teach_the_sampler_to_stay_away(sampler):
-    def late_divergences(name):
-        study = load_study("demo", {"search.sampler": name})
-        trials = search(study, lambda p: None if p["fc.learning_rate"] > 0.04 else 0.3, 80)
-        return sum(trial.stop == "diverged" for trial in trials[40:])
+@functools.cache
+def late_divergences(sampler):
+    study = load_study("demo", {"search.sampler": sampler})
+    trials = search(study, lambda p: None if p["fc.learning_rate"] > 0.04 else 0.3, 80)
+    return sum(trial.stop == "diverged" for trial in trials[40:])
 
+
+@pytest.mark.parametrize("sampler", ["fitted", "tpe"])
+def test_diverged_trials_teach_the_sampler_to_stay_away(sampler):
     assert late_divergences(sampler) < late_divergences("random") / 2
 
 
-@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "tpe"])
 def test_a_search_leaves_a_prior_that_is_wrong(sampler):
     study = load_study("demo", {"search.sampler": sampler})  # which believes in 10 ** -1.3
     trials = search(study, lambda params: 0.1 + 0.1 * abs(log_rate(params) + 3), 120)
@@ -110,7 +113,7 @@ def test_a_rounded_point_is_where_its_trial_will_lie():
         assert prior.params(rounded)["batch.classes"] == prior.params(point)["batch.classes"]
 
 
-@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "tpe"])
 def test_a_sampler_climbs_a_large_negative_value(sampler):
     def late_distance(name):
         trials = search(fake_spec(dimensions=4, sampler=name), lambda p: -1e6 * gap(p) - 1e3, 60)
@@ -122,7 +125,7 @@ def test_a_sampler_climbs_a_large_negative_value(sampler):
     assert late_distance(sampler) < late_distance("random") / 2
 
 
-@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "tpe"])
 def test_a_sampler_finds_a_choice_that_is_unlike_its_neighbours_and_tunes_what_it_switches_on(
     sampler,
 ):
@@ -139,7 +142,7 @@ def test_a_sampler_finds_a_choice_that_is_unlike_its_neighbours_and_tunes_what_i
     assert statistics.median(loss(trial.params) for trial in late) < 0.2  # by chance, 1.1 or 0.35
 
 
-@pytest.mark.parametrize("sampler", ["fitted", "gp", "tpe"])
+@pytest.mark.parametrize("sampler", ["fitted", "tpe"])
 def test_a_sampler_goes_on_learning_after_its_first_proposal(sampler):
     spec = fake_spec(dimensions=4, sampler=sampler)
     trials = search(spec, lambda params: -1 - abs(params["x0"] - 0.8), 40)

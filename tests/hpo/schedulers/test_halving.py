@@ -1,4 +1,3 @@
-import random
 from dataclasses import replace
 
 import pytest
@@ -14,7 +13,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Report as at
 from hpo.study.trial import Trial
 
-STUDY = load_study("demo", {"search.pruner": "ladder"})  # rungs at 1 and 4, of 16 epochs
+STUDY = load_study("demo", {"search.pruner": "halving"})  # rungs at 1 and 4, of 16 epochs
 
 
 def trial(config_id, **facts):
@@ -31,8 +30,8 @@ RIVALS = [trial(n, rungs=(n / 10,), state="PRUNED", stop="pruned") for n in rang
 @pytest.mark.parametrize(
     ("pruner", "error", "state"),
     [
-        ("ladder", 0.15, "RUNNING"),
-        ("ladder", 0.25, "PRUNED"),
+        ("halving", 0.15, "RUNNING"),
+        ("halving", 0.25, "PRUNED"),
         ("median", 0.35, "RUNNING"),
         ("median", 0.45, "PRUNED"),
         ("none", 0.95, "RUNNING"),
@@ -90,21 +89,6 @@ def test_in_stages_so_does_one_that_needed_no_training():
     assert ranked(STUDY, trials) == trials
 
 
-def test_the_ladder_keeps_an_improving_sampler_from_filling_the_upper_rungs():
-    generator, done = random.Random(0), []
-    for ordinal in range(200):
-        error = 0.5 - ordinal / 2000 + generator.gauss(0, 0.03)
-        done.append(advance(STUDY, trial(ordinal), at(1, error), done))
-    assert 45 <= sum(each.open for each in done) <= 56
-
-
-def test_a_run_of_records_goes_no_more_than_two_over_the_quota():
-    done = []
-    for ordinal in range(40):
-        done.append(advance(STUDY, trial(ordinal), at(1, 0.5 - ordinal / 100), done))
-        assert len(done) / 4 <= sum(each.open for each in done) < len(done) / 4 + 2
-
-
 @given(st.lists(st.integers(1, 999), min_size=8, max_size=30), st.sampled_from([1e-6, 1, 1e9]))
 def test_decisions_do_not_depend_on_the_direction_or_scale_of_the_value(errors, scale):
     def order(spec, turned):
@@ -119,5 +103,5 @@ def test_decisions_do_not_depend_on_the_direction_or_scale_of_the_value(errors, 
         return [(each.config_id, each.step) for each in ranked(spec, done)]
 
     assert order(STUDY, lambda x: x / 1024) == order(
-        fake_spec(pruner="ladder"), lambda x: -scale * x
+        fake_spec(pruner="halving"), lambda x: -scale * x
     )

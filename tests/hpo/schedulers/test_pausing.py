@@ -105,7 +105,7 @@ def test_a_budget_ends_with_the_best_trials_finished(workers):
 
 def test_the_default_config_waits_its_turn_and_is_finished():
     state = run(VirtualStudy(spec_of(trials=20, baseline={"x": 1.0, "y": 0.0})), bowl)
-    assert state.trials[0].state == "COMPLETE" and state.trials[0].begun_then[1] > 1
+    assert state.trials[0].state == "COMPLETE" and state.trials[0].configs_at_rung[1] > 1
 
 
 def test_it_learns_that_the_first_steps_mislead():
@@ -128,7 +128,7 @@ def test_checkpoints_are_bounded_and_a_lost_one_costs_only_its_steps():
     )
     assert max(kept) == 3
     state = run(VirtualStudy(spec_of(trials=30, checkpoints=0)), bowl)
-    assert all(trial.redone >= 2 for trial in complete(state) if trial.begun_then[0] < 30)
+    assert all(trial.redone >= 2 for trial in complete(state) if trial.configs_at_rung[0] < 30)
     assert state.spent == sum(trial.step + trial.redone for trial in state.trials)
 
 

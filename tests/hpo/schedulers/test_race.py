@@ -81,3 +81,19 @@ def test_a_finalist_that_diverges_cannot_win_and_the_explanation_says_who_did():
 
 def test_a_study_whose_finalists_all_fail_ends_unconfirmed():
     assert not race(lambda *_: "given up")[1].winner.confirmed
+
+
+@pytest.mark.parametrize(
+    ("rival", "words"), [([0.5, 0.7], "found nothing better"), ([1.0, 1.3], "within the noise")]
+)
+def test_it_says_when_the_search_bought_nothing(rival, words):
+    spec, state = race(lambda config, seed: [[1.0, 1.2], rival][config][seed], rivals=1)
+    assert words in state.winner.sentence(spec)
+
+
+def test_fresh_seeds_overturn_a_lucky_trial_and_an_extended_study_is_unconfirmed_again():
+    spec, state = race(lambda config, seed: [0, 5, 3][config] + 0.01 * seed)
+    assert (state.winner.number, state.winner.baseline.mean) == (1, pytest.approx(0.005))
+    for changed in (replace(state, reruns=state.reruns[:-1]), replace(state, target=4)):
+        winner = scheduler_for(spec).winner(changed)
+        assert winner.number == 2 and "Unconfirmed" in winner.sentence(spec)

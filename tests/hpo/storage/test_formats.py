@@ -39,8 +39,8 @@ def test_another_revision_of_optunas_tables_is_refused(hpo, storage):
 @pytest.mark.parametrize(
     ("table", "key", "text", "cause"),
     [
-        ("study", formats.CONTROL, '{"format": 3}', "has format 3"),
-        ("trial", formats.TRIAL, '{"format": 3}', "has format 3"),
+        ("study", formats.CONTROL, '{"format": 4}', "has format 4"),
+        ("trial", formats.TRIAL, '{"format": 4}', "has format 4"),
         ("study", formats.DEFINITION, '{"format": "two"}', "damaged"),
         ("study", formats.DEFINITION, "{}", "damaged"),
         ("study", formats.CONTROL, "[1]", "damaged"),
@@ -67,3 +67,54 @@ def test_the_winner_is_stored_and_not_chosen_again(hpo, storage, monkeypatch):
     monkeypatch.setattr("hpo.schedulers.base.Scheduler.winner", lambda *_: None)
     assert new_study(storage).state().winner == winner
     assert hpo("status", "--storage", storage, "--json").json["best"]["number"] == winner.number
+
+
+def test_the_stored_keys_are_those_of_the_format(tmp_path):
+    """They follow the classes' fields. A change here needs an alias, or a migration."""
+    study = finish(new_study(f"sqlite:///{tmp_path}/studies.db", 2))
+    state, definition = study.state(), formats.encode_definition(study.definition)
+    control, spec = formats.encode_control(state, study.inferred, "uid"), definition["spec"]
+    dimensions = spec["space"]["dimensions"]
+    for document, keys in [
+        (definition, "format uid spec fingerprint revision starts versions"),
+        (spec, "learner settings request description metric search steps space baseline isolated"),
+        (spec["metric"], "name key direction bounds percent step cost task"),
+        (
+            spec["search"],
+            "trials budget trial_timeout seed sampler pruner rungs keep checkpoints finalists "
+            "reruns",
+        ),
+        (
+            spec["space"],
+            "dimensions ties families structural conditions fixed open priors stages changed",
+        ),
+        (dimensions["x0"], "low high step spacing knee prior spread"),
+        (dimensions["kind"], "choices prior spread"),
+        (
+            control,
+            "format study uid target closed stops budget trial_timeout winner horizon learnt",
+        ),
+        (control["learnt"], "steps dimensions ranges"),
+        (control["winner"], "number ordinal params confirmed value default_value gain step"),
+        (control["winner"]["value"], "mean ci95"),
+        (
+            formats.encode_trial(state.trials[0]),
+            "format number state ordinal rerun params proposal seed attempt worker checkpoint "
+            "queued first_step step rungs begun_then begun_at_end redone value best stop cause "
+            "detail traceback cost seconds conditions",
+        ),
+    ]:
+        assert set(document) == set(keys.split())
+
+
+@pytest.mark.parametrize(
+    ("detail", "cause"),
+    [
+        ("its worker was silent for 30 s", "silence"),
+        ("it hung, with", "hang"),
+        ("it raised", "fault"),
+    ],
+)
+def test_an_attempt_that_format_2_lost_keeps_its_cause(detail, cause):
+    lost = {"format": 2, "ordinal": 0, "params": {}, "seed": 0, "rungs": [], "state": "LOST"}
+    assert formats.decode_trial(lost | {"detail": detail}).cause == cause

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from hpo.samplers.gaussian_process import Array
+from hpo.samplers.gp.kernel import Array
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
@@ -24,11 +24,11 @@ class Curve(NamedTuple):
     """Indices of the rungs that decide. The one after the last is the trial's end."""
     losses: tuple[float, ...]
     """A failure's is infinite."""
-    begun_then: tuple[int, ...]
+    configs_at_rung: tuple[int, ...]
 
     def before(self, begun: int) -> "Curve":
         """As it was before that many configs had begun."""
-        count = sum(each < begun for each in self.begun_then)
+        count = sum(each < begun for each in self.configs_at_rung)
         return Curve(self.config_id, self.levels[:count], self.losses[:count], ())
 
 
@@ -44,15 +44,15 @@ def progress(spec: StudySpec) -> Array:
 def curve_of(trial: Trial, spec: StudySpec, skipped: int, end: int) -> Curve:
     """`skipped` rungs are too early to decide, and the next `end` do."""
     losses = [spec.metric.loss(value) for value in trial.rungs[skipped : skipped + end]]
-    rows = list(zip(range(end), losses, trial.begun_then[skipped:], strict=False))
+    rows = list(zip(range(end), losses, trial.configs_at_rung[skipped:], strict=False))
     if trial.state == "COMPLETE" and trial.value is not None:
-        rows.append((end, spec.metric.loss(trial.value), trial.begun_at_end))
+        rows.append((end, spec.metric.loss(trial.value), trial.configs_at_end))
     elif (
         trial.finished and trial.stop not in ("given up", "refused") and (trial.failed or not rows)
     ):
         # It failed, or gave itself up before the first rung. A machine's fault says nothing.
         levels = sorted({len(rows), end}) if trial.failed else [0]
-        rows += [(level, math.inf, trial.begun_at_end) for level in levels]
+        rows += [(level, math.inf, trial.configs_at_end) for level in levels]
     return Curve(trial.config_id, *(zip(*rows, strict=True) if rows else ((), (), ())))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpo.samplers.gaussian_process import Array
+from hpo.samplers.gp.kernel import Array
 from hpo.samplers.prior import Points, Prior
 from hpo.study.space import Params, Range
 

@@ -3,8 +3,6 @@
 import csv
 import json
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,50 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-Config = dict[str, Any]
-Array = np.ndarray
-
-FIRST_RUNG = 2  # LCBench's first epoch says nothing of its last
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    low: float = 0
-    high: float = 1
-    log: bool = False
-    whole: bool = False
-    choices: tuple[str, ...] = ()
-    when: tuple[str, tuple[str, ...]] | None = None
-    """It counts only while this other parameter has one of these values."""
-
-    def value(self, position: float) -> Any:
-        if self.choices:
-            return self.choices[min(int(position * len(self.choices)), len(self.choices) - 1)]
-        low, high = self.low - self.whole / 2, self.high + self.whole / 2
-        value = low * (high / low) ** position if self.log else low + position * (high - low)
-        value = min(max(value, self.low), self.high)
-        return round(value) if self.whole else value
-
-    def is_active(self, config: Config) -> bool:
-        return self.when is None or config[self.when[0]] in self.when[1]
-
-
-@dataclass(frozen=True)
-class Task:
-    suite: str
-    name: str
-    parameters: tuple[Parameter, ...]
-    steps: int
-    curves: Callable[[list[Config]], Array]
-    """The losses, `[configs, steps]`."""
-
-    def config(self, positions: Array) -> Config:
-        pairs = zip(self.parameters, positions.tolist(), strict=True)
-        return {each.name: each.value(position) for each, position in pairs}
-
-    def active(self, config: Config) -> Config:
-        return {p.name: config[p.name] for p in self.parameters if p.is_active(config)}
+from benchmarks.search.task import Array, Config, Parameter, Task
 
 
 def lcbench(data: Path) -> list[Task]:
@@ -129,13 +84,7 @@ def taskset(data: Path) -> list[Task]:
     return [task(file) for file in sorted((data / "curves/taskset").glob("*.csv"))]
 
 
-def omniglot(data: Path) -> list[Task]:
-    from benchmarks.search.omniglot.suite import tasks  # it needs the product
-
-    return tasks()
-
-
-SUITES = {"lcbench": lcbench, "taskset": taskset, "xgboost": xgboost, "omniglot": omniglot}
+SUITES = {"lcbench": lcbench, "taskset": taskset, "xgboost": xgboost}
 REFERENCES = Path(__file__).with_name("references.csv")
 
 

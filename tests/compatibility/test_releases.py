@@ -1,27 +1,40 @@
-"""All that was stored in format 1 opens whole, and programs written against it still work."""
+"""All that each release stored opens whole, and programs written against it still work."""
 
 import csv
 import json
-import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import optuna
 import pytest
 import torch
 import typer
 from safetensors.torch import load_file
 
+import oneshot
 from hpo.cli import app
+from hpo.learners.base import Job
 from hpo.learners.siamese import auto_config, study_file
+from hpo.learners.siamese.learner import SiameseLearner
 from hpo.learners.siamese.study_file import load_config, load_study
+from hpo.samplers.gp.observations import curve_of
 from hpo.tables import flatten
 from oneshot.config import recipes
 from tests.studies import eventually, plain, stored
 
 TESTS = Path(__file__).parent
+FORMAT1, FORMAT2 = (pytest.mark.parametrize("version", [each]) for each in (1, 2))
+IMAGES = {"own": "drawings", "encoders": "photos"}
+STUDIES = [(1, "sqlite", name) for name in ("finished", "interrupted", "own")]
+STUDIES += [(2, "sqlite", name) for name in ("finished", "drawings", "encoders", "command")]
+STUDIES += [
+    (2, "postgresql", "paused"),
+    (2, "sqlite", "objective"),
+    (1, "postgresql", "interrupted"),
+]
 
 
 def assert_holds(new, old, where="", tolerance=0.0):
@@ -75,46 +88,80 @@ def test_every_study_shows_what_it_showed(hpo, database, expected):
         assert_holds(hpo("status", *flags, "--json").json, old["status"])
         assert_holds(tomllib.loads(hpo("export", *flags).out), old["config"])
         assert_holds(exported_rows(hpo, flags), old["csv"])
-        hpo("report", *flags)
-        assert f"Winner: trial {old['status']['best']['number']}" in Path("report.html").read_text()
+    hpo("report", *flags)
+    assert f"Winner: trial {old['status']['best']['number']}" in Path("report.html").read_text()
 
 
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_a_finished_study_keeps_its_winner_and_weights_whatever_has_changed_since(
     hpo, database, expected, edited, monkeypatch
 ):
     monkeypatch.setattr("hpo.schedulers.base.Scheduler.winner", lambda *_: None)
-    for name in expected[database[0]].keys() - {"interrupted"}:
+    for name in expected[database[0]]:
+        if not Path(f"exported/{database[0]}-{name}").exists():
+            continue
         old, flags = expected[database[0]][name], place(database, name)
         launched = hpo("launch", *old["launch"], *flags)
         assert f"Winner: trial {old['status']['best']['number']}" in launched.out
         with monkeypatch.context() as later:
             later.setattr("hpo.learners.siamese.learner.SiameseLearner.revision", 2)
-            own = ("--images", "drawings") if name == "own" else ()
+            own = ("--images", IMAGES[name]) if name in IMAGES else ()
             hpo("export", *flags, *own, "--model", name)
         new, before = (
             load_file(f"{folder}/weights.safetensors")
             for folder in (name, f"exported/{database[0]}-{name}")
         )
         assert new.keys() == before.keys()
-        assert all(torch.equal(new[key], before[key]) for key in before)
+        fitted = {key for key in before if key.startswith("projection.")}  # from new features
+        assert all(torch.equal(new[key], before[key]) for key in before.keys() - fitted)
+        if fitted:
+            pictures = sorted(Path("photos").glob("*/0.png"))
+            models = map(oneshot.load, (name, f"exported/{database[0]}-{name}"))
+            assert np.allclose(*(model.embed(pictures) for model in models), atol=1e-3)
 
 
-def test_an_interrupted_study_resumes_from_its_checkpoint_with_the_same_command(
-    hpo, database, expected, edited
+@pytest.mark.parametrize(("version", "database", "name"), STUDIES, indirect=["database"])
+def test_every_study_goes_on_for_five_more_trials_with_the_same_command(
+    hpo, database, expected, name, edited, worker_threads
 ):
-    old, flags = expected[database[0]]["interrupted"], place(database, "interrupted")
-    hpo("launch", *old["launch"], *flags, "--workers", 1)
+    old, flags = expected[database[0]][name], place(database, name)
+    before = stored(database[1], name).state()
+    total = before.begun + 5
+    hpo("launch", *old["launch"], *flags, "--workers", 1, "--trials", total)
     status = hpo("status", *flags, "--json").json
-    assert status["done"] and status["best"]["confirmed"]
-    assert status["trials"]["complete"] + status["trials"]["pruned"] == 4
-    assert "resumed at epoch" in next(Path(database[0]).rglob("trial-2.log")).read_text()
-    assert_holds(exported_rows(hpo, flags)[:2], old["csv"][:2])
+    assert status["done"] and status["trials"]["finished"] == total
+    after = stored(database[1], name).state()
+    assert all(trial in after.rows for trial in before.rows if trial.finished)
+    assert not [
+        trial
+        for trial in after.rows
+        if trial.failed and trial not in before.rows and trial.stop != "diverged"
+    ]
+    if any(trial.open and trial.step for trial in before.trials):
+        logs = "".join(file.read_text() for file in Path(database[0]).rglob("trial-*.log"))
+        assert "resumed at" in logs and "starts again" not in logs
 
-    before, after = old["optuna"][0], optuna_view("interrupted", database[1])
-    assert after["user_attrs"]["winner"].keys() >= before["user_attrs"]["winner"].keys()
-    assert_holds(after["trials"][:2], before["trials"][:2])
-    assert after["trials"][-1][4].keys() >= before["trials"][1][4].keys()
-    hpo("launch", *old["launch"], *flags, "--set", "conv1.size=5", status=2)
+    view = optuna_view(name, database[1])
+    assert view["user_attrs"]["winner"].keys() >= old["optuna"][0]["user_attrs"]["winner"].keys()
+    for new, then in zip(view["trials"], old["optuna"][0]["trials"], strict=False):
+        if then[0] not in ("WAITING", "RUNNING"):
+            assert_holds(new, then)
+    hpo("launch", *old["launch"], *flags, "--set", "search.keep=0.9", status=2)
+
+
+def test_the_model_learns_from_the_rungs_of_trials_that_format_1_ran_or_ruled(files):
+    study = stored("sqlite:///sqlite/studies.db", "finished")
+    pruned = [trial for trial in study.state().trials if trial.state == "PRUNED"]
+    for trial in pruned:
+        assert curve_of(trial, study.spec, 0, len(study.spec.rungs)).losses == trial.rungs
+    assert pruned and (study.spec.search.sampler, study.spec.search.pruner) == ("fitted", "halving")
+
+
+def test_a_study_that_format_1_began_still_ends_its_trials_on_one_pose(files):
+    study = stored("sqlite:///sqlite/studies.db", "finished")
+    job = Job(study.spec.baseline, 0, files / "none")
+    every = list(SiameseLearner(study.spec).start(job).reports(lambda: False))
+    assert every[-1].best == min(each.value for each in every)
 
 
 def test_a_copy_of_an_old_study_is_whole(hpo, files, expected):
@@ -125,18 +172,21 @@ def test_a_copy_of_an_old_study_is_whole(hpo, files, expected):
     assert_holds(views, old["optuna"])
 
 
+@FORMAT1
 @pytest.mark.parametrize("source", ["demo", "saved-demo.toml"])
 def test_an_interrupted_training_goes_on(hpo, files, expected, source):
     command, _, *flags = expected["training"]
     assert "Resuming at epoch" in hpo(command, source, *flags).err
 
 
-def test_models_give_the_same_scores(hpo, files, expected):
+def test_models_and_galleries_give_the_same_answers(hpo, files, expected, version):
     for command, old in expected["commands"].items():
         # Another CPU rounds differently, which may turn one of a test's few thousand near-ties.
-        tolerance = 2e-3 if command.startswith("evaluate") else 1e-4
+        # Format 2 rounded the ViT to 16 bits. Where nothing stored is in play, it now takes 8.
+        tolerances = {"evaluate": 2e-3, "classify pretrained": 1e-3, "compare pretrained": 0.1}
+        tolerance = next((v for k, v in tolerances.items() if command.startswith(k)), 1e-4)
         new = hpo(*command.split(), "--json").json
-        for test in old if command.startswith("evaluate") else ():
+        for test in old if command.startswith("evaluate") and version == 1 else ():
             # Its intervals were too narrow, and had no width at all where nothing was missed.
             (low, high), (before_low, before_high) = new[test]["ci95"], old[test]["ci95"]
             assert low < new[test]["accuracy"] <= high and high - low > before_high - before_low
@@ -145,20 +195,23 @@ def test_models_give_the_same_scores(hpo, files, expected):
 
 
 def test_configs_and_study_files_mean_what_they_meant(files, expected, edited):
-    for name, old in expected["configs"].items():
+    for name, old in expected.get("configs", {}).items():
         assert_holds(load_config(name).flat(), old, name)
     for name, old in expected["study_files"].items():
         new = load_study(name).flat()
-        trial_epochs = min(old["search.epochs"], old["training.epochs"])
-        # A new study from a file that names no sampler or pruner gets today's default ones.
+        changed = {"search.epochs": min(old["search.epochs"], old["training.epochs"])}
+        # A file that names no sampler or pruner gets today's default ones.
         named = flatten(tomllib.loads(Path(name).read_text(encoding="utf-8")))
-        default = {"search.sampler": "fitted", "search.pruner": "pause"}
-        default = {key: value for key, value in default.items() if key not in named}
-        assert_holds(new, flatten(old) | default | {"search.epochs": trial_epochs}, name)
+        for key, default in (("search.sampler", "fitted"), ("search.pruner", "pause")):
+            changed[key] = {"gp": "fitted", "ladder": "halving"}.get(
+                value := named.get(key, default), value
+            )
+        assert_holds(new, flatten(old) | changed, name)
 
 
 def test_every_command_keeps_its_flags(expected):
-    commands = typer.main.get_command(app).commands
+    commands = dict(typer.main.get_command(app).commands)
+    commands |= {f"gallery {name}": each for name, each in commands["gallery"].commands.items()}
     for name, flags in expected["flags"].items():
         now = {p.opts[0]: p for p in commands[name].params}
         for old in flags:
@@ -168,37 +221,41 @@ def test_every_command_keeps_its_flags(expected):
         assert not [key for key, added in now.items() if added.required]
 
 
+@FORMAT1
 def test_the_other_json_documents_keep_their_keys(hpo, files, expected, data):
     assert_holds(hpo("status", "--all", "--json", "--runs", "sqlite").json, expected["all"])
     tables = hpo("reproduce", "--budget", 0, "--json", "--data", data).json
     assert_holds(tables, expected["reproduce"], tolerance=1e-6)
 
 
-def test_a_program_that_uses_every_public_name_gets_the_same_results(files, expected):
-    shutil.copy(TESTS / "format1" / "program.py", files)
+def test_a_program_that_uses_every_documented_name_gets_the_same_results(files, expected, version):
+    text = (TESTS / f"format{version}" / "program.py").read_text(encoding="utf-8")
+    # Format 1's also names a private module, which no manual did.
+    Path("program.py").write_text(text.replace("oneshot.prediction", "oneshot"), encoding="utf-8")
     found = json.loads(subprocess.check_output([sys.executable, "program.py"]))
     old = expected["program"]
-    for name, fields in old["fields"].items():  # more may follow them
+    for name, fields in old.get("fields", {}).items():  # more may follow them
         found["fields"][name] = found["fields"][name][: len(fields)]
     assert_holds(found, old, tolerance=1e-4)
 
 
+@FORMAT2
 def test_the_release_and_this_version_never_work_on_one_study(hpo, files, expected, release):
     def theirs(*arguments):
         command = [sys.executable, "-m", "hpo", *map(str, arguments), *flags]
         return subprocess.Popen(command, env=release, stderr=subprocess.PIPE, text=True)
 
-    flags = "--name", "interrupted", "--runs", "sqlite"
-    launch = *expected["sqlite"]["interrupted"]["launch"], "--workers", 1
-    running = theirs("launch", *launch, "--trials", 50)
+    flags = "--name", "command", "--runs", "sqlite"
+    running = theirs("launch", "command.toml", "--workers", 1, "--trials", 80)
     try:
-        eventually(stored("sqlite:///sqlite/studies.db", "interrupted").workers)
-        assert "workers of an earlier release" in hpo("worker", *flags, status=2).err
+        eventually(stored("sqlite:///sqlite/studies.db", "command").workers)
+        for command in ("worker", "launch"):
+            refused = hpo(command, "command.toml", *flags, status=2)
+            assert "workers of an earlier release" in refused.err
         hpo("stop", *flags)
         assert running.wait(60) == 0
     finally:
         running.kill()
-    hpo("launch", *launch, *flags)
-    for command in ("worker", "status"):
-        (line,) = (refused := theirs(command)).communicate()[1].splitlines()
-        assert refused.returncode == 2 and "has format 2" in line and "upgrade to hpo" in line
+    hpo("launch", "command.toml", "--workers", 1, "--trials", 7, *flags)
+    (line,) = (refused := theirs("status")).communicate()[1].splitlines()
+    assert refused.returncode == 2 and "has format 3" in line and "upgrade to hpo" in line

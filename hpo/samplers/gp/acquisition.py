@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import erfcx, ndtr
 
-from hpo.samplers.features import Features, conditions
-from hpo.samplers.gaussian_process import Array, Indices, Posterior
+from hpo.samplers.gp.features import Features, conditions
+from hpo.samplers.gp.kernel import Array, Indices
+from hpo.samplers.gp.posterior import Posterior
 from hpo.samplers.prior import Points
 
 NEVER = -1e12
@@ -21,7 +22,7 @@ RESUME_MARGIN = 0.7  # the share of `margin` that a paused trial must clear
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    posterior: Posterior
+    process: Posterior
     features: Features
     progress: Array
     """Of each level: the rungs that decide, and the end."""
@@ -36,25 +37,25 @@ class Forecast:
     """Of a step, against the study's usual one."""
 
     @cached_property
-    def outlook(self) -> tuple[Array, Array]:
+    def posterior(self) -> tuple[Array, Array]:
         """The mean and standard deviation of each kept trial's value at its end."""
-        return self.posterior.predict(*self._inputs(self.points), self.config_ids)
+        return self.process.predict(*self._inputs(self.points), self.config_ids)
 
     @cached_property
-    def leading(self) -> float:
+    def incumbent(self) -> float:
         """The best that any trial so far is expected to end at."""
-        return float(self.outlook[0].min())
+        return float(self.posterior[0].min())
 
     @property
     def achieved(self) -> float:
-        """The same among those that have ended."""
-        mean = self.outlook[0]
+        """The best expected value among the trials that have ended."""
+        mean = self.posterior[0]
         return float(mean[self.ended].min() if self.ended.any() else mean.max())
 
     @property
     def doubt(self) -> float:
         """The chance that configs far from the prior's centre are no worse, on the whole."""
-        mean, deviation = self.posterior.trend_weight()
+        mean, deviation = self.process.trend_weight()
         return float(ndtr(-mean / deviation))
 
     def rows(self, config_ids: Sequence[int]) -> Indices:
@@ -62,42 +63,42 @@ class Forecast:
         found = {config_id: row for row, config_id in enumerate(self.config_ids.tolist())}
         return np.array([found.get(each, -1) for each in config_ids], int)
 
-    def promise(self, rows: Indices, goal: float) -> Array:
+    def log_ei(self, rows: Indices, goal: float) -> Array:
         """The log of each trial's expected improvement on `goal`."""
-        mean, deviation = self.outlook
+        mean, deviation = self.posterior
         return np.where(rows < 0, NEVER, log_improvement(mean[rows] - goal, deviation[rows]))
 
-    def promise_of_new(self, points: Points) -> Array:
+    def log_ei_of_new(self, points: Points) -> Array:
         """The log of each config's expected improvement, for its cost."""
-        mean, deviation = self.posterior.predict(*self._inputs(self._used(points)), None)
+        mean, deviation = self.process.predict(*self._inputs(self._used(points)), None)
         cost = self.log_cost(points)
-        gap = mean - self.leading + self.margin + COST_MARGIN * cost
+        gap = mean - self.incumbent + self.margin + COST_MARGIN * cost
         return log_improvement(gap, deviation) - cost
 
-    def gains(self, rows: Indices) -> Array:
+    def knowledge_gradient(self, rows: Indices) -> Array:
         """`[level, row]`: the log of how much better the leader is expected to be, once that
         trial's value at that level is known: the knowledge gradient of the trial's own mean."""
-        mean = self.outlook[0]
+        mean = self.posterior[0]
         second = np.partition(mean, 1)[1] if len(mean) > 1 else np.inf
         gap = np.where(
-            rows == mean.argmin(), min(second - self.leading, 3), mean[rows] - self.leading
+            rows == mean.argmin(), min(second - self.incumbent, 3), mean[rows] - self.incumbent
         )
         inputs = self._inputs(self.points[rows])
-        revisions = self.posterior.revisions(*inputs, self.config_ids[rows], self.progress)
+        revisions = self.process.revisions(*inputs, self.config_ids[rows], self.progress)
         gains = log_improvement(gap + RESUME_MARGIN * self.margin, revisions)
         return np.where(rows < 0, NEVER, gains)
 
-    def gains_of_new(self, points: Points) -> Array:
+    def knowledge_gradient_of_new(self, points: Points) -> Array:
         inputs = self._inputs(self._used(points))
-        gap = self.posterior.predict(*inputs, None)[0] - self.leading + self.margin
-        return log_improvement(gap, self.posterior.revisions(*inputs, None, self.progress))
+        gap = self.process.predict(*inputs, None)[0] - self.incumbent + self.margin
+        return log_improvement(gap, self.process.revisions(*inputs, None, self.progress))
 
     @cached_property
     def _conditions(self) -> list[tuple[int, int, Points]]:
         return conditions(self.points, self.features.prior.grids)
 
     def _used(self, points: Points) -> Points:
-        """NaN where the learner will not use a key, so that no trial is spent on exploring it."""
+        """`points`, with NaN where the learner will not use a key, so that it is not explored."""
         used = points.copy()
         for key, parent, values in self._conditions:
             used[(points[:, parent, None] == values).any(1), key] = np.nan

@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hpo.samplers import observations
-from hpo.samplers.features import Features
-from hpo.samplers.forecast import Forecast
-from hpo.samplers.gaussian_process import Array, Inputs, Kernel, Posterior, fit
-from hpo.samplers.observations import Curve
+from hpo.samplers.gp import observations
+from hpo.samplers.gp.acquisition import Forecast
+from hpo.samplers.gp.features import Features
+from hpo.samplers.gp.kernel import Array, Inputs, Kernel, fit
+from hpo.samplers.gp.observations import Curve
+from hpo.samplers.gp.posterior import Posterior
 from hpo.samplers.prior import Points, Prior
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial, derive_seed
@@ -34,7 +35,7 @@ class CurveModel:
         self._last: tuple[object, Forecast] | None = None
 
     def forecast(self, trials: Sequence[Trial], timed: bool = False) -> Forecast | None:
-        """None until a trial has a value. Only if `timed` do the trials' seconds count."""
+        """The model's forecast, or None until a trial has a value. Seconds count if `timed`."""
         trials = [trial for trial in trials if trial.state != "LOST"]
         curves = sorted(map(self._curve, trials))
         running = [t.config_id for t in trials if t.state in ("RUNNING", "WAITING")]
@@ -46,7 +47,7 @@ class CurveModel:
             rows = self._rows(kept, [self._known[each][1] for each in running])
             generator = np.random.default_rng(derive_seed(self.spec.search.seed, "margin", begun))
             forecast = Forecast(
-                posterior=Posterior(self._kernel(curves, begun), *rows),
+                process=Posterior(self._kernel(curves, begun), *rows),
                 features=self.features,
                 progress=self.progress,
                 config_ids=np.array(config_ids),

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from sklearn.gaussian_process.kernels import Matern
 
-from hpo.samplers import gaussian_process as gp
-from hpo.samplers.forecast import log_improvement
-from hpo.samplers.observations import targets
+from hpo.samplers.gp import kernel as gp
+from hpo.samplers.gp.acquisition import log_improvement
+from hpo.samplers.gp.observations import targets
+from hpo.samplers.gp.posterior import Posterior
 
 KERNEL = gp.Kernel(0.8, 0.5, 0.1, 1.5, 0.01, 1.3, np.array([0.3, 2.0]))
 
@@ -36,7 +37,7 @@ def test_the_posterior_is_the_textbooks():
         return np.diag(covariance(a, b) - covariance(a, seen) @ inverse @ covariance(seen, b))
 
     mean = covariance(end, seen) @ inverse @ (values - gp.TREND_MEAN * seen.trend)
-    posterior, asked = gp.Posterior(KERNEL, seen, values), (end.features, end.trend, end.owner)
+    posterior, asked = Posterior(KERNEL, seen, values), (end.features, end.trend, end.owner)
     assert posterior.predict(*asked)[0] == pytest.approx(mean + gp.TREND_MEAN * end.trend)
     assert posterior.predict(*asked)[1] == pytest.approx(after(end, end) ** 0.5)
     revision = np.abs(after(middle, end)) / (after(middle, middle) + noise) ** 0.5
@@ -46,9 +47,7 @@ def test_the_posterior_is_the_textbooks():
 def test_a_running_trial_narrows_its_surroundings_and_moves_no_mean():
     rows, values = inputs(6, levels=(1.0,)), np.arange(5.0)
     asked = rows.features[5:], rows.trend[5:], None
-    before, after = (
-        gp.Posterior(KERNEL, each, values).predict(*asked) for each in (rows[:5], rows)
-    )
+    before, after = (Posterior(KERNEL, each, values).predict(*asked) for each in (rows[:5], rows))
     assert after[0] == pytest.approx(before[0]) and after[1] < 0.8 * before[1]
 
 

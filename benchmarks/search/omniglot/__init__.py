@@ -1,1 +1,0 @@
-"""A surrogate of recorded Omniglot trainings, as one more suite."""

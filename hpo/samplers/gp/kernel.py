@@ -1,0 +1,139 @@
+"""The covariance over a config and how far it has trained, and its fit. It knows no studies.
+
+A value is the sum of four parts, of which the first three drift smoothly as training goes on:
+
+    a level     that all configs share at that point of training
+    a surface   on which near configs are alike: Matérn 5/2, with a length for each parameter
+    its own     which no other trial shares: a seed's luck, or roughness too fine to model
+    noise       at that one report
+
+and of a trend, such as the distance from a prior, whose weight the data decide.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Number = Array | float
+
+ITERATIONS = 20
+LEVEL_VARIANCE, LEVEL_DRIFT = 2.0, 0.05
+TREND_MEAN, TREND_VARIANCE = 0.5, 1.0  # of the trend's weight, before any value
+JITTER = 1e-5
+
+# Normal priors on the logarithms, as (median, standard deviation), in the order of `Kernel`.
+PRIORS = np.array(
+    [
+        (1.0, 1.0),  # the surface's variance
+        (0.5, 1.0),  # its drift
+        (0.08, 1.5),  # a trial's own variance
+        (1.0, 1.0),  # its drift
+        (0.003, 1.5),  # noise
+        (1.0, 0.5),  # how the spread between configs grows from the first rung to the end
+    ]
+)
+LENGTH_SPREAD = 0.6
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One row for each value. The rows of one trial share an owner."""
+
+    features: Array
+    trend: Array
+    progress: Array
+    """From 0 at the first rung to 1 at the last step."""
+    owner: Indices
+
+
+@dataclass(frozen=True)
+class Kernel:
+    surface: float
+    surface_drift: float
+    own: float
+    own_drift: float
+    noise: float
+    growth: float
+    lengths: Array
+    """For each feature."""
+
+    def parts(
+        self, distance: Number, same: Number, a: Number, b: Number, trends: Number
+    ) -> tuple[Array, Array, Array]:
+        """The surface's, a trial's own and the fixed covariance, between progress `a` and `b`.
+
+        The arguments broadcast. `same` is 1 within one trial, and `trends` is their product.
+        """
+        apart, grown = np.square(a - b), self.growth**a * self.growth**b
+        alike = (1 + distance * (1 + distance / 3)) * np.exp(-distance)
+        surface = alike * (self.surface * grown * np.exp(-self.surface_drift * apart))
+        own = same * (self.own * grown * np.exp(-self.own_drift * apart))
+        return surface, own, LEVEL_VARIANCE * np.exp(-LEVEL_DRIFT * apart) + TREND_VARIANCE * trends
+
+    def distances(self, a: Array, b: Array) -> Array:
+        """`[len(a), len(b)]`, times the root of five, as Matérn 5/2 has them."""
+        a, b = a / self.lengths, b / self.lengths
+        squared = a @ (-10 * b.T) + 5 * (a**2).sum(1)[:, None] + 5 * (b**2).sum(1)
+        distances: Array = np.sqrt(squared.clip(0, out=squared), out=squared)
+        return distances
+
+    def factorised(self, inputs: Inputs) -> tuple[Array, Array, Array, Array]:
+        """The Cholesky factor of the values' covariance, their distances, and two of its parts."""
+        distance, at = self.distances(inputs.features, inputs.features), inputs.progress
+        same, trends = inputs.owner[:, None] == inputs.owner, np.outer(inputs.trend, inputs.trend)
+        surface, own, fixed = self.parts(distance, same, at[:, None], at, trends)
+        covariance = surface + own + fixed
+        covariance.flat[:: len(covariance) + 1] += self.noise + JITTER
+        return lapack.dpotrf(covariance.T, lower=1, overwrite_a=1)[0], distance, surface, own
+
+
+def fit(inputs: Inputs, targets: Array, usual_lengths: Array, groups: Indices) -> Kernel:
+    """The most probable kernel. Features of one group, such as a choice's, share a length."""
+    centre = np.log(np.concatenate([PRIORS[:, 0], usual_lengths]))
+    spread = np.concatenate([PRIORS[:, 1], np.full(len(usual_lengths), LENGTH_SPREAD)])
+    apart = np.square(inputs.progress[:, None] - inputs.progress)
+    together = inputs.progress[:, None] + inputs.progress
+    targets = targets - TREND_MEAN * inputs.trend
+
+    def kernel_at(scores: Array) -> Kernel:
+        values = np.exp(centre + spread * scores)
+        a, b, c, d, e, f = values[: len(PRIORS)].tolist()
+        return Kernel(a, b, c, d, e, f, values[len(PRIORS) :][groups])
+
+    def loss_and_gradient(scores: Array) -> tuple[float, Array]:
+        kernel = kernel_at(scores)
+        factor, distance, surface, own = kernel.factorised(inputs)
+        inverse = lapack.dpotri(factor, lower=1)[0]
+        inverse += np.tril(inverse, -1).T
+        weights = inverse @ targets
+        by_entry = (inverse - np.outer(weights, weights)) / 2
+        surface, own = surface * by_entry, own * by_entry
+        # By the squared distance.
+        slope = surface * (-5 / 6) * (1 + distance) / (1 + distance * (1 + distance / 3))
+        scaled = inputs.features / kernel.lengths
+        by_length = 4 * ((slope @ scaled) * scaled).sum(0) - 4 * slope.sum(0) @ scaled**2
+        gradient = [
+            surface.sum(),
+            -kernel.surface_drift * np.vdot(surface, apart),
+            own.sum(),
+            -kernel.own_drift * np.vdot(own, apart),
+            kernel.noise * np.trace(by_entry),
+            np.vdot(surface + own, together),
+            *np.bincount(groups, by_length, len(usual_lengths)),
+        ]
+        loss = targets @ weights / 2 + np.log(factor.diagonal()).sum() + scores @ scores / 2
+        return loss, spread * gradient + scores
+
+    start = np.zeros(len(centre))
+    if not len(targets):
+        return kernel_at(start)
+    options = {"maxfun": ITERATIONS, "ftol": 1e-4}
+    found = minimize(
+        loss_and_gradient, start, jac=True, bounds=[(-4, 4)] * len(start), options=options
+    )
+    return kernel_at(found.x)
