@@ -13,10 +13,10 @@ from benchmarks.figures import percent, print_table
 from benchmarks.fleet import train_all
 from hpo.cli import options
 from hpo.learners.siamese.study_file import load_config
-from hpo.learners.siamese.training import best_model
 from oneshot.config.schema import LAYERS
 from oneshot.metrics.validation import validation_error
 from oneshot.nn.devices import find_device
+from oneshot.training.run import best_model
 
 CHANGES: dict[str, dict[str, Any]] = {
     "default": {},

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import typer
 
 from benchmarks.figures import print_table
-from hpo.runtime.threads import allowed_cpus, usable_cores
+from hpo.runtime.machine.threads import allowed_cpus, usable_cores
 
 MOST_RATIO = 3.0
 UNSET = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "HPO_STORAGE", "HPO_RUNS"

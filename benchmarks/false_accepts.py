@@ -13,7 +13,7 @@ import typer
 from torch import Tensor
 
 from benchmarks.figures import percent, print_table
-from hpo.cli import options, use_options
+from hpo.cli import options
 from oneshot.data.images.loading import load_files
 from oneshot.errors import InputError
 from oneshot.evaluation import held_out
@@ -81,7 +81,7 @@ def pairs(model: Model, classes: Sequence[Tensor], rate: float) -> tuple[float, 
 
 
 def main(
-    folder: use_options.Model,
+    folder: options.Model,
     sizes: Annotated[list[int], typer.Option(help="Classes in a support.")],
     within: Annotated[list[int] | None, typer.Option(help="The same, all of one group.")] = None,
     images: options.Images = None,

@@ -17,7 +17,7 @@ import PIL.Image
 import typer
 
 from benchmarks.figures import print_table
-from hpo.cli import use_options
+from hpo.cli import options
 
 PER_CLASS = 20
 LOAD = """
@@ -56,7 +56,7 @@ def measured(arguments: list[str], folder: Path) -> tuple[float, float]:
 
 
 def main(
-    model: use_options.Model, queries: int = 1000, classes: int = 5000, images: int = 20_000
+    model: options.Model, queries: int = 1000, classes: int = 5000, images: int = 20_000
 ) -> None:
     rows = {}
     with TemporaryDirectory() as name:

@@ -16,7 +16,7 @@ from benchmarks.baseline import Baseline
 from benchmarks.figures import print_table
 from hpo.cli import options
 from hpo.learners.siamese.study_file import load_config
-from hpo.runtime.threads import usable_cores
+from hpo.runtime.machine.threads import usable_cores
 from oneshot.config.schema import Config
 from oneshot.config.shapes import layer_shapes, macs_per_image
 from oneshot.data.data_module import load_data

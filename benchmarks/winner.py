@@ -16,12 +16,12 @@ import typer
 
 from benchmarks.figures import percent, print_table
 from hpo.cli import options
-from hpo.learners.siamese.evaluation import on_its_data
 from hpo.learners.siamese.study_file import load_config
-from hpo.runtime.threads import usable_cores
+from hpo.runtime.machine.threads import usable_cores
 from hpo.study.overrides import parse_overrides
 from oneshot.config.formats import config_text, digest
 from oneshot.config.schema import Config
+from oneshot.evaluation.suites import on_its_data
 from oneshot.inference.formats import load_model
 
 FIRST_SEED = 1001  # a search's own seeds are hashes

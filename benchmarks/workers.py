@@ -12,6 +12,7 @@ import typer
 
 from benchmarks.figures import print_table
 from hpo.cli import options
+from hpo.cli.location import Location
 from hpo.runtime.run_folder import RunFolder
 from hpo.study.trial import Trial
 
@@ -28,7 +29,7 @@ def memory(trials: Sequence[Trial]) -> tuple[float, float, float]:
 def main(
     name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
 ) -> None:
-    study = options.find_study(storage, runs, name)
+    study = Location(storage, runs, name).study
     state = study.state()
     rows = state.rows
     # A paused trial's start in Optuna leaves out its wait, so the logs have the true times.

@@ -1,76 +1,63 @@
-"""Writes `config.md` from the schema.
+"""Writes the table of config keys at the end of `reference.md`, from the schema.
 
 python -m docs.config_reference
 """
 
 import json
-from collections.abc import Iterator
+import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, get_args
 
 from pydantic.fields import FieldInfo
 
+from hpo.files.toml import fields_of
 from hpo.learners.siamese.configs import SiameseSearch
-from hpo.tables import fields_of
 from oneshot.config.schema import Config
 
-PAGE = Path(__file__).with_name("config.md")
-INTRODUCTION = """<!-- Written from the schema by `python -m docs.config_reference`. -->
-
-# Config keys
-
-A *config* is everything that one training of the Siamese network needs. Its *recipe*, `fast` or
-`paper`, supplies every key that a file leaves out; [the paper's page](paper.md#the-two-recipes)
-compares the two. Set a key in a [study file](studies.md), or with `--set KEY=VALUE`.
-
-`conv1` to `conv4` are the convolutions, `fc` is the fully connected layer that gives an image's
-*embedding* (the vector by which it is compared), and `head` weighs the distance between two
-embeddings. Omniglot's words serve for any data: a *character* is a class, an *alphabet* is a group
-of classes, and a *drawer* stands for one image of each class. `encoder`, `stage1` and `stage2` are
-for [a pretrained encoder](encoders.md), which takes the place of the convolutions and `fc`.
-"""
-SEARCH = """
-## `[search]`
-
-These are for study files only. [The search](search.md) explains them.
-
-| Key | Meaning | Values | Default |
-|---|---|---|---|"""
-LIMITS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
-KINDS = {bool: "true, false", int: "whole number", float: "number", str: "text"}
+PAGE = Path(__file__).with_name("reference.md")
+MARK = "<!-- Written by `python -m docs.config_reference`. -->\n"
+LIMITS = ("ge", "≥"), ("gt", ">"), ("le", "≤"), ("lt", "<")
+PATTERNS = {
+    r"^(conv\d|fc|head)(?=\.(learning_rate|momentum|l2)$)": "*",
+    r"^(conv|stage)\d": r"\1*",
+}
 
 
-def allowed(field: FieldInfo) -> str:
-    kinds = get_args(field.annotation) or (field.annotation,)
-    if isinstance(kinds[0], str):
-        return ", ".join(kinds)
-    if isinstance(field.default, list):
-        return "list of names" if kinds == (str,) else "list of whole numbers"
-    limits = [
-        f"{sign} {getattr(limit, name):,}"
-        for limit in field.metadata
-        for name, sign in LIMITS.items()
-        if hasattr(limit, name)
-    ]
-    return ", ".join([KINDS[kinds[0]], *limits])
+def pattern(key: str) -> str:
+    """The name of the row that a key shares with its like in other layers."""
+    for expression, replacement in PATTERNS.items():
+        key = re.sub(expression, replacement, key)
+    return key
 
 
-def row(key: str, field: FieldInfo, *defaults: Any) -> str:
-    shown = ["none" if each is None else f"`{json.dumps(each)}`" for each in defaults]
-    return f"| {' | '.join([f'`{key}`', str(field.description), allowed(field), *shown])} |"
+def meaning(field: FieldInfo) -> str:
+    """The description, with any limits, or any choices that it does not name."""
+    choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
+    text = str(field.description)
+    found = ((sign, getattr(each, name, None)) for each in field.metadata for name, sign in LIMITS)
+    if limits := [f"{sign}{limit:,}" for sign, limit in found if limit is not None]:
+        return f"{text} ({', '.join(limits)})"
+    return text if all(each in text for each in choices) else f"{text}: {', '.join(choices)}"
 
 
-def lines() -> Iterator[str]:
-    fast, paper = (Config.of({"recipe": recipe}).flat() for recipe in ("fast", "paper"))
-    yield INTRODUCTION
-    yield "| Key | Meaning | Values | `fast` | `paper` |\n|---|---|---|---|---|"
-    yield from (row(key, field, fast[key], paper[key]) for key, field in fields_of(Config).items())
-    yield SEARCH
-    yield from (row(k, f, f.default) for k, f in fields_of(SiameseSearch, "search.").items())
+def shown(values: list[Any]) -> str:
+    texts = ["none" if each is None else json.dumps(each).replace(" ", "") for each in values]
+    return f"`{texts[0] if len(set(texts)) == 1 else '/'.join(texts)}`"
 
 
 def page() -> str:
-    return "\n".join(lines()) + "\n"
+    recipes = [Config.of({"recipe": recipe}).flat() for recipe in ("fast", "paper")]
+    fields, rows = fields_of(Config) | fields_of(SiameseSearch, "search."), defaultdict(list)
+    for key in fields:
+        rows[pattern(key)].append(key)
+    lines = ["| Key | Meaning | Default |", "|---|---|---|"]
+    for name, keys in rows.items():
+        values = ([recipe.get(key, fields[key].default) for key in keys] for recipe in recipes)
+        defaults = ", ".join(dict.fromkeys(map(shown, values)))
+        lines.append(f"| `{name}` | {meaning(fields[keys[0]])} | {defaults} |")
+    written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    return f"{written}{MARK}\n" + "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":

@@ -9,15 +9,21 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from time import sleep
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
 import torch
 from filelock import FileLock
+from threadpoolctl import threadpool_limits
 
 from hpo.cli import main
-from hpo.runtime.pool import ProcessWorker
-from hpo.runtime.worker import work
+from hpo.runtime.launcher import pace, supervisor
+from hpo.runtime.launcher.pool import ProcessWorker
+from hpo.runtime.worker.loop import work
+from hpo.runtime.worker.recorder import Recorder
+from oneshot.nn.gpus import gpu_names
 
 DATA = os.environ.get("HPO_DATA")
 
@@ -29,6 +35,7 @@ if (runner := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
     # A core for each runner and its children: torch's threads spin when they share one.
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[int(runner.removeprefix("gw")) % len(cores)]})
+threadpool_limits(1, "blas")  # as in a worker
 
 
 def require(found, reason):
@@ -55,8 +62,11 @@ def own_environment(shared_folder):
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
+def fresh_machine():
+    """One thread, and no memory of the GPUs that another test has simulated."""
     torch.set_num_threads(1)
+    yield
+    gpu_names.cache_clear()
 
 
 @pytest.fixture(scope="session")
@@ -126,9 +136,17 @@ class Ended:
 
 
 @pytest.fixture
-def hpo(capfd, monkeypatch, tmp_path):
-    """Runs the command line in this process and an empty folder, and checks its exit status."""
+def hpo(request, capfd, monkeypatch, tmp_path):
+    """Runs the command line in this process and an empty folder, and checks its exit status.
+
+    A launch in this process has threads for workers, unless the test is marked `processes`.
+    """
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(supervisor, "POLL_SECONDS", 0.1)
+    if not request.node.get_closest_marker("processes"):
+        for name in ("__init__", "poll"):
+            monkeypatch.setattr(ProcessWorker, name, getattr(ThreadWorker, name))
+        monkeypatch.setattr("hpo.runtime.worker.loop.IDLE_SECONDS", 0.1)
 
     def run(*arguments, status=0):
         capfd.readouterr()
@@ -155,20 +173,27 @@ class ThreadWorker:
 
 
 @pytest.fixture
-def worker_threads(monkeypatch):
-    """For tests that are not about processes: launches in this process start no others."""
-    for name in ("__init__", "poll"):
-        monkeypatch.setattr(ProcessWorker, name, getattr(ThreadWorker, name))
+def step_clock(monkeypatch):
+    """For a launcher, each step that a worker reports takes a second, and nothing else any time."""
+    steps, add = [], Recorder.add
+
+    def counted(recorder, event):
+        steps.extend([event] if getattr(event, "step", None) else [])
+        add(recorder, event)
+
+    monkeypatch.setattr(Recorder, "add", counted)
+    for module in (supervisor, pace):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=steps.__len__, sleep=sleep))
 
 
 @pytest.fixture(scope="session")
 def omniglot_model(data, shared_folder):
     """The default config after a few seconds of training."""
     from hpo.learners.siamese.study_file import load_config
-    from hpo.learners.siamese.training import best_model
     from oneshot.data.data_module import load_data
     from oneshot.inference.formats import save_model
     from oneshot.nn.devices import find_device
+    from oneshot.training.run import best_model
     from oneshot.training.trainer import Trainer
 
     config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False})

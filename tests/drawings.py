@@ -7,13 +7,13 @@ import zipfile
 import numpy as np
 import PIL.Image
 
-from oneshot.data.datasets.archives import Archive
+from oneshot.data.datasets.archives import open_archive
 
 
 def alphabet(data, name):
     """Omniglot's pictures of one alphabet, by character and then by drawer."""
     characters = {}
-    with Archive(next((data / "omniglot").glob("images_evaluation*"))) as archive:
+    with open_archive(next((data / "omniglot").glob("images_evaluation*"))) as archive:
         for match in archive.matches(rf"{name}/(character\d+)/\w+\.png"):
             picture = PIL.Image.open(io.BytesIO(archive.read(match.string)))
             characters.setdefault(match[1], []).append(picture.convert("L"))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import torch
 
-from hpo.runtime import cgroups
+from hpo.runtime.machine import placement
 from oneshot.nn import gpus
 
 GB = 10**9
@@ -47,7 +47,7 @@ class Cuda:
         program.chmod(0o755)
         monkeypatch.setenv("PATH", str(folder), prepend=":")
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-        gpus._warn_once.cache_clear()
+        gpus.gpu_names.cache_clear()
 
     def open(self, device=None):
         self.contexts.add(index := self._index(device))
@@ -67,18 +67,17 @@ class Cuda:
             self.current = before
 
 
-def machine(monkeypatch, folder, cores, free=1000 * GB, membership="", mounts=(), files=None):
-    """A host, and this process's control groups. A mount is (root, folder, kind, options)."""
+def machine(monkeypatch, folder, cores, free=1000 * GB, quota=None, limits=None):
+    """A host, on which this process is in the control group pod/app. `limits` are of memory."""
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(cores)), raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: quota or cores)
     memory = SimpleNamespace(total=2 * free, available=free)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=GB // 2))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    lines = [
-        f"40 30 0:35 {root} {folder / name} rw shared:9 - {kind} cgroup {options}\n"
-        for root, name, kind, options in mounts
-    ]
-    contents = {"proc/cgroup": membership, "proc/mountinfo": "".join(lines), **(files or {})}
-    for name, text in contents.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(str(text))
-    monkeypatch.setattr(cgroups, "PROCESS", folder / "proc")
+    (folder / "pod" / "app").mkdir(parents=True)
+    (folder / "cgroup").write_text("0::/pod/app\n")
+    for group, limit in (limits or {}).items():
+        (folder / group / "memory.max").write_text(f"{limit}\n")
+    monkeypatch.setattr(placement, "CGROUPS", folder)
+    monkeypatch.setattr(placement, "OWN_CGROUP", folder / "cgroup")

@@ -9,8 +9,8 @@ import psutil
 from benchmarks.service.fake_learner import FakeLearner, fake_spec, reported_steps, true_value
 from hpo.learners.base import Resources
 from hpo.runtime.coordinator import Coordinator
-from hpo.runtime.launching import open_for_launch
-from hpo.runtime.pool import WorkerPool
+from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.pool import WorkerPool
 from hpo.schedulers.planner import Planner
 from hpo.storage.dashboard_note import update_note
 from hpo.storage.database import Database

@@ -26,7 +26,6 @@ from torch.nn import functional
 
 from benchmarks.figures import print_table
 from benchmarks.photographs.plain import plain_model
-from hpo.learners.siamese.evaluation import MOST_ENCODED
 from hpo.learners.siamese.study_file import load_config
 from oneshot.config.encoders import PINNED
 from oneshot.config.schema import Config, Encoder
@@ -36,6 +35,7 @@ from oneshot.data.images.reading import list_images
 from oneshot.data.images.splitting import split_classes
 from oneshot.evaluation.baselines import Neighbour
 from oneshot.evaluation.evaluator import Evaluator
+from oneshot.evaluation.suites import MOST_ENCODED
 from oneshot.inference.formats import load_model
 from oneshot.metrics.scoring import Scorer
 from oneshot.nn.encoder_weights import weights_file

@@ -2,7 +2,7 @@
 
 python -m benchmarks.search.run lcbench hpo random --seeds 10
 
-A peer needs the environment that benchmarks/README.md names, so this imports nothing of hpo.
+A peer needs the environment that docs/results.md names, so this imports nothing of hpo.
 """
 
 import argparse

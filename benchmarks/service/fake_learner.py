@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 from hpo.learners.base import Job, Learner
 from hpo.study.metric import Metric
 from hpo.study.space import Choice, Dimension, Params, Range, Space
@@ -109,11 +109,8 @@ class FakeLearner(Learner):
     def start(self, job: Job) -> FakeRun:
         return FakeRun(self.behaviour, job, self.spec.steps or 1, _saved_step(job.checkpoint))
 
-    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
-        return _saved_step(checkpoint) == trial.step
-
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
-        if usable := self.has_model(trial, checkpoint):
+        if usable := _saved_step(checkpoint) == trial.step:
             folder.mkdir()
             (folder / "weights").write_bytes(checkpoint.read_bytes())
         return usable

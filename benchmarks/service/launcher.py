@@ -12,14 +12,14 @@ import typer
 
 from benchmarks.service import fake_objective
 from benchmarks.service.fake_learner import Behaviour, FakeLearner, fake_spec
-from hpo.cli import options, reporting_errors
+from hpo.cli import reporting_errors
 from hpo.cli.launch import supervise
-from hpo.cli.warnings import showing_warnings
+from hpo.cli.location import Location
 from hpo.learners.base import Learner, Resources
 from hpo.learners.custom import study_file
-from hpo.runtime.launching import open_for_launch
-from hpo.runtime.pool import WorkerPool
-from hpo.runtime.worker_config import Timing
+from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.pool import WorkerPool
+from hpo.runtime.worker.config import Timing
 
 QUICK = Timing(beat=0.3, grace=3.0, outage=60.0)
 
@@ -71,9 +71,10 @@ class Launch:
     def run(self) -> None:
         learner = self.learner()
         pool = WorkerPool(learner, [Resources()] * self.workers, self.runs, timing=self.timing)
-        with reporting_errors(), showing_warnings():
-            database = options.connect(self.storage, self.runs)
+        with reporting_errors():
+            at = Location(self.storage, self.runs)
+            at.study = open_for_launch(at.database, self.name, pool, {"trials": self.trials})
             try:
-                supervise(open_for_launch(database, self.name, pool, {"trials": self.trials}), pool)
+                supervise(at, pool)
             except typer.Exit as interrupted:
                 sys.exit(interrupted.exit_code)

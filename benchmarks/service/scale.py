@@ -20,7 +20,7 @@ from benchmarks.service.audit import stored_trials, violations
 from benchmarks.service.fake_learner import Behaviour
 from benchmarks.service.launcher import Launch
 from benchmarks.service.postgres import Postgres, running_postgres
-from hpo.runtime.worker_config import Timing
+from hpo.runtime.worker.config import Timing
 from hpo.samplers.proposer import Proposer
 from hpo.storage.database import Database
 from hpo.storage.registry import read_study

@@ -1,5 +1,6 @@
 """The Python front. It shares `studies` and `models` with the command line."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -10,16 +11,19 @@ from typing import Any
 import optuna
 from optuna.study import StudyDirection
 
-from hpo.api.models import evaluation, training
-from hpo.api.studies import LOG, Launch, learner_of
-from hpo.api.this_machine import on_free_cores
-from hpo.errors import InputError
-from hpo.files import refuse_occupied
+from hpo.api.models import Test, on_free_cores
+from hpo.api.studies import Launch, learner_of, overrides_of
+from hpo.files.disk import refuse_occupied
 from hpo.learners.custom.source import Objective
+from hpo.reporting import words
 from hpo.reporting.export import Export
-from hpo.storage.database import connect
+from hpo.runtime.launcher.launching import run_study
+from hpo.runtime.launcher.supervisor import NewlyEnded, Progress
+from hpo.runtime.machine.placement import Placement
+from hpo.storage.database import Database, connect
 from hpo.storage.registry import open_study
-from hpo.tables import flatten
+
+LOG = logging.getLogger("hpo")
 
 PathLike = str | os.PathLike[str]
 
@@ -72,22 +76,12 @@ def launch(
     """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
     if model:
         refuse_occupied(Path(model), "model")
-    flags = {"search.trials": trials, "search.seed": seed, **image_flags(images, labels, encoder)}
-    overrides = with_flags(settings, flags)
-    request = Launch(
-        study=study,
-        overrides=overrides,
-        runs=Path(runs),
-        name=name,
-        timeout=timeout,
-        workers=workers,
-        threads=threads,
-        devices=devices,
-        data=_path(data),
-        images=_path(images),
-    )
+    own = {"images": images, "labels": labels, "encoder": encoder}
+    overrides = overrides_of(settings, trials=trials, seed=seed, **own)
+    placement = Placement(workers, threads, devices)
+    request = Launch(study, overrides, placement, Path(runs), name, _path(data), _path(images))
     with closing(connect(storage, Path(runs))) as database:
-        export = request.run(database)
+        export = _run(request, database, timeout)
         if model:
             with on_free_cores():
                 export.model(export.trial(), Path(runs), Path(model))
@@ -113,26 +107,12 @@ def optimize(
     runs: PathLike = "hpo-runs",
 ) -> Result:
     """Run or resume a study of an Optuna objective, by default minimising it."""
-    flags = {
-        "direction": direction.name.lower() if isinstance(direction, StudyDirection) else direction,
-        "steps": steps,
-        "search.trials": trials,
-        "search.budget": budget,
-        "search.trial_timeout": trial_timeout,
-        "search.seed": seed,
-    }
-    request = Launch(
-        study=objective,
-        overrides=with_flags(settings, flags),
-        runs=Path(runs),
-        name=name,
-        timeout=timeout,
-        workers=workers,
-        threads=threads,
-        devices=devices,
-    )
+    direction = direction.name.lower() if isinstance(direction, StudyDirection) else direction
+    limits = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
+    overrides = overrides_of(settings, direction=direction, steps=steps, seed=seed, **limits)
+    request = Launch(objective, overrides, Placement(workers, threads, devices), Path(runs), name)
     with closing(database := connect(storage, Path(runs))):
-        export = request.run(database)
+        export = _run(request, database, timeout)
         best = _winner(export)
         database.prepare_optuna()
     view = database.optuna_storage(database.engine)  # which connects again when it is used
@@ -163,14 +143,16 @@ def train(
     data: PathLike | None = None,
 ) -> dict[str, Any]:
     """Train as `hpo train` does, and give the summary that the model's `model.toml` has."""
+    from hpo.learners.siamese.learner import data_path
     from hpo.learners.siamese.study_file import load_config
+    from oneshot.training import run
 
-    overrides = with_flags(settings, {"training.seed": seed, **image_flags(images, labels)})
+    overrides = overrides_of(settings, images=images, labels=labels, **{"training.seed": seed})
     chosen = load_config(Path(config), overrides, _path(images))
     refuse_occupied(Path(output), "output")
-    summary = training(
-        chosen, Path(output), device, threads, Path(runs), _path(data), _path(images)
-    )
+    with on_free_cores(threads, warn=True):
+        source = data_path(chosen, _path(data), _path(images))
+        summary = run.train(chosen, output, data=source, device=device, runs=runs)
     assert summary is not None  # nothing pauses it
     return summary
 
@@ -188,33 +170,23 @@ def evaluate(
     data: PathLike | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Score a model as `hpo evaluate` does, and give the document that its `--json` prints."""
-    found = evaluation(
-        Path(model),
-        _path(images),
-        _path(report),
-        device,
-        _path(data),
-        LOG.info,
-        support=_path(support),
-        pairs=_path(pairs),
-        labels=labels,
-        false_accepts=false_accepts,
-    )
-    return found.document()
+    test = Test(_path(images), _path(support), _path(pairs), labels, false_accepts, _path(data))
+    return test.run(Path(model), device, _path(report), LOG.info).document()
 
 
-def image_flags(
-    images: PathLike | None, labels: str | None, encoder: str | None = None
-) -> dict[str, Any]:
-    if (labels or encoder) and not images:
-        raise InputError(
-            f"--{'labels' if labels else 'encoder'} is for your own images: give --images."
-        )
-    return {"data.labels": labels, "space.encoder.name": encoder}
+def _run(request: Launch, database: Database, timeout: float | None) -> Export:
+    """Run a study to its end, logging each trial."""
+    name, learner = request.learner(database, LOG.info, bool(timeout))
+    ended, spec = NewlyEnded(), learner.spec
 
+    def watch(progress: Progress) -> None:
+        for trial in ended(progress.state):
+            log = LOG.warning if trial.failed and spec.runs_user_code else LOG.info
+            log(words.outcome(trial, spec.metric))
 
-def with_flags(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
-    return flatten(settings or {}) | {key: v for key, v in flags.items() if v is not None}
+    with request.opened(database, name, learner) as (study, pool):
+        run_study(study, pool, timeout, watch)
+    return Export(study, learner)
 
 
 def _path(path: PathLike | None) -> Path | None:

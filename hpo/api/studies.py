@@ -1,38 +1,35 @@
 """Where a study meets its learner, which is imported only once it is known to be needed."""
 
-import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.files.toml import flatten
 from hpo.learners.base import Learner
 from hpo.learners.custom import study_file as custom
 from hpo.learners.custom.source import LOADING, Objective
-from hpo.reporting import words
-from hpo.reporting.export import Export
-from hpo.runtime.launching import (
-    best_configs,
-    changed_code,
-    cluster_has_gpus,
-    discard_false_start,
-    open_for_launch,
-    worker_pool,
-)
-from hpo.runtime.pool import WorkerPool
-from hpo.runtime.supervisor import NewlyEnded, Progress, Supervisor
-from hpo.runtime.worker import check_same_problem
+from hpo.runtime.launcher import launching
+from hpo.runtime.launcher.launching import worker_pool
+from hpo.runtime.launcher.pool import WorkerPool
+from hpo.runtime.machine.placement import Placement
+from hpo.runtime.worker.loop import check_same_problem
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
 from hpo.storage.registry import open_study, read_study, study_names
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.spec import LIMITS, StudySpec
 
-LOG = logging.getLogger("hpo")
+FLAGS = {key: f"search.{key}" for key in (*LIMITS, "seed")}
+FLAGS |= {"labels": "data.labels", "encoder": "space.encoder.name"}
+"""The key that each flag sets, where that has another name."""
+
+Notify = Callable[[str], None]
+Opened = Iterator[tuple[StudyStorage, WorkerPool]]
 
 
 def learner_of(
@@ -41,7 +38,7 @@ def learner_of(
     images: Path | None = None,
     code: custom.Code | None = None,
 ) -> Learner:
-    """A user's own code is only ever what they name here, never what a database says."""
+    """The study's learner. A user's code is what they name here, never what a database says."""
     if code and images:
         raise InputError("--images is for the Siamese network: have your own code read its data.")
     if code and code.kind != spec.learner:
@@ -53,32 +50,35 @@ def learner_of(
     return SiameseLearner(spec, data, images)
 
 
-@dataclass(frozen=True, kw_only=True)
+def overrides_of(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
+    """`settings` by dotted key, with the key of each flag that was given."""
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    if not given.pop("images", None) and (needy := given.keys() & {"labels", "encoder"}):
+        raise InputError(f"--{needy.pop()} is for your own images: give --images.")
+    return flatten(settings or {}) | {FLAGS.get(flag, flag): v for flag, v in given.items()}
+
+
+@dataclass(frozen=True)
 class Launch:
-    """All that `hpo launch` can be told."""
+    """All that `hpo launch` or `hpo worker` can be told."""
 
     study: str | os.PathLike[str] | Objective | None
     overrides: Mapping[str, Any]
+    placement: Placement
     runs: Path
     name: str | None = None
-    timeout: float | None = None
-    workers: int | None = None
-    threads: int | None = None
-    devices: Sequence[str] = ()
     data: Path | None = None
     images: Path | None = None
     earlier: str | None = None
-    ray: str | None = None
-    gpus_per_worker: float | None = None
 
     @property
     def limits(self) -> dict[str, Any]:
-        """These belong to the launch, and not to the spec: a later one may give others."""
+        """The limits that were given. They are no part of the spec: a later launch may differ."""
         given = {key: self.overrides.get(f"search.{key}") for key in LIMITS}
         return {key: value for key, value in given.items() if value is not None}
 
-    def learner(self, database: Database, notify: Callable[[str], None]) -> tuple[str, Learner]:
-        """And the study's name."""
+    def learner(self, database: Database, notify: Notify, timed: bool) -> tuple[str, Learner]:
+        """The study's name and its learner. If `timed`, a user's code needs no count of trials."""
         if LOADING in os.environ:
             raise InputError(
                 "The objective's file starts a study when it is imported: "
@@ -91,8 +91,8 @@ class Launch:
             from hpo.learners.siamese import study_file as siamese
 
             if study is None and not self.images:
-                gpus = cluster_has_gpus(self.ray, self.gpus_per_worker) if self.ray else None
-                study, reason = default_study.for_machine(self.devices, gpus)
+                gpus = launching.cluster_has_gpus(self.placement) if self.placement.ray else None
+                study, reason = default_study.for_machine(self.placement.devices, gpus)
         name = self.name or (code.study_name if code else Path(str(study or "images")).stem)
         found = read_study(database, name) if name in study_names(database) else None
         stored = found.definition.spec if found else None
@@ -112,80 +112,44 @@ class Launch:
                     "leave data.with_validation to `hpo train`."
                 )
             return name, learner_of(spec, self.data, self.images)
-        unlimited = "trials" not in self.limits and bool(self.timeout or "budget" in self.limits)
+        unlimited = "trials" not in self.limits and (timed or "budget" in self.limits)
         spec = custom.load_study(code, overrides, stored, unlimited)
-        if found and discard_false_start(found, code.learner(spec), self.runs):
+        if found and launching.discard_false_start(found, code.learner(spec), self.runs):
             notify(f"No trial of study {name!r} had a value, so it starts again.")
             spec = custom.load_study(code, overrides, None, unlimited)
         return name, learner_of(spec, None, self.images, code)
 
     @contextmanager
-    def opened(
-        self, database: Database, name: str, learner: Learner
-    ) -> Iterator[tuple[StudyStorage, WorkerPool]]:
+    def opened(self, database: Database, name: str, learner: Learner) -> Opened:
         """The study, created or reopened, and the pool to run it with."""
         source = open_study(database, self.earlier) if self.earlier else None
-        starts = best_configs(source, learner_of(source.spec)) if source else []
-        placement = self.workers, self.devices, self.ray, self.gpus_per_worker, self.threads
-        with worker_pool(learner, database.url, self.runs, *placement) as pool:
-            study = open_for_launch(database, name, pool, self.limits, starts)
+        starts = launching.best_configs(source, learner_of(source.spec)) if source else []
+        with worker_pool(learner, database.url, self.runs, self.placement) as pool:
+            study = launching.open_for_launch(database, name, pool, self.limits, starts)
             _check_room(study, pool)
             yield study, pool
 
-    def run(self, database: Database) -> Export:
-        name, learner = self.learner(database, LOG.info)
-        with self.opened(database, name, learner) as (study, pool):
-            if notice := changed_code(study, pool):
-                LOG.warning(notice)
-            ended = NewlyEnded()
-
-            def watch(progress: Progress) -> None:
-                for trial in ended(progress.state):
-                    level = (
-                        logging.WARNING
-                        if trial.failed and study.spec.runs_user_code
-                        else logging.INFO
-                    )
-                    LOG.log(level, words.outcome(trial, study.spec.metric))
-
-            Supervisor(study, pool).run(self.timeout, watch)
-        return Export(study, learner)
-
-
-@contextmanager
-def joined(
-    database: Database,
-    code: str | None,
-    name: str | None,
-    *,
-    newest: bool,
-    wait: bool,
-    runs: Path,
-    workers: int | None,
-    threads: int | None,
-    devices: Sequence[str],
-    data: Path | None,
-    images: Path | None,
-) -> Iterator[tuple[StudyStorage, WorkerPool]]:
-    """A study that another launched, and a pool to help with it."""
-    own = custom.read_code(code) if code else None
-    if code and not own:
-        raise InputError(f"{code} is not FILE.py:FUNCTION or a study file with code: leave it out.")
-    while wait and not any(name in (None, each) for each in study_names(database)):
-        time.sleep(1)
-    if own and name is None and own.study_name in study_names(database):
-        name = own.study_name
-    study = open_study(database, name, newest)
-    if study.spec.runs_user_code and not own:
-        raise InputError(
-            f"Study {study.name!r} runs your own {study.spec.learner}, and a worker must be "
-            "told which: give it the FILE.py:FUNCTION or the study file."
-        )
-    learner = learner_of(study.definition.spec, data, images, own)
-    with worker_pool(learner, database.url, runs, workers, devices, threads=threads) as pool:
-        check_same_problem(study, learner, pool.fingerprint())
-        _check_room(study, pool)
-        yield study, pool
+    @contextmanager
+    def joined(self, database: Database, newest: bool, wait: bool) -> Opened:
+        """A study that another launched, and a pool to help with it."""
+        name, own = self.name, custom.read_code(self.study) if self.study else None
+        if self.study and not own:
+            raise InputError(f"{self.study} is not FILE.py:FUNCTION or a study file with code.")
+        while wait and not any(name in (None, each) for each in study_names(database)):
+            time.sleep(1)
+        if own and name is None and own.study_name in study_names(database):
+            name = own.study_name
+        study = open_study(database, name, newest)
+        if study.spec.runs_user_code and not own:
+            raise InputError(
+                f"Study {study.name!r} runs your own {study.spec.learner}, and a worker must be "
+                "told which: give it the FILE.py:FUNCTION or the study file."
+            )
+        learner = learner_of(study.definition.spec, self.data, self.images, own)
+        with worker_pool(learner, database.url, self.runs, self.placement) as pool:
+            check_same_problem(study, learner, pool.fingerprint())
+            _check_room(study, pool)
+            yield study, pool
 
 
 def _check_room(study: StudyStorage, pool: WorkerPool) -> None:

@@ -3,13 +3,18 @@
 Commands import what they need when they run, so that `--help` and `status` never load torch.
 """
 
+import atexit
+import gc
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import typer
+from rich.file_proxy import FileProxy
 
 from hpo.cli import (
     check,
@@ -25,9 +30,10 @@ from hpo.cli import (
     train,
     use,
 )
-from hpo.cli.output import say
-from hpo.cli.warnings import showing_warnings
+from hpo.cli.output import errors, say
 from hpo.errors import InputError, StudyError
+
+LOGGERS = "hpo", "oneshot"
 
 app = typer.Typer(
     help="Search, train and use Siamese networks for one-shot image recognition, or tune "
@@ -66,16 +72,37 @@ for panel, commands in PANELS.items():
 app.add_typer(gallery.app, name="gallery", rich_help_panel="Models")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"hpo {version('hpo')}")
+        raise typer.Exit
+
+
+VERSION = typer.Option("--version", callback=_print_version, help="Print the version.")
+
+
+@app.callback()
+def _before_any_command(_: Annotated[bool, VERSION] = False) -> None:
+    gc.set_threshold(50_000)  # torch's import makes many objects that live to the end
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be in a script that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
-    with reporting_errors(), showing_warnings():
+    with reporting_errors():
         app(prog_name="hpo")
 
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
-    """Turn what a user can put right into one sentence and an exit status."""
+    """Show the libraries' warnings, and turn what a user can put right into a sentence."""
+    handler = logging.StreamHandler(FileProxy(errors, sys.stderr))  # above any progress bar
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    for name in LOGGERS:
+        logging.getLogger(name).addHandler(handler)
     try:
         yield
     except (InputError, StudyError) as error:
@@ -89,3 +116,6 @@ def reporting_errors() -> Iterator[None]:
             f"Error: cannot use {path} ({os.strerror(error.errno)}): free it, or name another path."
         )
         sys.exit(1)
+    finally:
+        for name in LOGGERS:
+            logging.getLogger(name).removeHandler(handler)

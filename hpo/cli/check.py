@@ -6,14 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hpo.cli import options, use_options
+from hpo.cli import options
 from hpo.cli.output import next_step, print_json, printable, say
-from hpo.cli.start_up import importing
 
 
 def check(
     path: Annotated[Path, Argument(help="What you would give to --images.")],
-    labels: use_options.Labels = None,
+    labels: options.Labels = None,
     sheet: Annotated[
         Path | None, Option(help="Draw each class's images, as a network sees them, in this PNG.")
     ] = None,
@@ -21,14 +20,15 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Show what would be read, skipped and split. It trains nothing."""
-    with importing():
-        from hpo.learners.siamese.study_file import load_config
-        from hpo.study.overrides import parse_overrides
-        from oneshot.data.images.sheet import write_sheet
-        from oneshot.data.images.summary import summary
+    from hpo.api.models import on_free_cores
+    from hpo.learners.siamese.study_file import load_config
+    from hpo.study.overrides import parse_overrides
+    from oneshot.data.images.sheet import write_sheet
+    from oneshot.data.images.summary import summary
 
     overrides = parse_overrides(settings or []) | ({"data.labels": labels} if labels else {})
-    found = summary(path, load_config("images", overrides, path))
+    with on_free_cores():
+        found = summary(path, load_config("images", overrides, path))
     if as_json:
         print_json(found.document())
     else:

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from hpo.cli import options, use_options
+from hpo.cli import options
 from hpo.cli.output import next_step, print_json, print_table, say
-from hpo.cli.start_up import importing
 from hpo.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,24 +24,24 @@ Answers = Iterable[tuple[str, "Answer"]]
 
 
 def classify(
-    model: use_options.Model,
+    model: options.Model,
     images: Annotated[
         list[str],
         Argument(
             help="The queries: images, folders or archives; or - for a path on each line of input."
         ),
     ],
-    support: Annotated[Path, Option(help=use_options.SUPPORT)],
+    support: Annotated[Path, Option(help=options.SUPPORT)],
     top: Annotated[int, Option(min=1, help="Candidates to give for each query.")] = 3,
-    reject: use_options.Reject = False,
-    false_accepts: use_options.FalseAccepts = None,
+    reject: options.Reject = False,
+    false_accepts: options.FalseAccepts = None,
     csv: Annotated[Path | None, Option(help="Write the answers to this spreadsheet.")] = None,
-    labels: use_options.Labels = None,
+    labels: options.Labels = None,
     as_json: options.Json = False,
     device: options.Device = None,
 ) -> None:
     """Name each image's class, from one or a few examples of each."""
-    rate, streams = use_options.parse_rate(false_accepts), "-" in images
+    rate, streams = options.parse_rate(false_accepts), "-" in images
     if streams and (csv or len(images) > 1):
         raise InputError(
             "- answers each line of input with a line of JSON: give it no --csv or image."
@@ -50,15 +49,12 @@ def classify(
     if missing := [each for each in images if not (streams or os.path.lexists(each))]:
         raise InputError(f"Cannot read {missing[0]} (there is no such file): check the path.")
 
-    with importing():
-        from oneshot.inference.classifier import Classifier
-        from oneshot.inference.examples import Reader
-        from oneshot.inference.formats import load_model
-        from oneshot.nn.devices import find_device
+    from oneshot.inference.classifier import Classifier
+    from oneshot.inference.examples import Reader
 
     reader = Reader(labels or "auto")
-    classifier = Classifier.of(load_model(model, find_device(device)), support, reader)
-    _tell(reader)
+    classifier = Classifier.of(options.load(model, device), support, reader)
+    reader.tell(say)
     threshold = classifier.threshold(reject, rate)
 
     def answer(paths: Sequence[str]) -> Answers:
@@ -70,7 +66,7 @@ def classify(
     answers, skipped = list(answer(images)), list(reader.skipped)
     if not answers:
         raise InputError(f"No query could be read. {' '.join(reader.notes())}")
-    _tell(reader)
+    reader.tell(say)
     if csv:
         _write_csv(csv, answers, skipped, min(top, len(classifier.labels)))
         unknown = sum(each.label is None for _, each in answers)
@@ -83,13 +79,8 @@ def classify(
         next_step("hpo evaluate {} --support {} --images LABELLED".format(*words))
 
 
-def _tell(reader: "Reader") -> None:
-    for note in reader.notes():
-        say(note)
-
-
 def _stream(answer: Callable[[Sequence[str]], Answers], reader: "Reader") -> None:
-    """A file that cannot be read gets a line too, and the stream goes on."""
+    """Answer each line of input. A file that cannot be read gets a line too."""
     for line in sys.stdin.buffer:
         if path := os.fsdecode(line.rstrip(b"\r\n")):
             try:
@@ -97,7 +88,7 @@ def _stream(answer: Callable[[Sequence[str]], Answers], reader: "Reader") -> Non
                     print(json.dumps({"image": image, **asdict(each)}), flush=True)
             except InputError as error:
                 print(json.dumps({"image": path, "error": str(error)}), flush=True)
-            _tell(reader)
+            reader.tell(say)
 
 
 def _rows(answers: Answers) -> Iterator[Sequence[object]]:
@@ -109,7 +100,7 @@ def _rows(answers: Answers) -> Iterator[Sequence[object]]:
 
 
 def _write_csv(path: Path, answers: Answers, skipped: Sequence["Skipped"], top: int) -> None:
-    from hpo.spreadsheet import write_csv
+    from hpo.files.csv import write_csv
 
     rows: list[list[object]] = []
     for image, answer in answers:
@@ -117,7 +108,7 @@ def _write_csv(path: Path, answers: Answers, skipped: Sequence["Skipped"], top: 
         status = "known" if known else "unknown" if answer.candidates else "blank"
         ranked = [cell for c in answer.candidates for cell in (c.label, round(c.probability, 6))]
         rows.append([image, answer.label if known else "unknown", status, *ranked])
-    rows += [[each.path, "", f"skipped, {each.reason}"] for each in skipped]
+    rows += [[each.path, "", f"skipped, {each.why}"] for each in skipped]
     ranks = [f"{name}_{n}" for n in range(1, top + 1) for name in ("candidate", "probability")]
     header = ["image", "label", "status", *ranks]
     write_csv(path, header, (row + [""] * (len(header) - len(row)) for row in rows))

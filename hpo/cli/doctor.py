@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from hpo.cli import options
+from hpo.cli.location import Location
 from hpo.cli.output import next_step, say
 
 
@@ -20,9 +21,9 @@ def doctor(
 ) -> None:
     """Check this machine's devices, data and database, and say how long a study will take."""
     from hpo.learners.siamese.diagnostics import data_findings, device_findings
-    from hpo.runtime.diagnostics import machine_finding, storage_findings
-    from hpo.runtime.launching import versions
-    from hpo.runtime.placement import place_here
+    from hpo.runtime.launcher.launching import versions
+    from hpo.runtime.machine.diagnostics import machine_finding, storage_findings
+    from hpo.runtime.machine.placement import Placement, place_here
 
     installed = {"Python": platform.python_version(), **versions(["torch"])}
     print(", ".join(f"{name} {version}" for name, version in installed.items()))
@@ -30,10 +31,8 @@ def doctor(
     for finding in itertools.chain(
         [machine_finding()],
         data_findings(data),
-        storage_findings(options.connect(storage, runs), runs),
-        device_findings(
-            devices or [], lambda learner, name: len(place_here(learner, [name], None))
-        ),
+        storage_findings(Location(storage, runs).database, runs),
+        device_findings(devices or [], lambda of, on: len(place_here(of, Placement(devices=[on])))),
     ):
         print(f"{finding.state:5}  {finding.subject:8}  {finding.text}", flush=True)
         wrong += finding.state == "wrong"

@@ -6,24 +6,24 @@ from typing import Annotated
 
 from typer import Option
 
-from hpo.cli import options, use_options
+from hpo.cli import options
 from hpo.cli.output import next_step, print_json, print_table, say
 
 SHOWN = 5
 
 
 def evaluate(
-    model: use_options.Model,
+    model: options.Model,
     images: options.Images = None,
     support: Annotated[
         Path | None,
-        Option(help=f"Score --images as queries against this. {use_options.SUPPORT}"),
+        Option(help=f"Score --images as queries against this. {options.SUPPORT}"),
     ] = None,
     pairs: Annotated[
         Path | None, Option(help="Score this CSV file of IMAGE,IMAGE,same or different.")
     ] = None,
-    false_accepts: use_options.FalseAccepts = None,
-    labels: use_options.Labels = None,
+    false_accepts: options.FalseAccepts = None,
+    labels: options.Labels = None,
     report: Annotated[
         Path | None,
         Option(help="Write the scores, the confusions and the worst mistakes to this HTML file."),
@@ -33,21 +33,10 @@ def evaluate(
     data: options.Data = None,
 ) -> None:
     """Score a model on what it has never seen, with 95% intervals."""
-    from hpo.api.models import evaluation
+    from hpo.api.models import Test
 
-    rate = use_options.parse_rate(false_accepts)
-    found = evaluation(
-        model,
-        images,
-        report,
-        device,
-        data,
-        say,
-        support=support,
-        pairs=pairs,
-        labels=labels,
-        false_accepts=rate,
-    )
+    test = Test(images, support, pairs, labels, options.parse_rate(false_accepts), data)
+    found = test.run(model, device, report, say)
     if as_json:
         print_json(found.document())
         return
@@ -60,9 +49,8 @@ def evaluate(
     if support:
         sections = found.sections()
         print()
-        print_table(
-            ("Hardest class", "Accuracy"), [(k, f"{v:.0%}") for k, v in sections["classes"][:SHOWN]]
-        )
+        hardest = [(label, f"{accuracy:.0%}") for label, accuracy in sections["classes"]]
+        print_table(("Hardest class", "Accuracy"), hardest[:SHOWN])
         if confusions := [(c.label, c.taken_for, f"{c.share:.0%}") for c in sections["confusions"]]:
             print()
             print_table(("Class", "Taken for", "Share of its images"), confusions[:SHOWN])

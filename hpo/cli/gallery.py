@@ -7,16 +7,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from hpo.cli import options, use_options
+from hpo.cli import options
 from hpo.cli.output import next_step, print_json, print_table, say
-from hpo.cli.start_up import importing
 from hpo.errors import InputError
 from hpo.reporting.words import count
 
 app = Typer(help="Keep labelled examples in one file, to classify against.", no_args_is_help=True)
 
 File = Annotated[Path, Argument(help="The gallery's file.")]
-Model = Annotated[Path, Option(help=use_options.MODEL)]
+Model = Annotated[Path, Option(help=options.MODEL)]
 
 
 @app.command()
@@ -27,7 +26,7 @@ def add(
     ],
     model: Model,
     label: Annotated[str | None, Option(help="The label of all these images.")] = None,
-    labels: use_options.Labels = None,
+    labels: options.Labels = None,
     device: options.Device = None,
 ) -> None:
     """Add examples, making the file if need be. Those that it has are not embedded again."""
@@ -36,18 +35,13 @@ def add(
 
     reader = Reader(labels or "auto")
     sets = [reader.queries(paths, label)] if label is not None else list(map(reader.support, paths))
-
-    with importing():
-        from oneshot.inference.prediction import load
-
-    added, had = GalleryFile(gallery).add_examples(
-        load(model, device), itertools.chain(*sets), reader.skipped
-    )
-    for note in reader.notes():
-        say(note)
+    loaded = options.load(model, device)
+    added, had = GalleryFile(gallery).add_examples(loaded, itertools.chain(*sets), reader.skipped)
+    reader.tell(say)
     if not (added or had):
         raise InputError("None of those images could be used, so nothing was added.")
-    print(f"Added {count(added, 'image')} to {gallery}." + f" It had {had:,} already." * bool(had))
+    known = f" It had {had:,} already." if had else ""
+    print(f"Added {count(added, 'image')} to {gallery}.{known}")
     next_step(f"hpo classify {shlex.quote(str(model))} --support {shlex.quote(str(gallery))} IMAGE")
 
 
@@ -76,9 +70,7 @@ def remove(gallery: File, label: Annotated[str, Argument(help="As `list` shows i
 def reindex(gallery: File, model: Model, device: options.Device = None) -> None:
     """Embed every example with another model, from the pictures that the file keeps."""
     from oneshot.inference.gallery_file import GalleryFile
+    from oneshot.inference.prediction import Predictor
 
-    with importing():
-        from oneshot.inference.prediction import load
-
-    done = GalleryFile(gallery).reindex(load(model, device))
+    done = GalleryFile(gallery).reindex(Predictor(options.load(model, device)))
     print(f"Embedded {count(done, 'image')} of {gallery} with {model}.")

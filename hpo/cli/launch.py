@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from hpo.cli import options, use_options
+from hpo.cli import options
 from hpo.cli.interrupts import interruptible
+from hpo.cli.location import Location
 from hpo.cli.output import describe_images, next_step, say
 from hpo.errors import InputError, StudyError
 from hpo.reporting.words import count, progress
 
 if TYPE_CHECKING:
-    from hpo.runtime.pool import WorkerPool
+    from hpo.runtime.launcher.pool import WorkerPool
     from hpo.storage.study_storage import StudyStorage
 
 
@@ -63,7 +64,7 @@ def launch(
     ] = None,
     settings: options.Settings = None,
     images: options.Images = None,
-    labels: use_options.Labels = None,
+    labels: options.Labels = None,
     encoder: Annotated[
         str | None,
         Option(
@@ -86,50 +87,29 @@ def launch(
     data: options.Data = None,
 ) -> None:
     """Search for the best config. The same command again resumes."""
-    from hpo.api import image_flags, with_flags
-    from hpo.api.studies import Launch
+    from hpo.api.studies import Launch, overrides_of
+    from hpo.runtime.machine.placement import Placement
     from hpo.study.overrides import parse_overrides
 
     seconds = options.parse_duration(timeout, "--timeout")
     if seconds == 0:
         raise InputError("--timeout 0 leaves no time: give a longer one, or leave it out.")
-    flags = {
-        "direction": direction,
-        "steps": steps,
-        "search.trials": trials,
-        "search.budget": budget,
-        "search.trial_timeout": options.parse_duration(trial_timeout, "--trial-timeout"),
-        "search.seed": seed,
-        **image_flags(images, labels, encoder),
-    }
-    request = Launch(
-        study=study,
-        overrides=with_flags(parse_overrides(settings or []), flags),
-        runs=runs,
-        name=name,
-        timeout=seconds,
-        workers=workers,
-        threads=threads,
-        devices=devices or [],
-        data=data,
-        images=images,
-        earlier=earlier,
-        ray=ray,
-        gpus_per_worker=gpus_per_worker,
-    )
-    database = options.connect(storage, runs)
-    name, learner = request.learner(database, say)
+    each = options.parse_duration(trial_timeout, "--trial-timeout")
+    flags: dict[str, object] = {"trials": trials, "budget": budget, "trial_timeout": each}
+    flags |= {"seed": seed, "direction": direction, "steps": steps}
+    flags |= {"images": images, "labels": labels, "encoder": encoder}
+    overrides = overrides_of(parse_overrides(settings or []), **flags)
+    placement = Placement(workers, threads, devices or [], ray, gpus_per_worker)
+    request = Launch(study, overrides, placement, runs, name, data, images, earlier)
+    at = Location(storage, runs)
+    name, learner = request.learner(at.database, say, timed=bool(seconds))
     describe_images(images, learner.spec.settings)
-    with request.opened(database, name, learner) as (opened, pool):
+    with request.opened(at.database, name, learner) as (at.study, pool):
         if dashboard:
-            serving = _serve_dashboard(opened, port)
+            serving = _serve_dashboard(at.study, port)
         else:
-            where = options.place_flags(database, storage, runs, None)
-            say(f"To watch, in another terminal: hpo dashboard{where}")
-        where = options.place_flags(database, storage, runs, name)
-        supervise(
-            opened, pool, seconds, where, options.data_flags(opened.spec.settings, data, images)
-        )
+            say(f"To watch, in another terminal: hpo dashboard{at.database_flags}")
+        supervise(at, pool, seconds, options.data_flags(learner.spec.settings, data, images))
     if dashboard:
         with interruptible() as interrupt:
             say("The dashboard stays up until Ctrl-C.")
@@ -163,57 +143,37 @@ def worker(
     data: options.Data = None,
 ) -> None:
     """Join a study from this machine, until it is done."""
-    from hpo.api.studies import joined
+    from hpo.api.studies import Launch
+    from hpo.runtime.machine.placement import Placement
 
-    database = options.connect(storage, runs)
-    with joined(
-        database,
-        code,
-        name,
-        newest=not storage,
-        wait=wait,
-        runs=runs,
-        workers=workers,
-        threads=threads,
-        devices=devices or [],
-        data=data,
-        images=images,
-    ) as (study, pool):
-        where = options.place_flags(database, storage, runs, study.name)
-        supervise(study, pool, None, where, options.data_flags(study.spec.settings, data, images))
+    request = Launch(code, {}, Placement(workers, threads, devices or []), runs, name, data, images)
+    at = Location(storage, runs)
+    with request.joined(at.database, not storage, wait) as (at.study, pool):
+        supervise(at, pool, None, options.data_flags(at.study.spec.settings, data, images))
 
 
 def supervise(
-    study: "StudyStorage",
-    pool: "WorkerPool",
-    timeout: float | None = None,
-    where: str = "",
-    data_flags: str = "",
+    at: Location, pool: "WorkerPool", timeout: float | None = None, data_flags: str = ""
 ) -> None:
     from hpo.cli.progress import showing
     from hpo.learners.custom.base import CustomLearner
-    from hpo.reporting.export import Export
-    from hpo.runtime.launching import changed_code, unused_keys
+    from hpo.runtime.launcher.launching import run_study
     from hpo.runtime.run_folder import RunFolder
-    from hpo.runtime.supervisor import Supervisor
     from hpo.study.explanation import why
 
-    state, metric = study.state(), study.spec.metric
-    devices = Counter((each.device, each.threads) for each in pool.resources)
-    say(
-        f"Study {study.name} in {study.database.url}: {progress(state, metric)} done; "
-        + ", ".join(
-            f"{count(number, 'worker')} on {device}" + f" ({threads} threads)" * (threads > 1)
-            for (device, threads), number in devices.items()
-        )
+    study, metric = at.study, at.study.spec.metric
+    workers = ", ".join(
+        f"{count(n, 'worker')} on {each.device}"
+        + (f" ({each.threads} threads)" if each.threads > 1 else "")
+        for each, n in Counter(pool.resources).items()
     )
+    done = progress(study.state(), metric)
+    say(f"Study {study.name} in {study.database.url}: {done} done; {workers}")
     if isinstance(pool.learner, CustomLearner):
         logs = RunFolder(pool.runs, study).path / "logs"
         say(f"Running {pool.learner.label} (code {pool.fingerprint()}), with its output in {logs}")
-    if notice := changed_code(study, pool):
-        say(f"Warning: {notice}")
     with interruptible() as interrupt, showing(metric) as watch:
-        ending = Supervisor(study, pool, interrupt).run(timeout, watch)
+        ending = run_study(study, pool, timeout, watch, interrupt)
     if ending == "interrupted":
         say("Interrupted. Running trials were handed back; the same command resumes.")
         raise Exit(interrupt.status)
@@ -222,26 +182,17 @@ def supervise(
     if ending != "done":
         cause = "The time is up" if ending == "timeout" else "Stopped by `hpo stop`"
         say(f"{cause}; `hpo launch` resumes the study.")
-    for key in unused_keys(study.spec, state):
-        say(f"Warning: the study file names {key!r}, which no trial has asked for.")
     if state.winner:
         print(state.winner.sentence(study.spec))
         if reason := why(study.spec, state):
             say(reason)
         if study.spec.runs_user_code:
             print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
-        model = []
-        if pool.learner.saves_models:
-            export = Export(study, pool.learner)
-            if missing := export.missing_weights(export.trial(), pool.runs):
-                say(f"Warning: {missing}")
-            else:
-                model = [f"hpo export{where}{data_flags} --model model"]
-        next_step(f"hpo export{where} -o best.toml", *model, f"hpo report{where}")
+        export = f"hpo export{at.flags}"
+        model = [f"{export}{data_flags} --model model"] if pool.learner.saves_models else []
+        next_step(f"{export} -o best.toml", *model, f"hpo report{at.flags}")
     elif ending == "done":
-        fix = (
-            "each failed, or was pruned before it reported"
-            if study.spec.runs_user_code
-            else "lower the learning rates in the space"
-        )
+        fix = "lower the learning rates in the space"
+        if study.spec.runs_user_code:
+            fix = "each failed, or was pruned before it reported"
         raise StudyError(f"No trial ended with a value: {fix}.")

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, confirm
 
 from hpo.cli import options
+from hpo.cli.location import Location
 from hpo.cli.output import next_step, print_table, say
 from hpo.errors import InputError
 from hpo.reporting.words import count
@@ -33,16 +34,13 @@ def stop(
     name: options.Name = None, storage: options.Storage = None, runs: options.Runs = options.RUNS
 ) -> None:
     """Make a study's workers, on every machine, hand back their trials and leave."""
-    from hpo.runtime.launching import stop_study
+    from hpo.runtime.launcher.launching import stop_study
 
-    study = options.find_study(storage, runs, name)
+    study = (at := Location(storage, runs, name)).study
     live = stop_study(study)
     waiting = f"{count(live, 'worker')} yet to answer" if live else "no worker is left"
     print(f"Stopped {study.name}; {waiting}.")
-    where = options.place_flags(study.database, storage, runs, study.name)
-    next_step(
-        "the same `hpo launch` again, to resume", f"hpo worker{options.code_hint(study)}{where}"
-    )
+    next_step("the same `hpo launch` again, to resume", at.worker_command)
 
 
 def copy(
@@ -54,10 +52,10 @@ def copy(
     """Copy a study to another database, where it can be resumed, and its checkpoints and logs."""
     from hpo.runtime.run_folder import RunFolder, copy_with_files
 
-    study = options.find_study(storage, runs, name)
-    folder, target = RunFolder(runs, study), options.connect(to_storage, runs)
-    copied = copy_with_files(folder, target)
-    print(f"Copied {study.name} to {target.url}.")
+    study = Location(storage, runs, name).study
+    folder, target = RunFolder(runs, study), Location(to_storage, runs, study.name)
+    copied = copy_with_files(folder, target.database)
+    print(f"Copied {study.name} to {target.database.url}.")
     if copied.path.exists():
         say(f"The copy has its own checkpoints and logs, in {copied.path}.")
     else:
@@ -65,8 +63,7 @@ def copy(
             f"There is no {folder.path}, so no checkpoints were copied: "
             f"under the --runs that has that folder, copy it to {copied.path.name}."
         )
-    where = options.place_flags(target, to_storage, runs, study.name)
-    next_step(f"hpo worker{options.code_hint(study)}{where}")
+    next_step(target.worker_command)
 
 
 def delete(
@@ -79,18 +76,15 @@ def delete(
     from hpo.runtime.run_folder import RunFolder
     from hpo.storage.registry import delete_study, refuse_workers
 
-    study = options.find_study(storage, runs, name)
+    study = (at := Location(storage, runs, name)).study
     uid, seen, folder = study.definition.uid, study.state(), RunFolder(runs, study)
     study.database.read(lambda connection: refuse_workers(connection, study.name, uid))
     trials = count(len(seen.finished), "finished trial")
-    files = (
-        f"its logs and weights in {folder.path}, "
-        "which a backup of the database or a copy made by hpo 0.1 also uses"
-    )
+    files = f"its logs and weights in {folder.path}, which a backup of the database also uses"
     if not yes and not confirm(f"Delete {study.name!r}, its {trials}, and {files}?", err=True):
         say("Nothing was deleted.")
         sys.exit(1)
     delete_study(study.database, study.name, uid, seen)
     folder.delete()
     print(f"Deleted {study.name}.")
-    next_step(f"hpo status --all{options.place_flags(study.database, storage, runs, None)}")
+    next_step(f"hpo status --all{at.database_flags}")

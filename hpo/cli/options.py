@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share, and what reads them."""
 
 import os
 import re
@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from hpo.errors import InputError
 
 if TYPE_CHECKING:
-    from hpo.storage.database import Database
-    from hpo.storage.study_storage import StudyStorage
+    from oneshot.inference.model import Model as Loaded
 
 RUNS = Path("hpo-runs")
 LONGEST_SECONDS = 100 * 365 * 86400
@@ -60,6 +59,50 @@ Devices = Annotated[
 Device = Annotated[str | None, Option(help="cpu or cuda:N. Default: the first GPU, else cpu.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
+MODEL = "A folder that `hpo train` or `hpo export --model` wrote, or `pretrained`."
+SUPPORT = "A gallery, or labelled images such as a folder of LABEL.png or LABEL/*.png."
+
+Model = Annotated[Path, Argument(help=MODEL)]
+Labels = Annotated[
+    str | None,
+    Option(
+        metavar="RULE",
+        help="Where the images' labels are: auto (the default), folders, last-folder, names, "
+        "regex:PATTERN or columns:IMAGE,LABEL.",
+    ),
+]
+Reject = Annotated[
+    bool, Option("--reject", help='Answer "unknown" where no class is close enough.')
+]
+FalseAccepts = Annotated[
+    str | None,
+    Option(metavar="RATE", help="The share of strangers that may be accepted: 0.01, or 1%."),
+]
+
+
+def load(model: Path, device: str | None) -> "Loaded":
+    """The model, with torch kept to the free cores from now on."""
+    import torch
+
+    from hpo.runtime.machine.threads import threads_here
+    from oneshot.inference.formats import load_model
+    from oneshot.nn.devices import find_device
+
+    torch.set_num_threads(threads_here())
+    return load_model(model, find_device(device))
+
+
+def parse_rate(text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        rate = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        rate = 0
+    if not 0 < rate < 1:
+        raise InputError(f"--false-accepts {text} is not a rate: write it as 0.01, or as 1%.")
+    return rate
+
 
 def parse_duration(text: str | None, flag: str) -> float | None:
     if text is None:
@@ -73,28 +116,6 @@ def parse_duration(text: str | None, flag: str) -> float | None:
     return seconds
 
 
-def connect(storage: str | None, runs: Path) -> "Database":
-    from hpo.storage.database import connect
-
-    return connect(storage, runs)
-
-
-def find_study(storage: str | None, runs: Path, name: str | None) -> "StudyStorage":
-    from hpo.storage.registry import open_study
-
-    return open_study(connect(storage, runs), name, newest=not storage)
-
-
-def place_flags(database: "Database", storage: str | None, runs: Path, name: str | None) -> str:
-    """The flags that take a suggested command to the same study. They never hold the password."""
-    flags = ["--name", name] if name else []
-    if storage and storage != os.environ.get("HPO_STORAGE"):
-        flags += ["--storage", str(database.url)]
-    if runs != Path(os.environ.get("HPO_RUNS") or RUNS):
-        flags += ["--runs", str(runs)]
-    return f" {shlex.join(flags)}" if flags else ""
-
-
 def _path_flag(flag: str, path: Path | None, variable: str = "") -> str:
     implied = path is None or str(path) == os.environ.get(variable)
     return "" if implied else f" {flag} {shlex.quote(str(path))}"
@@ -104,7 +125,3 @@ def data_flags(settings: Mapping[str, Any], data: Path | None, images: Path | No
     if settings.get("data.source") == "images":
         return _path_flag("--images", images or Path("PATH"))
     return _path_flag("--data", data, "HPO_DATA")
-
-
-def code_hint(study: "StudyStorage") -> str:
-    return {"objective": " FILE.py:FUNCTION", "command": " STUDY.toml"}.get(study.spec.learner, "")

@@ -24,7 +24,7 @@ def next_step(*commands: str) -> None:
 def describe_images(images: Path | None, settings: Mapping[str, Any]) -> None:
     """`settings` are a config's values, or a study's."""
     if images:
-        from hpo.api.this_machine import on_free_cores
+        from hpo.api.models import on_free_cores
         from hpo.learners.siamese.configs import default_config
         from oneshot.data.images.summary import summary
 

@@ -41,7 +41,6 @@ def reproduce(
 
     reproduction = Reproduction(parse_overrides(settings or []), data, find_device(device), runs)
     keep_freed_memory()
-    reproduction.tables()  # so that missing test data is met before the training, not after
     with interruptible() as interrupt:
         reproduction.run(list(dict.fromkeys(only or TRAININGS)), seconds, watch, interrupt.is_set)
     if interrupt.status:

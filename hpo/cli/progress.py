@@ -8,7 +8,7 @@ from rich import progress as bars
 
 from hpo.cli.output import duration, errors, say
 from hpo.reporting import words
-from hpo.runtime.supervisor import NewlyEnded, Progress
+from hpo.runtime.launcher.supervisor import NewlyEnded, Progress
 from hpo.study.metric import Metric
 
 QUIET_SECONDS = 30.0  # after which a log is told how the running trials stand

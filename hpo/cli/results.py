@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from hpo.cli import options
+from hpo.cli.location import Location
 from hpo.cli.output import duration, next_step, print_json, print_table, say
 from hpo.reporting.words import outcome, progress
 
@@ -23,9 +24,9 @@ def status(
     from hpo.reporting.status import status_document
 
     if every:
-        _list_studies(storage, runs, as_json)
+        _list_studies(Location(storage, runs), as_json)
         return
-    study = options.find_study(storage, runs, name)
+    study = (at := Location(storage, runs, name)).study
     state = study.state()
     document = status_document(study, state)
     if as_json:
@@ -39,27 +40,20 @@ def status(
     print(winner.sentence(study.spec) if winner else "No trial has a score yet.")
     if winner and document["best"]["why"]:
         print(document["best"]["why"])
-    told = (
-        t for t in state.finished if t.failed and (study.spec.runs_user_code or t.stop == "refused")
-    )
-    if failed := list(told):
+    own_code = study.spec.runs_user_code
+    if failed := [t for t in state.finished if t.failed and (own_code or t.stop == "refused")]:
         say(f"Last failure: {outcome(failed[-1], metric)}")
     compute = document["compute"]
     cost = f", {compute['cost']:.3g} {metric.cost}" if metric.cost else ""
     print(f"Compute: {duration(compute['seconds'])} of training{cost}")
-    if document["workers"]:
-        print_table(
-            ("Host", "Process", "Device", "Trial", "Last seen"), map(_row, document["workers"])
-        )
-    where = options.place_flags(study.database, storage, runs, study.name)
+    if workers := document["workers"]:
+        print_table(("Host", "Process", "Device", "Trial", "Last seen"), map(_row, workers))
     if document["done"]:
-        next_step(f"hpo export{where} -o best.toml")
-    elif document["workers"]:
-        next_step(f"hpo dashboard{options.place_flags(study.database, storage, runs, None)}")
+        next_step(f"hpo export{at.flags} -o best.toml")
+    elif workers:
+        next_step(f"hpo dashboard{at.database_flags}")
     else:
-        next_step(
-            "the same `hpo launch` again, to resume", f"hpo worker{options.code_hint(study)}{where}"
-        )
+        next_step("the same `hpo launch` again, to resume", at.worker_command)
 
 
 def _row(worker: dict[str, Any]) -> list[object]:
@@ -69,11 +63,10 @@ def _row(worker: dict[str, Any]) -> list[object]:
     return [worker["host"], worker["pid"], worker["device"], trial, seen]
 
 
-def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
+def _list_studies(at: Location, as_json: bool) -> None:
     from hpo.reporting.status import readable_studies, status_document
 
-    database = options.connect(storage, runs)
-    studies, problems = readable_studies(database)
+    studies, problems = readable_studies(at.database)
     for problem in problems:
         say(f"Warning: {problem}")
     documents = [status_document(study, study.state()) for study in studies]
@@ -85,13 +78,11 @@ def _list_studies(storage: str | None, runs: Path, as_json: bool) -> None:
         trials, best = each["trials"], each["best"]
         done = f"{trials['finished'] + trials['paused']} of {trials['target']}"
         value = f"{each['metric']} {study.spec.metric.show(best['value'])}" if best else "-"
-        unconfirmed = " (unconfirmed)" * bool(
-            best and not best["confirmed"] and study.spec.search.finalists
-        )
-        rows.append([each["name"], done, value + unconfirmed, len(each["workers"])])
+        if best and not best["confirmed"] and study.spec.search.finalists:
+            value += " (unconfirmed)"
+        rows.append([each["name"], done, value, len(each["workers"])])
     print_table(("Study", "Trials", "Winner", "Workers"), rows)
-    where = options.place_flags(database, storage, runs, "NAME")
-    next_step(f"hpo status{where}" if rows else "hpo launch demo")
+    next_step(f"hpo status --name NAME{at.database_flags}" if rows else "hpo launch demo")
 
 
 def dashboard(
@@ -110,15 +101,15 @@ def dashboard(
     """Serve the Optuna dashboard for the database's studies."""
     from hpo.reporting.dashboard import Dashboard
 
-    database = options.connect(storage, runs)
-    page = f"dashboard/studies/{options.find_study(storage, runs, name).study_id}" if name else ""
+    database = (at := Location(storage, runs, name)).database
+    page = f"dashboard/studies/{at.study.study_id}" if name else ""
     password = os.environ.get("HPO_DASHBOARD_PASSWORD")
     server = Dashboard(database.url, host, port, allow_edits, password)
 
     def announce() -> None:
         print(server.url + page, flush=True)
         say(f"Serving {database.url}{'' if allow_edits else ', read-only'}. Ctrl-C stops it.")
-        next_step(f"hpo export{options.place_flags(database, storage, runs, name)} -o best.toml")
+        next_step(f"hpo export{at.flags if name else at.database_flags} -o best.toml")
 
     server.serve(announce)  # returns on Ctrl-C
     raise Exit(130)
@@ -146,11 +137,13 @@ def export(
     data: options.Data = None,
 ) -> None:
     """Write the winner's config or weights, or every trial."""
+    from hpo.api.models import on_free_cores
     from hpo.api.studies import learner_of
-    from hpo.files import atomic, refuse_occupied
+    from hpo.files.atomic import atomic
+    from hpo.files.disk import refuse_occupied
     from hpo.reporting.export import Export
 
-    study = options.find_study(storage, runs, name)
+    study = (at := Location(storage, runs, name)).study
     export = Export(study, learner_of(study.spec, data, images if model else None))
     where, steps = options.data_flags(study.spec.settings, data, images), []
     if output or model or not csv:
@@ -159,8 +152,6 @@ def export(
             say(export.state.winner.sentence(study.spec))
         if model:
             refuse_occupied(model, "--model")
-            from hpo.api.this_machine import on_free_cores
-
             with on_free_cores():
                 export.model(chosen, runs, model)
             say(f"Wrote {model}.")
@@ -178,8 +169,8 @@ def export(
     if csv:
         export.csv(csv)
         say(f"Wrote {csv}.")
-    place = options.place_flags(study.database, storage, runs, study.name)
-    next_step(*steps or [f"hpo report{place}" if output else f"hpo export{place} -o best.toml"])
+    best = f"hpo export{at.flags} -o best.toml"
+    next_step(*steps or [f"hpo report{at.flags}" if output else best])
 
 
 def report(
@@ -192,8 +183,7 @@ def report(
     from hpo.api.studies import learner_of
     from hpo.reporting.study_report import write_study_report
 
-    study = options.find_study(storage, runs, name)
-    place = options.place_flags(study.database, storage, runs, study.name)
-    write_study_report(output, study, learner_of(study.spec), place)
+    study = (at := Location(storage, runs, name)).study
+    write_study_report(output, study, learner_of(study.spec), at.flags)
     print(f"Wrote {output}.")
-    next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{place} -o best.toml")
+    next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{at.flags} -o best.toml")

@@ -1,15 +1,13 @@
 """Steering a study without starting again: `hpo enqueue` and `hpo range`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from hpo.cli import options
+from hpo.cli.location import Location
 from hpo.cli.output import next_step
-
-if TYPE_CHECKING:
-    from hpo.storage.study_storage import StudyStorage
 
 
 def enqueue(
@@ -27,11 +25,10 @@ def enqueue(
     from hpo.study.overrides import parse_overrides
 
     given = parse_overrides(values, "", "learning_rate=0.01")
-    study = options.find_study(storage, runs, name)
+    study = (at := Location(storage, runs, name)).study
     number, params = steering.enqueue(study, learner_of(study.spec), given)
     print(f"Queued as trial {number} of {study.name}: {json.dumps(params, ensure_ascii=False)}")
-    where = options.place_flags(study.database, storage, runs, study.name)
-    _say_next(study, where, study.state().budget_spent)
+    _say_next(at, study.state().budget_spent)
 
 
 def change_range(
@@ -46,18 +43,18 @@ def change_range(
     from hpo.api.studies import learner_of
     from hpo.runtime.steering import change_ranges
 
-    study = options.find_study(storage, runs, name)
+    study = (at := Location(storage, runs, name)).study
     before = study.spec.space.dimensions
     for each, span in change_ranges(study, learner_of(study.spec), key, low, high).items():
         print(f"{each}: {span} (it was {before[each]})")
     state = study.state()
-    where = options.place_flags(study.database, storage, runs, study.name)
-    _say_next(study, where, state.budget_spent or state.begun >= state.target)
+    _say_next(at, state.budget_spent or state.begun >= state.target)
 
 
-def _say_next(study: "StudyStorage", where: str, used_up: bool) -> None:
+def _say_next(at: Location, used_up: bool) -> None:
     if used_up:
-        limit = "--budget" if study.state().budget_spent else "--trials"
+        limit = "--budget" if at.study.state().budget_spent else "--trials"
         next_step(f"the same `hpo launch` with a larger {limit}")
     else:
-        next_step(f"hpo status{where}" if study.live_workers() else "the same `hpo launch` again")
+        running = at.study.live_workers()
+        next_step(f"hpo status{at.flags}" if running else "the same `hpo launch` again")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from hpo.cli import options, use_options
+from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import describe_images, duration, next_step, say
-from hpo.files import refuse_occupied
+from hpo.files.disk import refuse_occupied
 from hpo.reporting.words import count
 
 if TYPE_CHECKING:
@@ -33,28 +33,29 @@ def train(
     ] = False,
     settings: options.Settings = None,
     images: options.Images = None,
-    labels: use_options.Labels = None,
+    labels: options.Labels = None,
     runs: options.Runs = options.RUNS,
     data: options.Data = None,
 ) -> None:
     """Train one config at full length. After a kill, the same command goes on."""
-    from hpo.api import image_flags, with_flags
-    from hpo.api.models import training
+    from hpo.api.models import on_free_cores
+    from hpo.api.studies import overrides_of
     from hpo.learners.siamese.configs import task
+    from hpo.learners.siamese.learner import data_path
     from hpo.learners.siamese.study_file import load_config
     from hpo.study.overrides import parse_overrides
+    from oneshot.training import run
     from oneshot.training.allocator import keep_freed_memory
 
     flags = {"training.seed": seed, "data.with_validation": with_validation or None}
-    overrides = with_flags(parse_overrides(settings or []), flags | image_flags(images, labels))
+    overrides = overrides_of(parse_overrides(settings or []), images=images, labels=labels, **flags)
     chosen = load_config(config, overrides, images)
     refuse_occupied(output, "-o")
     describe_images(images, chosen.flat())
     keep_freed_memory()
-    with interruptible() as interrupt:
-        summary = training(
-            chosen, output, device, threads, runs, data, images, _progress, interrupt.is_set
-        )
+    source = data_path(chosen, data, images)
+    with on_free_cores(threads, warn=True), interruptible() as interrupt:
+        summary = run.train(chosen, output, source, device, runs, _progress, interrupt.is_set)
     if summary is None:
         say("Interrupted. The same command goes on from here.")
         raise Exit(interrupt.status)
@@ -78,14 +79,11 @@ def _progress(trainer: "AnyTrainer") -> Callable[["Result"], None]:
 
     def watch(result: "Result") -> None:
         pace = (time.monotonic() - began) / (trainer.epochs_done - first)
-        left = duration(pace * (epochs - trainer.epochs_done))
+        left = f", {duration(pace * (epochs - trainer.epochs_done))} left"
         if result.stop == "diverged":
             say(f"epoch {result.epoch}/{epochs}: diverged")
         else:
             scores = f"validation error {result.error:.2%}, best {result.best_error:.2%}"
-            say(
-                f"epoch {result.epoch}/{epochs}: {scores}"
-                + ("" if result.stop else f", {left} left")
-            )
+            say(f"epoch {result.epoch}/{epochs}: {scores}{'' if result.stop else left}")
 
     return watch

@@ -114,9 +114,6 @@ class Learner:
         """The worker is leaving."""
         self.cleanup()
 
-    def set_threads(self, threads: int) -> None:
-        """Go on with this many. A learner in another process cannot, and is never asked."""
-
     def fingerprint(self, resources: Resources | None) -> str:
         """Load the data, refuse what cannot be trained with `resources`, and identify the data.
 
@@ -142,17 +139,13 @@ class Learner:
         return {}
 
     def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
-        """The devices to train on. The CPU has None."""
+        """The devices to train on, by name, with None for the CPU."""
         if unknown := set(wanted) - {"cpu"}:
             raise InputError(f"There is no device {unknown.pop()!r} for this learner: use cpu.")
         return {"cpu": None}
 
-    def gpu_bytes(self, params: Params) -> int | None:
-        """The memory that a worker needs. With no figure, it gets a GPU to itself."""
-        return None
-
-    def host_bytes(self, params: Params) -> int | None:
-        """The memory that training on the CPU takes, beside `worker_bytes`."""
+    def training_bytes(self, params: Params) -> int | None:
+        """The memory that a training takes on its device. With none, a GPU gets one worker."""
         return None
 
     def values(self, params: Params) -> Params:
@@ -166,10 +159,6 @@ class Learner:
         unset = [f"{key!r} is None, which TOML lacks." for key, v in values.items() if v is None]
         table = tomlkit.dumps({key: value for key, value in values.items() if value is not None})
         return "".join(f"# {line}\n" for line in (*header, *unset)) + table
-
-    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
-        """Whether `save_model` would succeed, as far as a quick look can tell."""
-        return checkpoint.exists()
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         """Save what the trial trained, or say that the checkpoint is not of its end."""

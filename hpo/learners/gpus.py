@@ -1,6 +1,7 @@
 """What NVIDIA's driver says of its GPUs. Asking this way opens no CUDA context on any of them."""
 
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 QUERY = "nvidia-smi", "--query-gpu=uuid,memory.free,compute_mode", "--format=csv,noheader,nounits"
@@ -17,8 +18,14 @@ class Gpu:
     """It admits none."""
 
 
+def chosen_devices(wanted: Sequence[str], gpus: Sequence[str]) -> list[str]:
+    """`wanted`, with "cuda" as all of `gpus`. By default, those or else the CPU."""
+    names = [name for each in wanted for name in (gpus if each == "cuda" and gpus else [each])]
+    return names or list(gpus) or ["cpu"]
+
+
 def listed_gpus() -> dict[str, Gpu]:
-    """By UUID, in the driver's order, whatever `CUDA_VISIBLE_DEVICES` says."""
+    """The GPUs by UUID, in the driver's order, whatever `CUDA_VISIBLE_DEVICES` says."""
     try:
         text = subprocess.check_output(
             QUERY, text=True, stderr=subprocess.DEVNULL, timeout=QUERY_SECONDS

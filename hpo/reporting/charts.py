@@ -9,9 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
-from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from hpo.learners.base import Learner
@@ -23,7 +21,6 @@ from hpo.study.trial import Trial
 
 BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
 SHOWN_IMPORTANCES, NUMBERED = 12, 4
-FURTHEST = 40  # points that a trial's number may move to be clear of others
 WIDE = 50  # values that span a greater ratio are drawn on a log scale
 
 plain_text = matplotlib.rc_context({"text.parse_math": False})
@@ -42,31 +39,19 @@ def progress(metric: Metric, state: StudyState) -> bytes:
     scored = [(x, t) for x, t in zip(spent, trials, strict=True) if _drawable(t.value)]
     where, values = [x for x, _ in scored], [trial.value or 0.0 for _, trial in scored]
     axes.scatter(where, values, s=10, color=GREY, label="a trial, where it stopped")
-    if complete := [(x, trial.value) for x, trial in scored if trial.state == "COMPLETE"]:
-        where, values = map(list, zip(*complete, strict=True))
+    if ended := [(x, trial) for x, trial in scored if trial.state == "COMPLETE"]:
+        where, values = [x for x, _ in ended], [trial.value or 0.0 for _, trial in ended]
         best = list(itertools.accumulate(values, min if metric.direction == "minimize" else max))
-        axes.step(
-            [*where, spent[-1]],
-            [*best, best[-1]],
-            where="post",
-            color=BLUE,
-            label="best complete trial",
-        )
-    ended = [(x, trial) for x, trial in scored if trial.state == "COMPLETE"]
+        line = [*where, spent[-1]], [*best, best[-1]]
+        axes.step(*line, where="post", color=BLUE, label="best complete trial")
     ended.sort(key=lambda pair: metric.loss(pair[1].value or 0.0))
-    _number(axes, metric, ended[:NUMBERED])
+    _number(axes, metric, ended[:1])
     if (winner := state.winner) and (interval := winner.value.ci95):
         total = spent[-1] + sum(cost(rerun) for rerun in state.reruns if rerun.finished)
         mean = winner.value.mean
         bars = [[mean - interval[0]], [interval[1] - mean]]
-        axes.errorbar(
-            total,
-            mean,
-            bars,
-            fmt="D",
-            color=RED,
-            label=f"winner, trial {winner.number}, on fresh seeds",
-        )
+        label = f"winner, trial {winner.number}, on fresh seeds"
+        axes.errorbar(total, mean, bars, fmt="D", color=RED, label=label)
     axes.set_xlim(left=0)
     return _of_values(axes, metric)
 
@@ -123,8 +108,7 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
     for step, points in sorted(ends.items()):
         x, y = zip(*points, strict=True)
         axes.scatter(x, y, s=16, label=f"after {spec.metric.step} {step}")
-    front = trade_offs(spec.metric, sized)
-    if front:
+    if front := trade_offs(spec.metric, sized):
         x, y = zip(*((size, trial.value) for size, trial in front), strict=True)
         axes.step(x, y, where="post", color=GREY, linewidth=1, zorder=0, label="best trade-offs")
     _number(axes, spec.metric, front or sized[:NUMBERED])
@@ -138,12 +122,10 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
 
 def trade_offs(metric: Metric, sized: Sequence[tuple[float, Trial]]) -> list[tuple[float, Trial]]:
     """The complete trials that nothing cheaper or as cheap beats, the cheapest first."""
-    complete = [
-        (size, metric.loss(t.value or 0.0), t) for size, t in sized if t.state == "COMPLETE"
-    ]
+    scored = [(size, metric.loss(trial.value or 0.0), trial) for size, trial in sized]
     front, least = [], math.inf
-    for size, loss, trial in sorted(complete, key=lambda each: each[:2]):
-        if loss < least:
+    for size, loss, trial in sorted(scored, key=lambda each: each[:2]):
+        if trial.state == "COMPLETE" and loss < least:
             front.append((size, trial))
             least = loss
     return front
@@ -166,32 +148,14 @@ def roc(false_accepts: NDArray[np.float64], true_accepts: NDArray[np.float64]) -
 
 def _number(axes: Axes, metric: Metric, points: Sequence[tuple[float, Trial]]) -> None:
     """Write the trials' numbers on the better side of their dots, where other dots are fewest."""
-    for x, trial in sorted(points, key=lambda pair: pair[0]):
-        axes.annotate(
-            str(trial.number),
-            (x, trial.value or 0.0),
-            (0, -11 if metric.direction == "minimize" else 5),
-            textcoords="offset points",
-            ha="center",
-            fontsize=8,
-        )
+    for x, trial in points:
+        place = (x, trial.value or 0.0), (0, -11 if metric.direction == "minimize" else 5)
+        axes.annotate(str(trial.number), *place, textcoords="offset points", ha="center", size=8)
     axes.margins(y=0.08)
 
 
-def _separate(numbers: Sequence[Text]) -> None:
-    """Move each further from its dot until it is clear of those before it."""
-    taken: list[Bbox] = []
-    for number in numbers:
-        height = number.get_position()[1]
-        for further in range(0, FURTHEST, 2):
-            number.set_y(height + math.copysign(further, height))
-            if not (box := number.get_window_extent().padded(1)).count_overlaps(taken):
-                break
-        taken.append(box)
-
-
 def _drawable(value: float | None) -> bool:
-    """Some objectives return the largest float as a penalty, and no axis can hold that."""
+    """Whether an axis can hold it. Some objectives return the largest float as a penalty."""
     return value is not None and abs(value) < 1e200
 
 
@@ -218,8 +182,5 @@ def _of_values(axes: Axes, metric: Metric) -> bytes:
 def _svg(axes: Axes) -> bytes:
     file, figure = io.BytesIO(), axes.get_figure(root=True)
     assert figure is not None
-    if axes.texts:
-        figure.draw_without_rendering()  # for the layout
-        _separate(list(axes.texts))
     figure.savefig(file, format="svg")
     return file.getvalue()

@@ -1,6 +1,5 @@
 """The real optuna-dashboard, behind a guard that makes it safe to share."""
 
-import base64
 import hmac
 import ipaddress
 import socket
@@ -10,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+from bottle import parse_auth
 from waitress.server import create_server
 
 from hpo.errors import InputError
@@ -84,11 +84,8 @@ class Guard:
         return None
 
     def _signed_in(self, header: str) -> bool:
-        try:
-            given = base64.b64decode(header.removeprefix("Basic ")).partition(b":")[2]
-        except ValueError:
-            return False
-        return hmac.compare_digest(given, (self.password or "").encode())
+        _, given = parse_auth(header) or ("", "")
+        return hmac.compare_digest(given.encode(), (self.password or "").encode())
 
 
 def dashboard_app(database: Database, allow_edits: bool, password: str | None) -> Guard:

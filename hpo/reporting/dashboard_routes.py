@@ -4,11 +4,9 @@ import json
 import logging
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import optuna_dashboard
-from bottle import Bottle, HTTPResponse, request  # type: ignore[import-untyped]
+from bottle import Bottle, HTTPResponse, request
 
 from hpo.errors import InputError, StudyError
 from hpo.storage.database import Database
@@ -23,8 +21,8 @@ SUB_PATH = (
 
 
 def keep_studies_whole(app: Bottle, database: Database) -> None:
-    """optuna-dashboard renames a study by copying part of it and deleting the rest, and knows
-    nothing of its finalists or its workers. Other Optuna studies are left to it."""
+    """Replace renaming and deleting for our studies. optuna-dashboard renames by copying part of
+    a study and deleting the rest, and knows nothing of its finalists or its workers."""
     list_studies = _view(app, "GET", "/api/studies")
 
     def rename(study_id: int, name: str, _: str) -> HTTPResponse:
@@ -50,24 +48,14 @@ def keep_studies_whole(app: Bottle, database: Database) -> None:
 
 
 def explain_proxies(app: Bottle) -> None:
-    """Its script and the addresses in that all start at the root, which no option changes."""
-    rule = "/dashboard<:re:(/.*)?>"
-    theirs = _view(app, "GET", rule)
-    page = Path(optuna_dashboard.__file__).with_name("index.html").read_text(encoding="utf-8")
-    page = page.replace("NOW LOADING</p>", f"NOW LOADING</p><p>Does this stay? {SUB_PATH}</p>")
-
-    def first_page() -> HTTPResponse:
-        (reply := theirs()).close()
-        return HTTPResponse(page, Content_Security_Policy=reply["Content-Security-Policy"])
-
-    app.route(rule, "GET", first_page)
+    """Make it work behind a proxy, but for a sub-path: its addresses all start at the root."""
     # Its own redirect names the scheme and host that it was reached by, which are the proxy's view.
     app.route("/", "GET", lambda: HTTPResponse(status=302, Location="dashboard"))
     app.error(404, lambda _: f"There is no such page. {SUB_PATH}")
 
 
 def _view(app: Bottle, method: str, rule: str) -> Any:
-    """This fails if a later optuna-dashboard has moved the route, rather than leave it as it is."""
+    """The route's callback. This fails if a later optuna-dashboard has moved the route."""
     return {(each.method, each.rule): each.callback for each in app.routes}[method, rule]
 
 

@@ -4,16 +4,15 @@ import itertools
 import json
 import logging
 import textwrap
-from functools import cached_property
 from pathlib import Path
 
 from hpo.errors import InputError
+from hpo.files.csv import write_csv
 from hpo.learners.base import Learner
 from hpo.runtime.notices import UNSAVED, VARIED
 from hpo.runtime.run_folder import RunFolder
-from hpo.runtime.worker import check_same_data
+from hpo.runtime.worker.loop import check_same_data
 from hpo.schedulers.choice import scheduler_for
-from hpo.spreadsheet import write_csv
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -59,8 +58,9 @@ class Export:
             "fingerprint": definition.fingerprint,
             **definition.versions,
         }
-        varied = ["Its thread count changed as it ran, so a repeat will round differently."]
-        header = textwrap.wrap(won, 98) + varied * (VARIED in trial.environment)
+        header = textwrap.wrap(won, 98)
+        if VARIED in trial.environment:
+            header.append("Its thread count changed as it ran, so a repeat will round differently.")
         return self.learner.config_text(trial, header, origin)
 
     def json(self, trial: Trial) -> str:
@@ -83,13 +83,6 @@ class Export:
         LOG.warning(f"Only the best keep their weights, so trial {trial.number} is trained again.")
         self.learner.train_model(trial, folder)
 
-    def missing_weights(self, trial: Trial, runs: Path) -> str | None:
-        """Why `model` would fail, if a quick look shows that it would."""
-        place = RunFolder(runs, self.storage)
-        rows = self._with_weights(trial)
-        found = any(self.learner.has_model(row, place.checkpoint(row)) for row in rows)
-        return None if found else self._why_no_weights(trial, place)
-
     def _is_contender(self, trial: Trial) -> bool:
         return trial.config_id in scheduler_for(self.storage.spec).contenders(self.state)
 
@@ -99,7 +92,8 @@ class Export:
         # If time ran out before any trial ended, the best unfinished one is all that there is.
         usable = [row for row in rows if row.state == "COMPLETE"]
         winner = self.state.winner
-        return usable or [trial] * bool(winner and winner.number == trial.number and winner.step)
+        unfinished = winner and winner.number == trial.number and winner.step
+        return usable or ([trial] if unfinished else [])
 
     def _why_no_weights(self, trial: Trial, place: RunFolder) -> str:
         rows, fix = self._with_weights(trial), "export the config and train it"
@@ -120,13 +114,12 @@ class Export:
             )
         used = (trial.params for trial in self.state.rows)
         keys = list(dict.fromkeys(itertools.chain(self.storage.spec.space.dimensions, *used)))
-        rows = [(self._facts(trial), map(trial.params.get, keys)) for trial in self.state.rows]
-        write_csv(
-            path, [*rows[0][0], *keys], ([*facts.values(), *values] for facts, values in rows)
-        )
+        rows = ([*self._facts(t).values(), *map(t.params.get, keys)] for t in self.state.rows)
+        write_csv(path, [*self._facts(self.state.trials[0]), *keys], rows)
 
     def _facts(self, trial: Trial) -> dict[str, object]:
         state, value = trial.in_optuna(self.metric)
+        same = (t.number for t in reversed(self.state.trials) if t.config_id == trial.config_id)
         return {
             "study": self.storage.name,
             "config": trial.config_id,
@@ -143,13 +136,6 @@ class Export:
             "device": trial.environment.get("device"),
             "detail": trial.detail,
             "name": f"{'trial' if trial.rerun is None else 'finalist run'} {trial.number}",
-            "trial": self._numbers.get(trial.config_id)
-            if trial.rerun is not None
-            else trial.number,
+            "trial": trial.number if trial.rerun is None else next(same, None),
             **self.learner.measures(trial.params),
         }
-
-    @cached_property
-    def _numbers(self) -> dict[int, int]:
-        """Each config's trial."""
-        return {trial.config_id: trial.number for trial in self.state.trials}

@@ -38,11 +38,9 @@ def common_step(spec: StudySpec) -> int | None:
 
 
 def importances(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, float]:
-    """From every trial's value at the first rung, since few trials reach the last."""
-    finished, dimensions = (
-        [t for t in trials if (t.finished or t.paused) and t.params],
-        spec.space.dimensions,
-    )
+    """Each key's share, from the values at the first rung, since few trials reach the last."""
+    finished = [trial for trial in trials if (trial.finished or trial.paused) and trial.params]
+    dimensions = spec.space.dimensions
     if len(finished) < LEAST_TRIALS or not dimensions:
         return {}
     mirror, rung = optuna.create_study(), len(spec.rungs) - len(spec.pruning_rungs)
@@ -73,8 +71,9 @@ def pressed_edges(spec: StudySpec, trials: Sequence[Trial], winner: Params) -> l
             for end, value in (("low", span.low), ("high", span.high)):
                 pressed = sum(_is_near(span, trial.params.get(key), value) for trial in best)
                 wider = _wider(span, end)
-                if pressed >= PRESSED * len(best) and _is_near(span, winner.get(key), value):
-                    edges += [Edge(key, end, value, wider, pressed, len(best))] * (wider != value)
+                won_there = _is_near(span, winner.get(key), value)
+                if pressed >= PRESSED * len(best) and won_there and wider != value:
+                    edges.append(Edge(key, end, value, wider, pressed, len(best)))
     return edges
 
 
@@ -92,9 +91,8 @@ def _wider(span: Range, end: str) -> float:
     if value * wider <= 0:  # zero itself is often no value to train with
         wider = value / 2
     if not span.stepped:
-        return (
-            float(f"{wider:.2g}") if float(f"{wider:.2g}") * outwards > value * outwards else wider
-        )
+        rounded = float(f"{wider:.2g}")
+        return rounded if rounded * outwards > value * outwards else wider
     steps = math.ceil(abs(wider - value) / span.step - 1e-9)
     stepped = round(value + outwards * steps * span.step, 15)
     return value if value * stepped <= 0 else stepped

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

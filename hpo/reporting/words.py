@@ -16,9 +16,9 @@ def progress(state: "StudyState", metric: "Metric") -> str:
     done, steps = state.tried, state.spent
     trials = f"{done:,} of {count(state.target, 'trial')}"
     trials = count(done, "trial") if state.unlimited else trials
-    return trials + (
-        f" and {steps:,} of {count(state.budget, metric.step)}" if state.budget else ""
-    )
+    if not state.budget:
+        return trials
+    return f"{trials} and {steps:,} of {count(state.budget, metric.step)}"
 
 
 def outcome(trial: "Trial", metric: "Metric") -> str:
@@ -29,10 +29,7 @@ def outcome(trial: "Trial", metric: "Metric") -> str:
         return f"{name} failed: {trial.detail or f'it {trial.stop}'}"
     verbs = {"budget": "complete", "patience": "stopped by patience", "paused": "paused"}
     verb = "running" if trial.state == "RUNNING" else verbs.get(trial.stop or "", "pruned")
-    after = (
-        ""
-        if trial.first_step is None
-        else f" after {count(trial.steps_taken - trial.redone, metric.step)}"
-    )
+    steps = count(trial.steps_taken - trial.redone, metric.step)
+    after = "" if trial.first_step is None else f" after {steps}"
     value = "" if trial.value is None else f", {metric.short} {metric.show(trial.value)}"
     return f"{name} {verb}{after}{value}"

@@ -32,6 +32,8 @@ class Coordinator:
         self.storage = storage
         self.state = storage.state()
         """As it was last seen."""
+        self._kills_workers = not storage.spec.runs_user_code
+        """Whether a worker's death may be its trial's doing."""
         self._last_beat, self._woke = math.inf, -math.inf  # by the database's clock
 
     @property
@@ -59,7 +61,7 @@ class Coordinator:
     ) -> Trial | None:
         """The trial that the worker now owns, if any. `suffix` ends a new checkpoint's name.
 
-        The trials in prunable are pruned, if they are still paused as they were.
+        The `prunable` trials are pruned, if they are still paused as they were.
         """
 
         def change(transaction: Transaction) -> Trial | None:
@@ -198,9 +200,7 @@ class Coordinator:
                 for trial in transaction.state.running():
                     if trial.worker not in alive:
                         _retry(transaction, trial, Cause.SILENCE, detail, self._kills_workers)
-                heartbeats.deregister(
-                    connection, [each.id for each in ages if each.id not in alive]
-                )
+                heartbeats.deregister(connection, list({each.id for each in ages} - alive))
             return transaction.state
 
         return self._write(change)
@@ -212,11 +212,6 @@ class Coordinator:
         for key, (_, distribution) in added.params.items():
             dimensions[key] = widened(dimensions.get(key), dimension_of(distribution))
         return InferredSpec(steps=steps, dimensions=dimensions, ranges=inferred.ranges)
-
-    @property
-    def _kills_workers(self) -> bool:
-        """Whether a worker's death may be its trial's doing."""
-        return not self.storage.spec.runs_user_code
 
     def _change_own(
         self, trial: Trial, change: Callable[[Transaction, Trial], Trial]
@@ -262,10 +257,8 @@ def _prune(transaction: Transaction, trial: Trial) -> None:
 
 
 def _fail(transaction: Transaction, trial: Trial, stop: Stop, detail: str) -> Trial:
-    begun = transaction.state.begun
-    trial = replace(
-        trial, state="FAILED", stop=stop, value=None, detail=detail, configs_at_end=begun
-    )
+    trial = replace(trial, state="FAILED", stop=stop, value=None, detail=detail)
+    trial = replace(trial, configs_at_end=transaction.state.begun)
     transaction.update(trial)
     return trial
 
@@ -285,7 +278,6 @@ def _retry(
         return _fail(transaction, trial, "given up", f"lost {times} times, last because {detail}")
     transaction.add(replace(_released(trial), attempt=trial.attempt + 1), trial)
     transaction.changed_ranks = True  # the winner so far may have a new number
-    transaction.update(
-        lost := replace(trial, state="LOST", stop="lost", cause=cause, detail=detail)
-    )
+    lost = replace(trial, state="LOST", stop="lost", cause=cause, detail=detail)
+    transaction.update(lost)
     return lost

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 from hpo.errors import InputError, OutageError, StudyError
-from hpo.files import DRAFT, atomic
+from hpo.files.atomic import DRAFT, atomic
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
 from hpo.storage.registry import copy_study
@@ -37,7 +37,7 @@ class RunFolder:
         return self.path / "logs" / f"{kind}-{trial.number}.log"
 
     def log(self, trial: Trial, message: str) -> None:
-        """The results are in the database, so a log that cannot be written is no reason to stop."""
+        """Append to the trial's log, if it can be written. The results are in the database."""
         file = self.log_file(trial)
         with suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -75,9 +75,7 @@ def copy_with_files(source: RunFolder, target: Database) -> RunFolder:
     target.create_schema()  # a wrong URL is told before the wait for the files
     if source.path.exists():
         with atomic(path) as draft:
-            draft.mkdir()
-            for entry in list(source.path.glob("*/*")):
-                _copy(entry, draft / entry.relative_to(source.path))
+            _copy_tree(source.path, draft)
     try:
         return RunFolder(runs, copy_study(source.storage, target, uid))
     except (InputError, StudyError) as error:
@@ -86,17 +84,13 @@ def copy_with_files(source: RunFolder, target: Database) -> RunFolder:
         raise
 
 
-def _copy(entry: Path, target: Path) -> None:
-    """A log or a checkpoint, whole. One that a running worker deletes meanwhile is left out."""
-    with suppress(FileNotFoundError), atomic(target) as draft:
-        for each in (entry, *entry.rglob("*")):
-            inner = each.relative_to(entry.parent)
-            if any(part.startswith(DRAFT) for part in inner.parts):
-                continue
-            if each.is_dir() and not each.is_symlink():
-                (draft.parent / inner).mkdir()
-            else:
-                shutil.copy2(each, draft.parent / inner, follow_symlinks=False)
+def _copy_tree(source: Path, target: Path) -> None:
+    try:
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(f"{DRAFT}*"))
+    except shutil.Error as error:
+        for file, _, cause in error.args[0]:
+            if Path(file).exists():  # else a running worker has deleted it meanwhile
+                raise StudyError(f"Cannot copy {file} ({cause}): put that right.") from None
 
 
 def _path(runs: Path, name: str, uid: str) -> Path:

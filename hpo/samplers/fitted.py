@@ -68,11 +68,10 @@ class FittedSampler:
     def _draw(
         self, count: int, generator: np.random.Generator, forecast: Forecast | None
     ) -> Points:
-        """From the prior, or from anywhere as often as the trials make the prior doubtful."""
+        """Points from the prior, or from anywhere as often as the trials put it in doubt."""
         believed = self.prior.draw(count, generator)
-        anywhere = generator.random((count, 1)) < max(
-            LEAST_DOUBT, forecast.doubt if forecast else 0
-        )
+        doubt = max(LEAST_DOUBT, forecast.doubt if forecast else 0)
+        anywhere = generator.random((count, 1)) < doubt
         points = self.prior.rounded(np.where(anywhere, generator.random(believed.shape), believed))
         if forecast is None or not (costs := forecast.log_cost(points)).any():
             return points

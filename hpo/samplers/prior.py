@@ -40,12 +40,9 @@ class Prior:
 
     def point(self, params: dict[str, Value]) -> Points:
         """A config's positions, with NaN for a key that it does not use."""
-        return np.array(
-            [
-                each.position(params[key]) if key in params and each.holds(params[key]) else np.nan
-                for key, each in self.dimensions.items()
-            ]
-        )
+        used = {key: d for key, d in self.dimensions.items() if key in params}
+        found = {key: d.position(params[key]) for key, d in used.items() if d.holds(params[key])}
+        return np.array([found.get(key, np.nan) for key in self.dimensions])
 
     def params(self, point: Points) -> Params:
         pairs = zip(self.dimensions.items(), point.tolist(), strict=True)

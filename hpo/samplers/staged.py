@@ -38,9 +38,8 @@ class StagedProposer(Proposer):
         ]
         narrow = {"dimensions": {key: space.dimensions[key] for key in varied}, "conditions": {}}
         start = {key: params[key] for key in varied}
-        spec = self.spec.model_copy(
-            update={"space": space.model_copy(update=narrow), "baseline": start}
-        )
+        changes = {"space": space.model_copy(update=narrow), "baseline": start}
+        spec = self.spec.model_copy(update=changes)
         proposer = Proposer(spec, lambda each: self.is_feasible(space.active(params | each)))
         budget = SamplerBudget(max(stage.trials, place.index))
         return space.active(params | proposer.propose(alike, len(alike), seed, budget))

@@ -38,10 +38,8 @@ class TPESampler:
     ) -> Points | None:
         for trial in (each for each in trials if each.finished or each.paused):
             if trial.config_id not in self.keys:
-                pairs = zip(
-                    self.axes, self.prior.point(trial.params).clip(0, 1).tolist(), strict=True
-                )
-                params = {key: value for key, value in pairs if not math.isnan(value)}
+                point = self.prior.point(trial.params).clip(0, 1).tolist()
+                params = {k: x for k, x in zip(self.axes, point, strict=True) if not math.isnan(x)}
                 axes = {key: self.axes[key] for key in params}
                 row = optuna.create_trial(params=params, distributions=axes, value=0)
                 self.mirror.add_trial(row)
@@ -54,8 +52,7 @@ class TPESampler:
             row.value = ranks[key]
         seed = int(generator.integers(2**31))
         with warnings.catch_warnings(action="ignore"):  # that grouping is experimental
-            self.mirror.sampler = optuna.samplers.TPESampler(
-                group=True, constant_liar=False, seed=seed
-            )
+            sampler = optuna.samplers.TPESampler(group=True, constant_liar=False, seed=seed)
+        self.mirror.sampler = sampler
         proposal = self.mirror.ask(self.axes).params
         return np.array([[proposal[key] for key in self.axes]])

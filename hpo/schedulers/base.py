@@ -136,10 +136,9 @@ class Scheduler(ABC):
             first = report.step if trial.first_step is None else trial.first_step
             trial = replace(trial, first_step=first, step=report.step, cost=float(report.cost))
         if report.stop == "pruned":
-            paused = trial.stop == "paused"  # a learner stops in the same way for either
-            return replace(
-                trial, state="PAUSED" if paused else "PRUNED", stop=trial.stop or "pruned"
-            )
+            if trial.stop == "paused":  # a learner stops in the same way for either
+                return replace(trial, state="PAUSED")
+            return replace(trial, state="PRUNED", stop=trial.stop or "pruned")
         if report.stop == "diverged":
             return replace(trial, state="FAILED", stop="diverged", value=None)
         value = next((v for v in (report.best, report.value, trial.value) if v is not None), None)

@@ -69,8 +69,8 @@ class Finalists:
         best, complete = order[0], [trial for trial in order if trial.state == "COMPLETE"]
         # An unfinished default config is no yardstick.
         default = next(filter(self.spec.is_baseline, [best, *complete]), None)
-        value, baseline = Estimate(best.value or 0.0), default and Estimate(default.value or 0.0)
-        step = None if complete else best.step
+        baseline = Estimate(default.value or 0.0) if default else None
+        value, step = Estimate(best.value or 0.0), None if complete else best.step
         return Winner(best.number, best.config_id, best.params, False, value, baseline, step=step)
 
     def _confirmed(self, sound: Sequence[Entrant]) -> Winner:
@@ -85,7 +85,7 @@ class Finalists:
 
         # The best of several looks better than it is, so its intervals hold for all at once.
         value, trial, gain = estimate(best, len(sound)), best.trial, None
-        baseline = value if default is best else default and estimate(default, 1)
+        baseline = value if default is best else estimate(default, 1) if default else None
         if default and default is not best and (gaps := race.gaps(default, best)):
             mean = statistics.fmean(gaps)
             half = race.margin(sound, len(sound) - 1, True) * math.sqrt(2 / len(gaps))

@@ -104,17 +104,14 @@ class PausingScheduler(Scheduler):
             return self._to_finish(state, paused, budget, has_checkpoint)
         if self._needs_new(state, budget):
             return "new"
-        forecast = self.fitted.model.forecast(state.trials, budget.sampler.timed)
-        if forecast is None:
+        if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return "new"
         best, gain = self._best_to_resume(forecast, paused, has_checkpoint)
         if state.begun * budget.first > MOST_ON_NEW * state.spent:
             return best
         new = self.fitted.search(forecast)[:1]
-        rate = self._per_step(
-            forecast.knowledge_gradient_of_new(new), np.zeros(1), 0
-        ) - forecast.log_cost(new)
-        return best if gain >= rate[0] else "new"
+        rate = self._per_step(forecast.knowledge_gradient_of_new(new), np.zeros(1), 0)
+        return best if gain >= (rate - forecast.log_cost(new))[0] else "new"
 
     def _needs_new(self, state: StudyState, budget: Budget) -> bool:
         looks = state.begun * budget.first
@@ -173,8 +170,7 @@ class PausingScheduler(Scheduler):
             if running and not budget.sampler.timed:
                 return None  # they need what is left
             fits[:] = True
-        forecast = self.fitted.model.forecast(state.trials, budget.sampler.timed)
-        if forecast is None:
+        if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return paused[int(fits.argmax())]
         goal = forecast.achieved if left <= LAST_TRAINING * last else forecast.incumbent
         log_ei = forecast.log_ei(forecast.rows([trial.config_id for trial in paused]), goal)
@@ -195,18 +191,15 @@ class PausingScheduler(Scheduler):
         """Whether the budget holds a new trial, beside what the running ones need to finish."""
         if budget.by_trials or budget.sampler.timed or budget.left > budget.reserve:
             return True
-        needs = [
-            max((self.spec.steps or 1) - t.step, 1) for t in state.running() if t.rerun is None
-        ]
-        return sum(needs) < budget.left
+        running, last = [t for t in state.running() if t.rerun is None], self.spec.steps or 1
+        return sum(max(last - trial.step, 1) for trial in running) < budget.left
 
     def _goes_on_now_or_never(self, state: StudyState, trial: Trial) -> bool:
         """Whether a trial that cannot be resumed has a fair chance of being the best."""
         if self.spec.is_baseline(trial) or not standings.places(self.spec, state)[trial.config_id]:
             return True
-        forecast = self.fitted.model.forecast(
-            state.trials, Budget.of(self.spec, state).sampler.timed
-        )
+        timed = Budget.of(self.spec, state).sampler.timed
+        forecast = self.fitted.model.forecast(state.trials, timed)
         if forecast is None or not forecast.ended.any():
             return standings.passes_rung(self.spec, state, trial, self.spec.search.keep)
         (row,), (mean, deviation) = forecast.rows([trial.config_id]), forecast.posterior

@@ -9,7 +9,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,8 +19,7 @@ import tenacity
 from sqlalchemy.exc import DBAPIError
 
 from hpo.errors import InputError, OutageError, StudyError
-from hpo.storage.damage import damage, is_sound, naming_damage
-from hpo.storage.driver_errors import cause, driver_error, is_full, is_outage
+from hpo.storage.driver_errors import cause, driver_error, is_out_of_connections, is_outage
 from hpo.storage.heartbeats import WORKERS
 from hpo.storage.optuna_tables import REVISION, create_tables, schema_revision
 from hpo.storage.optuna_view import installed_storage, optuna_view
@@ -33,7 +32,7 @@ COMMAND_SECONDS = 10.0
 QUIET_SECONDS = 10.0
 """A longer wait for the database is announced."""
 _SCHEMA_LOCK = 0x68706F  # "hpo"; a study's lock is this and a hash of its name
-_FREE_ONE = "end one of its other connections, or raise its limit"
+_FREE_ONE = "use fewer workers, end its other connections, or raise its limit"
 
 T = TypeVar("T")
 
@@ -63,11 +62,11 @@ class Database:
         self.engine.dispose()
 
     def has_schema(self) -> bool:
-        """Also the first contact: a database that cannot be reached now is the user's to fix."""
+        """Whether it has our tables. As the first contact, this waits for no outage."""
         if self.url.file and not self.url.file.exists():
             return False
         try:
-            with naming_damage(self.url, self.engine), self.engine.connect() as connection:
+            with self._naming_damage(), self.engine.connect() as connection:
                 found = sql.inspect(connection).has_table(WORKERS.name)
                 if found:
                     self._check_revision(connection)
@@ -77,11 +76,11 @@ class Database:
             fix = "check the file's path and permissions" if self.url.file else fix
             raise InputError(
                 f"Cannot use the database {self.url} ({cause(error)}): "
-                f"{_FREE_ONE if is_full(error) else fix}."
+                f"{_FREE_ONE if is_out_of_connections(error) else fix}."
             ) from None
 
     def create_schema(self) -> None:
-        """All of it or none, and safe to call from many processes at once."""
+        """Make all of the tables or none. Many processes may call this at once."""
         if self.has_schema():
             return
 
@@ -98,31 +97,28 @@ class Database:
 
     def check_sound(self) -> None:
         """Read the whole of a SQLite file: damage to an index may otherwise only hide some rows."""
-        if self.url.file and not self.read(is_sound):
-            raise damage(self.url)
+        if not self.url.file:
+            return
+        try:
+            with self._turn, self.engine.connect() as connection:
+                if connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok":
+                    return
+        except (DBAPIError, UnicodeDecodeError) as error:  # its message may quote the damage
+            if isinstance(error, sql.exc.OperationalError):  # locked, or it cannot be opened
+                return
+        raise self._damaged()
+
+    def _damaged(self) -> InputError:
+        return InputError(
+            f"{self.url.file} is damaged, or is no SQLite database: check the path, "
+            "restore it from a backup, or salvage it with `.recover` in sqlite3."
+        )
 
     def check_room(self, workers: int) -> None:
         """Refuse more workers than the server has connections for, as some would only wait."""
-        if self.url.file:
-            return
-        engine = sql.create_engine(
-            self.url.engine_url, poolclass=sql.NullPool, **self._engine_options()
-        )
-        for pause in (0.0, 0.5, 1.0):  # for a connection that has just been closed to be freed
-            time.sleep(pause)
-            self.read(lambda _: None)  # takes this process's own, and waits out an outage
-            room = 0
-            with ExitStack() as opened, suppress(sql.exc.OperationalError):
-                while room < workers:
-                    opened.enter_context(engine.connect())
-                    room += 1
-            if room == workers:
-                return
-        fewer = f"give --workers {room}, or " if room else ""
-        raise InputError(
-            f"The database {self.url} has connections for {room} of the {workers} workers: "
-            f"{fewer}raise max_connections or the CONNECTION LIMIT of the role or database."
-        )
+        with ExitStack() as opened:
+            for _ in range(workers):
+                opened.enter_context(closing(Database(self.url))).has_schema()
 
     def read(self, work: Callable[[sql.Connection], T]) -> T:
         return self._run(None, work)
@@ -171,16 +167,12 @@ class Database:
         )
         try:
             for attempt in retrying:
-                with (
-                    attempt,
-                    naming_damage(self.url, self.engine),
-                    self._transaction(lock) as connection,
-                ):
+                with attempt, self._naming_damage(), self._transaction(lock) as connection:
                     result = work(connection)
         except (DBAPIError, optuna.exceptions.StorageInternalError) as error:
             if is_outage(error):
                 waited = f" for {self.patience:g} s" if self.patience and not self.give_up() else ""
-                fix = f"{_FREE_ONE}," if is_full(error) else "bring it back"
+                fix = f"{_FREE_ONE}," if is_out_of_connections(error) else "bring it back"
                 raise OutageError(
                     f"The database {self.url} has been out of reach{waited} ({cause(error)}): "
                     f"{fix} and run the same command again."
@@ -193,6 +185,17 @@ class Database:
             ) from None
         self.contact_since = min(self.contact_since, time.monotonic())
         return result
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, optuna.exceptions.StorageInternalError, UnicodeDecodeError) as error:
+            if self.url.file and "decode" in cause(error):  # a check of the structure would pass
+                raise self._damaged() from None
+            if not is_outage(error):
+                self.check_sound()
+            raise
 
     @contextmanager
     def _transaction(self, lock: str | None) -> Iterator[sql.Connection]:
@@ -222,8 +225,7 @@ class Database:
             "keepalives_count": 3,
             "tcp_user_timeout": 30_000,
             "application_name": "hpo",
-            "password": self.url.password,
-            **dict(self.url.secrets),
+            **self.url.secrets,
         }
         query = self.url.engine_url.query
         chosen = {key: value for key, value in defaults.items() if value and key not in query}

@@ -9,6 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 # A refused connection has no error code.
 _FULL = re.compile("too many (connections|clients)|connection slots|no more connections")
+_BUSY = "SQLITE_BUSY", "SQLITE_LOCKED"
 
 
 def driver_error(error: BaseException) -> BaseException:
@@ -21,24 +22,12 @@ def is_outage(error: BaseException) -> bool:
     if not isinstance(error, DBAPIError):
         return False
     if isinstance(error.orig, sqlite3.Error):
-        return _sqlite_code(error).startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+        return getattr(error.orig, "sqlite_errorname", "").startswith(_BUSY)
     return error.connection_invalidated or isinstance(error, sql.exc.OperationalError)
 
 
-def is_full(error: BaseException) -> bool:
+def is_out_of_connections(error: BaseException) -> bool:
     return bool(_FULL.search(cause(error)))
-
-
-def is_corruption(error: BaseException) -> bool:
-    error = driver_error(error)
-    # The driver fails to decode a message that quotes a damaged schema, or a damaged row's text.
-    if isinstance(error, UnicodeDecodeError) or "Could not decode to UTF-8" in cause(error):
-        return True
-    return _sqlite_code(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-
-
-def _sqlite_code(error: BaseException) -> str:
-    return str(getattr(getattr(error, "orig", None), "sqlite_errorname", ""))
 
 
 def cause(error: BaseException) -> str:

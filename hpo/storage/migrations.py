@@ -6,7 +6,7 @@ as they were then. It works on plain JSON, and must not follow later changes to 
 
 from typing import Any
 
-from hpo.tables import flatten
+from hpo.files.toml import flatten
 
 Document = dict[str, Any]
 

@@ -30,7 +30,7 @@ def installed_storage() -> RDBStorage:
 
 
 def optuna_view(bind: sql.Connection | sql.Engine, engine_options: dict[str, Any]) -> RDBStorage:
-    """With `engine_options`, Optuna connects again after it has been copied or pickled."""
+    """A view on `bind`. With `engine_options` it connects again once it is copied or pickled."""
     view = RDBStorage.__new__(RDBStorage)
     vars(view).update(vars(installed_storage()))
     view.engine, view.scoped_session = bind.engine, scoped_session(sessionmaker(bind=bind))

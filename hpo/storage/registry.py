@@ -12,17 +12,10 @@ import sqlalchemy as sql
 
 from hpo.errors import InputError
 from hpo.storage import formats, heartbeats
+from hpo.storage import optuna_tables as tables
 from hpo.storage.database import Database
 from hpo.storage.formats import CONTROL, DEFINITION, FINALISTS, FIRST_NAME, StudyDefinition
-from hpo.storage.optuna_tables import (
-    STUDY_SYSTEM,
-    set_attributes,
-    set_study_name,
-    studies_with,
-    study_attribute,
-    study_id,
-    study_name,
-)
+from hpo.storage.optuna_tables import STUDY_SYSTEM, set_attributes, study_attribute, study_id
 from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
 from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
@@ -32,7 +25,9 @@ MAX_NAME = 200
 
 def study_names(database: Database) -> list[str]:
     """Our studies, oldest first."""
-    return database.read(lambda c: studies_with(c, DEFINITION)) if database.has_schema() else []
+    if not database.has_schema():
+        return []
+    return database.read(lambda connection: tables.studies_with(connection, DEFINITION))
 
 
 def open_study(database: Database, name: str | None, newest: bool = False) -> StudyStorage:
@@ -59,7 +54,7 @@ def name_and_uid(database: Database, optuna_id: int) -> tuple[str, str] | None:
     """The name and uid of our study with that Optuna id, or None. Its finalists are refused."""
 
     def work(connection: sql.Connection) -> tuple[str, str] | None:
-        name = study_name(connection, optuna_id) or ""
+        name = tables.study_name(connection, optuna_id) or ""
         if uid := _uid(connection, name):
             return name, uid
         if _uid(connection, whole := name.removesuffix(FINALISTS)):
@@ -73,6 +68,7 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
     """The study of that name, made from `definition` if there is none yet."""
     check_name(name)
     metric, search = definition.spec.metric, definition.spec.search
+    direction = metric.direction
     database.create_schema()
     database.check_sound()
     database.prepare_optuna()
@@ -83,9 +79,7 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
         _refuse_taken(connection, database, name)
         for each in (name + FINALISTS, name):  # the dashboard lists the newest first
             storage = database.optuna_storage(connection)
-            study = optuna.create_study(
-                storage=storage, study_name=each, direction=metric.direction
-            )
+            study = optuna.create_study(storage=storage, study_name=each, direction=direction)
             if metric.name != "value":  # a name changes the columns of `trials_dataframe`
                 with warnings.catch_warnings(action="ignore"):  # "experimental" since Optuna 3.2
                     study.set_metric_names([metric.name])
@@ -110,14 +104,6 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
     name, new_uid = source.name, uid or uuid.uuid4().hex
     names = name + FINALISTS, name
 
-    def take(transaction: Transaction) -> optuna.storages.BaseStorage:
-        storage = source.database.optuna_storage(transaction.connection)
-        between = optuna.storages.InMemoryStorage()
-        with formats.reading(name):
-            for each in names:
-                optuna.copy_study(from_study_name=each, from_storage=storage, to_storage=between)
-        return between
-
     def give(connection: sql.Connection) -> None:
         if _uid(connection, name) == new_uid:
             return
@@ -136,7 +122,8 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
     target.create_schema()
     target.check_sound()
     target.prepare_optuna()
-    between = source.write(take)  # the lock makes it one moment's state
+    # The lock makes it one moment's state.
+    between = source.write(lambda transaction: source.in_memory(transaction.connection, names))
     target.write(name, give)
     return read_study(target, name)
 
@@ -153,7 +140,7 @@ def rename_study(storage: StudyStorage, new: str) -> None:
         refuse_workers(connection, old, uid)
         _refuse_taken(connection, database, new)
         for ending in ("", FINALISTS):
-            set_study_name(connection, old + ending, new + ending)
+            tables.set_study_name(connection, old + ending, new + ending)
         set_attributes(connection, STUDY_SYSTEM, storage.study_id, {FIRST_NAME: storage.first_name})
 
     database.write(old, work)
@@ -165,7 +152,7 @@ def delete_study(database: Database, name: str, uid: str, seen: StudyState | Non
 
     def work(connection: sql.Connection) -> None:
         if _uid(connection, name) != uid:
-            for each in studies_with(connection, DEFINITION):
+            for each in tables.studies_with(connection, DEFINITION):
                 if _uid(connection, each) == uid:
                     raise InputError(f"Study {name!r} has been renamed: give --name {each!r}.")
             return  # it is gone, and any study of that name is a new one

@@ -60,15 +60,16 @@ class StudyStorage:
 
     def optuna_study(self) -> optuna.Study:
         """A copy in memory, as Optuna reads it."""
-
-        def copy(connection: sql.Connection) -> optuna.Study:
-            source, target = self.database.optuna_storage(connection), InMemoryStorage()
-            with formats.reading(self.name):
-                optuna.copy_study(from_study_name=self.name, from_storage=source, to_storage=target)
-            return optuna.load_study(study_name=self.name, storage=target)
-
         self.database.prepare_optuna()
-        return self.database.read(copy)
+        storage = self.database.read(lambda connection: self.in_memory(connection, [self.name]))
+        return optuna.load_study(study_name=self.name, storage=storage)
+
+    def in_memory(self, connection: sql.Connection, names: Sequence[str]) -> InMemoryStorage:
+        source, target = self.database.optuna_storage(connection), InMemoryStorage()
+        with formats.reading(self.name):
+            for name in names:
+                optuna.copy_study(from_study_name=name, from_storage=source, to_storage=target)
+        return target
 
     def curves(self) -> dict[int, list[tuple[int, float]]]:
         """Each trial's steps and values, by its number."""

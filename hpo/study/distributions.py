@@ -1,18 +1,14 @@
 """Dimensions as Optuna's distributions, and back."""
 
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
 from hpo.study.space import Choice, Dimension, Range
 
 
 def distribution_of(dimension: Dimension) -> BaseDistribution:
     if isinstance(dimension, Choice):
-        return CategoricalDistribution(dimension.choices)
+        return distributions.CategoricalDistribution(dimension.choices)
     if dimension.whole:
         return IntDistribution(int(dimension.low), int(dimension.high), step=int(dimension.step))
     if dimension.stepped:
@@ -22,7 +18,7 @@ def distribution_of(dimension: Dimension) -> BaseDistribution:
 
 
 def dimension_of(distribution: BaseDistribution) -> Dimension:
-    if isinstance(distribution, CategoricalDistribution):
+    if isinstance(distribution, distributions.CategoricalDistribution):
         return Choice(choices=list(distribution.choices))
     assert isinstance(distribution, IntDistribution | FloatDistribution)
     kind = int if isinstance(distribution, IntDistribution) else float

@@ -14,14 +14,14 @@ def _runs(count: int) -> str:
 
 
 def why(spec: StudySpec, state: StudyState) -> str:
-    """Nothing, unless fresh seeds chose the winner."""
+    """The runs that chose the winner, in a sentence or two. Empty unless fresh seeds did."""
     winner, metric = state.winner, spec.metric
     if winner is None or not winner.confirmed:
         return ""
     trials = {trial.config_id: trial for trial in state.trials if trial.state != "LOST"}
     runs: dict[int, list[Trial]] = {}
-    for rerun in state.reruns:
-        runs.setdefault(rerun.config_id, []).extend([rerun] * rerun.finished)
+    for rerun in (each for each in state.reruns if each.finished):
+        runs.setdefault(rerun.config_id, []).append(rerun)
     values = {key: [r.value for r in each if r.value is not None] for key, each in runs.items()}
 
     def order(key: int) -> tuple[bool, bool, float]:
@@ -29,15 +29,15 @@ def why(spec: StudySpec, state: StudyState) -> str:
         return key != winner.config_id, not values[key], mean
 
     def result(key: int) -> str:
-        name = f"trial {trials[key].number}" + " (the default)" * spec.is_baseline(trials[key])
+        name = f"trial {trials[key].number}"
+        name += " (the default)" if spec.is_baseline(trials[key]) else ""
         failures, count = len(runs[key]) - len(values[key]), len(values[key])
-        parts = (
-            [f"had {metric.show(statistics.fmean(values[key]))} in {_runs(count)}"] if count else []
-        )
+        mean = metric.show(statistics.fmean(values[key] or [0]))
+        parts = [f"had {mean} in {_runs(count)}"] if count else []
         parts += [f"failed in {_runs(failures)}"] if failures else []
         return f"{name} {' and '.join(parts)}"
 
-    listed = sorted((key for key in runs if runs[key]), key=order)[:SHOWN]
+    listed = sorted(runs, key=order)[:SHOWN]
     text = f"On fresh seeds, {'; '.join(map(result, listed))}."
     complete = [trial for trial in trials.values() if trial.state == "COMPLETE"]
     best = min(complete, key=lambda trial: metric.loss(trial.value or 0.0), default=None)

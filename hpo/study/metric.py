@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hpo.tables import Section
+from hpo.files.toml import Section
 
 
 class Metric(Section):

@@ -6,28 +6,28 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hpo.errors import InputError
-from hpo.tables import flatten, parse_toml
+from hpo.files.toml import flatten
 
 
 def parse_overrides(
     settings: Iterable[str], flag: str = "--set ", example: str = "search.epochs=4"
 ) -> dict[str, Any]:
-    """`KEY=VALUE` strings. A value is read as TOML, or else taken as a bare word."""
+    """`KEY=VALUE` strings by dotted key. A value is read as TOML, or else as a bare word."""
     overrides: dict[str, Any] = {}
     for setting in settings:
         key, equals, text = (piece.strip() for piece in setting.partition("="))
         if not (key and equals and text):
             raise InputError(f"{flag}{setting} is not KEY=VALUE: write it as {flag}{example}.")
         try:
-            value = parse_toml(f"value = {text}", f"{flag}{key}")["value"]
-        except tomllib.TOMLDecodeError:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (ValueError, RecursionError):
             value = text
         overrides |= flatten({key.replace('"', ""): value})
     return overrides
 
 
 def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Both have dotted keys."""
+    """`values`, with `overrides` last. Both have dotted keys."""
     values = dict(values)
     for key, value in overrides.items():
         pattern, _, field = key.rpartition(".")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from hpo.tables import Section
+from hpo.files.toml import Section
 
 Value = bool | int | float | str | None
 Params = dict[str, Value]
@@ -147,12 +147,10 @@ class Space(Section):
     """The keys whose ranges a user has changed since the study began."""
 
     def active(self, params: Params) -> Params:
-        """Without the keys whose conditions do not hold."""
+        """`params`, less the keys whose conditions do not hold."""
         params = dict(params)
         for key, parents in self.conditions.items():
-            if not all(
-                name in params and params[name] in any_of for name, any_of in parents.items()
-            ):
+            if not all(k in params and params[k] in allowed for k, allowed in parents.items()):
                 params.pop(key, None)
         return params
 
@@ -169,9 +167,8 @@ class Space(Section):
     def with_ties(self, params: Mapping[str, Value], fixed: Mapping[str, Value]) -> Params:
         """`params` and the tied keys. A key that is not searched has its value in `fixed`."""
         values = {**fixed, **params}
-        return dict(params) | {
-            k: values[leader] for k, leader in self.ties.items() if leader in values
-        }
+        tied = {key: values[leader] for key, leader in self.ties.items() if leader in values}
+        return dict(params) | tied
 
 
 def widened(known: Dimension | None, seen: Dimension) -> Dimension:

@@ -1,41 +1,56 @@
 """Reading the `[space]` of a study file."""
 
+import fnmatch
 import math
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from hpo.errors import InputError
-from hpo.study.space import Choice, Dimension, Params, Range, Space, Value
-from hpo.tables import checked, flatten, unknown_key
+from hpo.files.toml import checked, flatten, unknown_key
+from hpo.study.space import Choice, Dimension, Params, Range, Space
 
 FIELDS = {*Range.model_fields, *Choice.model_fields, "same_as"}
 
 
-def read_space(table: Mapping[str, Any], defaults: Params) -> tuple[Space, Params]:
-    """The space, and the values that the table fixes. `defaults` has every key that there is.
+def read_entries(
+    values: Mapping[str, Any], is_value: Callable[[str], bool], keys_of: Callable[[str], list[str]]
+) -> tuple[dict[str, dict[str, Any]], Params]:
+    """Each searched key's fields, and each fixed key's value. Later entries override earlier ones.
 
-    A key may be a pattern such as `*.momentum`. Later entries override earlier ones.
+    A dotted name is a plain value's if `is_value`. `keys_of` gives the keys that a name stands for.
     """
-    entries: dict[str, dict[str, Any]] = {}
-    fixed: dict[str, Value] = {}
-    for name, value in flatten(table).items():
+    entries, fixed = dict[str, dict[str, Any]](), Params()
+    for name, value in values.items():
         pattern, _, field = name.rpartition(".")
-        if keys := [key for key in defaults if fnmatchcase(key, name)]:
-            fixed |= dict.fromkeys(keys, value)
-            entries = {key: entry for key, entry in entries.items() if key not in keys}
-            continue
-        keys = [key for key in defaults if fnmatchcase(key, pattern)]
-        if not keys:
-            raise unknown_key(pattern if field in FIELDS else name, defaults)
-        if field not in FIELDS:
+        if is_value(name):
+            fixed |= dict.fromkeys(keys_of(name), value)
+            entries = {key: entry for key, entry in entries.items() if key not in fixed}
+        elif field not in FIELDS:
             raise unknown_key(f"space.{name}", [f"space.{pattern}.{known}" for known in FIELDS])
-        for key in keys:
-            fixed.pop(key, None)
-            entry = entries.setdefault(key, {})
-            if len({_kind([field]), _kind(entry)} - {None}) > 1:
-                entry.clear()
-            entry[field] = value
+        else:
+            for key in keys_of(pattern):
+                fixed.pop(key, None)
+                entry = entries.setdefault(key, {})
+                if len({_kind([field]), _kind(entry)} - {None}) > 1:
+                    entry.clear()
+                entry[field] = value
+    return entries, fixed
+
+
+def read_space(table: Mapping[str, Any], defaults: Params) -> tuple[Space, Params]:
+    """The space, and the values that the table fixes. `defaults` has every key that there is."""
+
+    def keys_of(pattern: str) -> list[str]:
+        if keys := fnmatch.filter(defaults, pattern):  # such as *.momentum
+            return keys
+        raise unknown_key(pattern, defaults)
+
+    def is_value(name: str) -> bool:
+        pattern, _, field = name.rpartition(".")
+        of_key = field in FIELDS or fnmatch.filter(defaults, pattern)
+        return bool(fnmatch.filter(defaults, name)) or not of_key
+
+    entries, fixed = read_entries(flatten(table), is_value, keys_of)
     ties = {key: str(entry["same_as"]) for key, entry in entries.items() if "same_as" in entry}
     for key, leader in ties.items():
         if leader not in defaults:

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
+from hpo.files.toml import Section, flatten
 from hpo.study.metric import Metric
 from hpo.study.space import Dimension, Params, Range, Space
 from hpo.study.trial import Trial
-from hpo.tables import Section, flatten
 
 MAX_TRIALS = 100_000
 LIMITS = "trials", "budget", "trial_timeout"

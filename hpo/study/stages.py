@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.files.toml import checked, flatten
 from hpo.study.space import Params, Space, Stage
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
-from hpo.tables import checked, flatten
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,8 @@ def read_stages(tables: object, space: Space, fixed: Params) -> list[Stage]:
 
 def _stage(table: Mapping[str, Any], where: str, space: Space, fixed: Params) -> Stage | None:
     grid = table.get("grid", {})
-    stage = checked(
-        Stage, {**table, "grid": flatten(grid) if isinstance(grid, Mapping) else grid}, where
-    )
+    grid = flatten(grid) if isinstance(grid, Mapping) else grid
+    stage = checked(Stage, {**table, "grid": grid}, where)
     if any(values == values[:1] != [fixed[k]] for k, values in stage.grid.items() if k in fixed):
         return None
     grid = {key: values for key, values in stage.grid.items() if key not in fixed}
@@ -61,8 +60,7 @@ def _stage(table: Mapping[str, Any], where: str, space: Space, fixed: Params) ->
             raise InputError(
                 f"{where}vary has {pattern!r}, which has no range: give it one in [space]."
             )
-    vary = [
-        k for k in space.dimensions if any(fnmatchcase(k, p) for p in stage.vary) and k not in grid
-    ]
+    free = [key for key in space.dimensions if key not in grid]
+    vary = [key for key in free if any(fnmatchcase(key, pattern) for pattern in stage.vary)]
     trials = table.get("trials", math.prod(map(len, grid.values())))
     return stage.model_copy(update={"grid": grid, "vary": vary, "trials": trials})

@@ -50,7 +50,7 @@ class StudyState:
 
     @property
     def unlimited(self) -> bool:
-        """Only a budget or the time ends it."""
+        """Whether only a budget or the time ends it."""
         return self.target == MAX_TRIALS
 
     @property
@@ -64,7 +64,7 @@ class StudyState:
 
     @cached_property
     def steps_taken(self) -> dict[int, int]:
-        """By config."""
+        """Each config's steps."""
         return {t.config_id: t.steps_taken for t in self.trials if t.state != "LOST"}
 
     @cached_property
@@ -76,7 +76,7 @@ class StudyState:
         return self.budget is not None and self.spent >= self.budget
 
     def with_trial(self, trial: Trial) -> "StudyState":
-        """With `trial` in place of the row of its number, or as a new row."""
+        """The state with `trial` in place of the row of its number, or as a new row."""
         changed = list(self.trials if trial.rerun is None else self.reruns)
         index = bisect.bisect_left(changed, trial.number, key=lambda each: each.number)
         known = index < len(changed) and changed[index].number == trial.number

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from hpo.errors import InputError
+from hpo.files.toml import unknown_key
 from hpo.study.space import Choice, Params, Range, Value
 from hpo.study.space_file import read_dimension
 from hpo.study.spec import StudySpec
-from hpo.tables import unknown_key
 
 
 def matching_keys(spec: StudySpec, pattern: str) -> list[str]:

@@ -8,6 +8,7 @@ from oneshot.errors import InputError
 if TYPE_CHECKING:
     from oneshot.inference.gallery_file import GalleryFile
     from oneshot.inference.prediction import Answer, Candidate, Comparison, Gallery, Predictor, load
+    from oneshot.training.run import train
 
 __all__ = [
     "Answer",
@@ -18,12 +19,13 @@ __all__ = [
     "InputError",
     "Predictor",
     "load",
+    "train",
 ]
+_MODULES = {"GalleryFile": "inference.gallery_file", "train": "training.run"}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only when it is needed."""
     if name not in __all__:
         raise AttributeError(f"module 'oneshot' has no attribute {name!r}")
-    module = "gallery_file" if name == "GalleryFile" else "prediction"
-    return getattr(import_module(f"oneshot.inference.{module}"), name)
+    return getattr(import_module(f"oneshot.{_MODULES.get(name, 'inference.prediction')}"), name)

@@ -1,8 +1,8 @@
 """Errors that a user can cause. `InputError` is the service's own, so one `except` serves both."""
 
-from hpo.errors import InputError
+from hpo.errors import InputError, StudyError
 
-__all__ = ["InputError", "MissingDataError"]
+__all__ = ["InputError", "MissingDataError", "StudyError"]
 
 
 class MissingDataError(InputError):

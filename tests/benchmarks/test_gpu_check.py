@@ -1,13 +1,42 @@
-import subprocess
+import runpy
 import sys
+from contextlib import suppress
 
-from benchmarks.gpu_check import ROOT
+import pytest
+import typer
+
+from benchmarks import gpu_check
+from oneshot.data import data_module
 
 
-def test_the_gpu_check_runs_small_on_a_cpu(data, tmp_path):
-    flags = "--device", "cpu", "--data", data, "--output", tmp_path
-    ended = subprocess.run([sys.executable, "-m", "benchmarks.gpu_check", *flags], cwd=ROOT)
+def test_the_check_writes_each_stages_output_and_fails_if_one_does(monkeypatch, tmp_path):
+    stages = {"objective": gpu_check.stages("cpu", "")["objective"], "broken": ("-m absent", 9)}
+    monkeypatch.setattr(gpu_check, "stages", lambda *_: stages)
+    with pytest.raises(typer.Exit) as ended:
+        gpu_check.main("cpu", tmp_path)
     written = {file.stem: file.read_text(encoding="utf-8") for file in tmp_path.iterdir()}
-    assert ended.returncode == 0, written
-    assert written["summary"].count("passed") == 6
-    assert "Training, images/s" in written["speed"] and "2 of 2 trials" in written["study"]
+    objective, broken = written["summary"].splitlines()
+    assert "passed" in objective and "FAILED" in broken and ended.value.exit_code == 1
+    assert "2 of 2 trials" in written["objective"] and "absent" in written["broken"]
+
+
+def test_its_tests_exist():
+    assert "def test_cuda" in (gpu_check.ROOT / gpu_check.DEVICE_TESTS).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("stage", ["study", "encoders"])
+def test_its_studies_run_small_on_a_cpu(hpo, tmp_path, stage):
+    gpu_check.write_photographs(tmp_path / "photos")
+    arguments = gpu_check.stages("cpu", str(tmp_path))[stage][0].split()[2:]
+    glyphs = ["--set", "data.source=glyphs"] if stage == "study" else []
+    assert "Winner: trial" in hpo(*arguments, *glyphs).out
+
+
+def test_its_speed_benchmark_runs_small_on_a_cpu(monkeypatch, capsys):
+    glyphs, load = {"data.source": "glyphs", "data.drawers": "all"}, data_module.load_data
+    monkeypatch.setattr(data_module, "load_data", lambda config, _: load(config.replace(glyphs)))
+    _, module, *flags = gpu_check.stages("cpu", "")["speed"][0].split()
+    monkeypatch.setattr(sys, "argv", [module, *flags])
+    with suppress(SystemExit):
+        runpy.run_module(module, run_name="__main__")
+    assert "Time to 35% on validation" in capsys.readouterr().out

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -16,12 +17,12 @@ from safetensors.torch import load_file
 
 import oneshot
 from hpo.cli import app
+from hpo.files.toml import flatten
 from hpo.learners.base import Job
 from hpo.learners.siamese import auto_config, study_file
 from hpo.learners.siamese.learner import SiameseLearner
 from hpo.learners.siamese.study_file import load_config, load_study
 from hpo.samplers.gp.observations import curve_of
-from hpo.tables import flatten
 from oneshot.config import recipes
 from tests.studies import eventually, plain, stored
 
@@ -122,7 +123,7 @@ def test_a_finished_study_keeps_its_winner_and_weights_whatever_has_changed_sinc
 
 @pytest.mark.parametrize(("version", "database", "name"), STUDIES, indirect=["database"])
 def test_every_study_goes_on_for_five_more_trials_with_the_same_command(
-    hpo, database, expected, name, edited, worker_threads
+    hpo, database, expected, name, edited
 ):
     old, flags = expected[database[0]][name], place(database, name)
     before = stored(database[1], name).state()
@@ -229,9 +230,7 @@ def test_the_other_json_documents_keep_their_keys(hpo, files, expected, data):
 
 
 def test_a_program_that_uses_every_documented_name_gets_the_same_results(files, expected, version):
-    text = (TESTS / f"format{version}" / "program.py").read_text(encoding="utf-8")
-    # Format 1's also names a private module, which no manual did.
-    Path("program.py").write_text(text.replace("oneshot.prediction", "oneshot"), encoding="utf-8")
+    shutil.copy(TESTS / f"format{version}" / "program.py", "program.py")
     found = json.loads(subprocess.check_output([sys.executable, "program.py"]))
     old = expected["program"]
     for name, fields in old.get("fields", {}).items():  # more may follow them

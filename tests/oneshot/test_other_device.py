@@ -90,7 +90,7 @@ def test_an_encoder_is_fitted_and_tuned_there(other, tmp_path, monkeypatch):
     with other:
         trainer = EncoderTrainer(config, dataset, META, 2)
         assert len(list(trainer.results())) == 2
-        assert all(each.is_meta for each in trainer.best_network().state_dict().values())
+        assert all(each.is_meta for each in trainer.best_embedded()[0].state_dict().values())
     assert {"convolution_backward.default", "_linalg_eigh.default"} <= other.operations
 
 

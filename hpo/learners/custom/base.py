@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hpo.errors import InputError
 from hpo.learners.base import Learner, Resources
-from hpo.learners.gpus import Gpu, listed_gpus
+from hpo.learners.gpus import Gpu, chosen_devices, listed_gpus
 from hpo.study.spec import StudySpec
 
 THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
@@ -26,16 +26,16 @@ class CustomLearner(Learner):
 
     def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
         gpus = {f"cuda:{index}": gpu for index, gpu in enumerate(visible_gpus().values())}
-        names = [name for each in wanted for name in (each == "cuda" and gpus) or [each]]
+        names = chosen_devices(wanted, list(gpus))
         for name in set(names) - {"cpu", *gpus}:
             raise InputError(
                 f"There is no device {name!r} here: use {' or '.join(['cpu', *gpus])}."
             )
-        return {name: gpus.get(name) for name in names or gpus or ["cpu"]}
+        return {name: gpus.get(name) for name in names}
 
 
 def visible_gpus() -> dict[str, Gpu]:
-    """By what `CUDA_VISIBLE_DEVICES` must be to pick each."""
+    """The GPUs, by what `CUDA_VISIBLE_DEVICES` must be to pick each."""
     present = listed_gpus()
     if not present or VISIBLE not in os.environ:
         return present
@@ -48,7 +48,7 @@ def visible_gpus() -> dict[str, Gpu]:
 
 
 def environment(resources: Resources) -> dict[str, str]:
-    """The worker's own, with its share of threads, and its GPU as the only one."""
+    """The worker's variables, with its share of threads, and its GPU as the only one."""
     variables = {key: value for key, value in os.environ.items() if key not in SECRETS}
     variables |= dict.fromkeys(THREAD_VARIABLES, str(resources.threads))
     kind, _, index = resources.device.partition(":")
@@ -58,6 +58,6 @@ def environment(resources: Resources) -> dict[str, str]:
 
 
 def digest(parts: Iterable[bytes | Path]) -> str:
-    """A file's line endings make no difference."""
+    """A short hash of the parts, to which line endings make no difference."""
     contents = (each.read_bytes() if isinstance(each, Path) else each for each in parts)
     return hashlib.sha256(b"\0".join(contents).replace(b"\r\n", b"\n")).hexdigest()[:12]

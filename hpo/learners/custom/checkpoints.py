@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 
 
 def latest(checkpoint: Path) -> tuple[Path | None, int]:

@@ -42,7 +42,8 @@ class CommandLearner(CustomLearner):
         for argument in self.command:
             with suppress(OSError):
                 file = self.folder / argument
-                scripts += [file] * (file.is_file() and file.stat().st_size <= MAX_SCRIPT_BYTES)
+                if file.is_file() and file.stat().st_size <= MAX_SCRIPT_BYTES:
+                    scripts.append(file)
         return digest([self.label.encode(), *scripts])
 
     def has_checkpoint(self, checkpoint: Path) -> bool:
@@ -131,12 +132,8 @@ class CommandRun:
                     self.last = report
         if self.group.process.returncode:
             raise self.group.failure("the command")
-        if (
-            final is None
-            and resumed
-            and self.last is resumed
-            and (resumed.step or 0) < (self.steps or 0)
-        ):
+        silent = final is None and self.last is resumed
+        if silent and resumed and (resumed.step or 0) < (self.steps or 0):
             raise TrialError("error", "the command printed nothing more")
         if final is None and self.last is None:
             detail = f"the command printed no value: have it print a line such as {EXAMPLE}"
@@ -151,7 +148,7 @@ class CommandRun:
         """The command saves when it likes."""
 
     def _mark(self, line: str) -> None:
-        """Whatever the command had saved before it printed this line belongs to its step."""
+        """Record that whatever the command has saved so far belongs to this line's step."""
         with suppress(OSError):
             if any(self.files.iterdir()):
                 (draft := self.marker.with_suffix(".draft")).write_text(line, encoding="utf-8")
@@ -179,7 +176,7 @@ def parse_report(line: str) -> Report:
 
 
 def _argument(value: Value) -> str:
-    """A float has no exponent, since parsers take -1e-05 for an option."""
+    """The value as an argument. A float has no exponent, since -1e-05 looks like an option."""
     if isinstance(value, float):
         return np.format_float_positional(value, trim="0")
     return value if isinstance(value, str) else json.dumps(value)

@@ -35,7 +35,7 @@ def own_module(value: object) -> ModuleType | None:
 
 
 def gather(modules: Iterable[ModuleType]) -> State:
-    """From `modules`, and the user's other modules that they use."""
+    """The plain data of `modules`, and of the user's other modules that they use."""
     state, waiting = State(), list(modules)
     while waiting:
         if (module := waiting.pop()).__name__ not in state:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError
-from hpo.interpreter import python_path
 from hpo.learners.base import Job, LostError, Resources, TrialError
 from hpo.learners.custom import checkpoints
 from hpo.learners.custom.base import CustomLearner, environment
 from hpo.learners.custom.process import POLL_SECONDS, ProcessGroup
 from hpo.learners.custom.source import Source
 from hpo.learners.custom.suggestions import suggestion
+from hpo.learners.interpreter import python_path
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Annotation, Environment, Report
 
@@ -171,9 +171,8 @@ class ObjectiveRun:
         def give_up() -> bool:
             nonlocal paused
             paused = paused or (time.monotonic() if pause() else None)
-            return (
-                paused is not None and time.monotonic() - paused >= PAUSE_SECONDS * self.resumable
-            )
+            grace = PAUSE_SECONDS if self.resumable else 0
+            return paused is not None and time.monotonic() - paused >= grace
 
         folder, step = checkpoints.latest(job.checkpoint)
         if folder:

@@ -13,9 +13,9 @@ from typing import Any
 
 import optuna
 
-from hpo.interpreter import restore_python_path
 from hpo.learners.custom.source import LOADING, Objective
 from hpo.learners.custom.trial import Trial
+from hpo.learners.interpreter import restore_python_path
 
 
 class Stopped(BaseException):

@@ -9,12 +9,10 @@ import linecache
 import marshal
 import os
 import pickle
-import symtable
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import reduce
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -58,7 +56,7 @@ class Source:
             ) from None
 
     def load(self) -> object:
-        """Runs the user's code, so only the trial's process calls this."""
+        """The objective. This runs the user's code, so only the trial's process calls it."""
         sys.path[:0] = self.search_path
         linecache.cache.update(self.cells)
         if self.pickled:
@@ -70,7 +68,7 @@ class Source:
             module = importlib.import_module(self.module)
         else:
             assert self.file
-            name = self.file.stem + "_" * (self.file.stem in sys.modules)
+            name = f"{self.file.stem}_" if self.file.stem in sys.modules else self.file.stem
             found = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(self.file)))
             assert found and found.loader
             sys.modules[name] = module = importlib.util.module_from_spec(found)
@@ -79,7 +77,7 @@ class Source:
 
 
 def named_source(text: str, folder: Path) -> Source:
-    """`FILE.py:FUNCTION` or `MODULE:FUNCTION`, from `folder`. It is checked without being run."""
+    """The source `FILE.py:FUNCTION` or `MODULE:FUNCTION`, from `folder`. Nothing of it is run."""
     place, _, function = text.rpartition(":")
     if not place or not all(map(str.isidentifier, function.split("."))):
         raise InputError(f"{text} names no function: write it as {place or text}:objective.")
@@ -87,14 +85,13 @@ def named_source(text: str, folder: Path) -> Source:
     file = (folder / Path(place).expanduser()).resolve() if is_file else _module_file(place, folder)
     if not file.is_file():
         raise InputError(f"There is no file {folder / place}: check the path before the colon.")
-    _check_defines(file, function.partition(".")[0])
     name = (file.stem if is_file else place) + ("" if function == "objective" else f"-{function}")
     first = file.parent if is_file else folder.resolve()
     return Source(text, name, [str(first)], file, None if is_file else place, function)
 
 
 def function_source(objective: Objective) -> Source:
-    """Its study is named after what it is made of, so another function never resumes that one."""
+    """A function's source, named after what it is made of, so that no other resumes its study."""
     if not callable(objective):
         raise InputError(f"The objective is {objective!r}: give a function of one trial.")
     name = getattr(objective, "__name__", type(objective).__name__).strip("<>")
@@ -164,7 +161,7 @@ def _is_named(value: Any) -> bool:
 
 
 def _module_file(module: str, folder: Path) -> Path:
-    """Found as `import` would find it, without running its packages' code."""
+    """The file that `import` would find, without running its packages' code."""
     path: list[str] | None = [str(folder.resolve()), *sys.path]
     for depth, part in enumerate(module.split(".")):
         found = importlib.machinery.PathFinder.find_spec(part, path)
@@ -176,16 +173,3 @@ def _module_file(module: str, folder: Path) -> Path:
         path = list(found.submodule_search_locations or [])
     assert found
     return Path(found.origin or module)
-
-
-def _check_defines(file: Path, name: str) -> None:
-    try:
-        text = importlib.util.decode_source(file.read_bytes())
-        symbols = symtable.symtable(text, str(file), "exec").get_symbols()
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"{file} is not valid Python: {error}.") from None
-    names = [each.get_name() for each in symbols if each.is_assigned() or each.is_imported()]
-    if name not in names and "import *" not in text:
-        close = get_close_matches(name, names, n=1)
-        fix = f"did you mean {close[0]}?" if close else "name one that it has at its top level."
-        raise InputError(f"{file} has no function {name!r}: {fix}")

@@ -5,21 +5,32 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.files.toml import checked, unknown_key
 from hpo.study.space import Belief, Choice, Dimension, Params, Space, Value
-from hpo.study.space_file import FIELDS, read_dimension
-from hpo.tables import checked, unknown_key
+from hpo.study.space_file import read_dimension, read_entries
 
 DEFAULT_SPREAD = 0.2
 
 
 def read_space(values: Mapping[str, Any], names: Collection[str], is_open: bool) -> Space:
-    """`values` has dotted keys, and `names` are those of the file's own table, dots and all.
+    """The space in `values`. `names` are the keys of the file's own table, dots and all.
 
     An objective's space is open: it names its parameters as it runs, and the file only adds to it.
     """
-    entries, conditions, fixed = _entries(values, names)
-    if is_open and (key := next(iter(conditions), None)):
-        raise InputError(f"space.{key}.when is for commands: an objective uses `if`.")
+    conditions, rest = dict[str, dict[str, Any]](), {}
+    for name, value in values.items():
+        key, when, parent = name.partition(".when.")
+        if when and name not in names:
+            conditions.setdefault(key, {})[parent] = value if isinstance(value, list) else [value]
+        elif name.endswith(".when") and name not in names:
+            raise InputError(f'space.{name} is a table: write it as when = {{ kind = ["sgd"] }}.')
+        else:
+            rest[name] = value
+    entries, fixed = read_entries(rest, lambda n: n in names or "." not in n, lambda k: [k])
+    fixed = {key: _plain(f"space.{key}", value) for key, value in fixed.items()}
+    conditions = {key: parents for key, parents in conditions.items() if key not in fixed}
+    if is_open and conditions:
+        raise InputError(f"space.{min(conditions)}.when is for commands: an objective uses `if`.")
     dimensions: dict[str, Dimension] = {}
     priors, ties = {}, {}
     for key, entry in entries.items():
@@ -67,36 +78,10 @@ def read_baseline(values: Mapping[str, Any], space: Space) -> Params:
     return needed
 
 
-def _entries(
-    values: Mapping[str, Any], names: Collection[str]
-) -> tuple[dict[str, dict[str, Any]], dict[str, dict[str, Any]], Params]:
-    """Each key's fields, each key's `when`, and the keys that have a plain value."""
-    entries: dict[str, dict[str, Any]] = {}
-    conditions: dict[str, dict[str, Any]] = {}
-    fixed: Params = {}
-    for name, value in values.items():
-        key, _, field = name.rpartition(".")
-        if not key or name in names:
-            fixed[name] = _plain(f"space.{name}", value)
-            entries.pop(name, None)
-            conditions.pop(name, None)
-        elif ".when." in name:
-            key, _, parent = name.partition(".when.")
-            conditions.setdefault(key, {})[parent] = value if isinstance(value, list) else [value]
-        elif field == "when":
-            raise InputError(f'space.{name} is a table: write it as when = {{ kind = ["sgd"] }}.')
-        elif field in FIELDS:
-            entries.setdefault(key, {})[field] = value
-            fixed.pop(key, None)
-        else:
-            raise unknown_key(f"space.{name}", [f"space.{key}.{f}" for f in (*FIELDS, "when")])
-    return entries, conditions, fixed
-
-
 def _ordered(
     conditions: Mapping[str, dict[str, Any]], dimensions: Mapping[str, Dimension]
 ) -> dict[str, dict[str, list[Value]]]:
-    """Each key after those that it depends on."""
+    """The conditions, checked, with each key after those that it depends on."""
     for key, parents in conditions.items():
         if key not in dimensions:
             raise InputError(f"space.{key} has `when` and nothing to search: give it a range.")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from hpo.errors import InputError
+from hpo.files.toml import Section, checked, flatten, nest, read_table
 from hpo.learners.custom.base import CustomLearner
 from hpo.learners.custom.command import CommandLearner
 from hpo.learners.custom.objective import SEVERAL, ObjectiveLearner
@@ -18,7 +19,6 @@ from hpo.study.metric import Metric
 from hpo.study.overrides import take, with_overrides
 from hpo.study.spec import MAX_TRIALS, Search, StudySpec
 from hpo.study.trial import MAX_STEP
-from hpo.tables import Section, checked, flatten, nest, read_table
 
 FORMAT = 1
 TRIALS = 100
@@ -46,7 +46,7 @@ class Code:
 
 
 def read_code(study: str | os.PathLike[str] | Objective) -> Code | None:
-    """None for a study of the Siamese network."""
+    """The code that `study` names, or None for a study of the Siamese network."""
     if not isinstance(study, str | os.PathLike):
         source = function_source(study)
         return Code("objective", source.study_name, {}, lambda s: ObjectiveLearner(s, source))
@@ -72,7 +72,7 @@ def read_code(study: str | os.PathLike[str] | Objective) -> Code | None:
 def load_study(
     code: Code, overrides: Mapping[str, Any], stored: StudySpec | None, unlimited: bool
 ) -> StudySpec:
-    """If `unlimited`, or with a budget, a file that gives no number of trials means any number."""
+    """The spec. If `unlimited`, or with a budget, no number of trials means any number."""
     values = with_overrides(flatten(code.table), overrides)
     if isinstance(values.get("direction"), list | tuple):
         raise InputError(f"direction lists several, and {SEVERAL}")

@@ -14,13 +14,12 @@ from hpo.study.spec import StudySpec
 def suggestion(
     spec: StudySpec, job: Job, name: str, asked: BaseDistribution
 ) -> tuple[Value, BaseDistribution]:
-    """With the distribution that it is from, which `hpo range` may have changed."""
+    """The value and the distribution that it is from, which `hpo range` may have changed."""
     if name in job.ranges:
         span, used = job.ranges[name], job.params.get(name)
         if isinstance(used, int | float) and not span.holds(used):  # it began before the change
-            span = span.model_copy(
-                update={"low": min(span.low, used), "high": max(span.high, used)}
-            )
+            ends = {"low": min(span.low, used), "high": max(span.high, used)}
+            span = span.model_copy(update=ends)
         asked = distribution_of(span)
     return _value(spec, job, name, asked), asked
 

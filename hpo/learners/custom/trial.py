@@ -13,14 +13,9 @@ from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
-from hpo.learners.disk import is_full
+from hpo.files.disk import is_full
 from hpo.study.trial import MAX_STEP
 
 PLAIN = bool, int, float, str, type(None)
@@ -58,7 +53,8 @@ class Trial(optuna.trial.BaseTrial):
         labels = [_label(each) for each in choices]
         if len(set(map(repr, labels))) < len(labels) and not all(type(c) in PLAIN for c in choices):
             labels = [f"{index}: {label}" for index, label in enumerate(labels)]
-        return self._suggest(name, CategoricalDistribution(labels), labels, list(choices))
+        distribution = optuna.distributions.CategoricalDistribution(labels)
+        return self._suggest(name, distribution, labels, list(choices))
 
     def suggest_uniform(self, name: str, low: float, high: float) -> float:
         return self.suggest_float(name, low, high)
@@ -74,9 +70,8 @@ class Trial(optuna.trial.BaseTrial):
         if not 0 <= (step := int(step)) <= MAX_STEP:
             raise ValueError(f"The step is {step}, and must be from 0 to {MAX_STEP:,}.")
         if step <= self._last_step:
-            warnings.warn(
-                f"Step {step} is not after step {self._last_step}, and is ignored.", stacklevel=2
-            )
+            message = f"Step {step} is not after step {self._last_step}, and is ignored."
+            warnings.warn(message, stacklevel=2)
             return
         with self._lock:
             self._last_step = step

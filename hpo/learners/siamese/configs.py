@@ -9,16 +9,9 @@ from pydantic import Field
 from hpo.study.metric import Metric
 from hpo.study.space import Choice, Space, Value
 from hpo.study.spec import Search, StudySpec
+from oneshot.config import schema
 from oneshot.config.formats import stored_config
-from oneshot.config.schema import (
-    CONVOLUTIONS,
-    LAYERS,
-    MAX_STEPS_PER_EPOCH,
-    NO_ENCODER,
-    WAYS,
-    Config,
-    Layer,
-)
+from oneshot.config.schema import LAYERS, NO_ENCODER, WAYS, Config, Layer
 from oneshot.config.shapes import UnbuildableError, cost_per_epoch, cost_per_step, macs_per_image
 
 KIND = "siamese"
@@ -73,7 +66,7 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
     folded = search.folds > 1
     own |= {"search.epochs": search.epochs} if folded else {}
     families = {f"{layer}.{field}": field for layer in LAYERS for field in Layer.model_fields}
-    families |= {f"{layer}.filters": "width" for layer in CONVOLUTIONS}
+    families |= {f"{layer}.filters": "width" for layer in schema.CONVOLUTIONS}
     hints: dict[str, Any] = {
         "families": {key: families[key] for key in keys if key in families},
         "structural": [key for key in keys if key.endswith(STRUCTURAL)],
@@ -100,7 +93,7 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         f"`{config.recipe}`. The objective is the one-shot error on validation classes, which no "
         f"trial trains on: given one image each of up to {WAYS} classes, how often a new image is "
         f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time."
-        f"{compute}{cap}{POSES * (config.scoring.poses and not config.pretrained)}",
+        f"{compute}{cap}{POSES if config.scoring.poses and not config.pretrained else ''}",
         metric=METRIC.model_copy(update=metric),
         search=Search(**{key: getattr(search, key) for key in Search.model_fields}),
         steps=search.folds if folded else min(search.epochs, config.training.epochs),
@@ -125,20 +118,19 @@ def _conditions(config: Config, space: Space) -> dict[str, dict[str, list[Value]
             if key != parent and any(fnmatchcase(key, each) for each in patterns.split()):
                 found.setdefault(key, {})[parent] = values
 
-    tuning = "head.* " * ("encoder.tune" in keys or config.encoder.tune != "nothing")
+    tuning = "encoder.tune" in keys or config.encoder.tune != "nothing"
     need(f"{PAPER_KEYS} {'' if tuning else 'head.*'}", "encoder.name", [NO_ENCODER])
     need("encoder.* stage?.*", "encoder.name", list(encoder_names(config, space)))
     need("encoder.shrinkage", "encoder.whiten", [True])
     need("head.* encoder.steps", "encoder.tune", ["head", "stage1", "stage2"])
     need("stage1.*", "encoder.tune", ["stage1", "stage2"])
     need("stage2.*", "encoder.tune", ["stage2"])
-    return dict(
-        sorted(found.items(), key=lambda item: item[0] not in ("encoder.whiten", "encoder.tune"))
-    )
+    parents = "encoder.whiten", "encoder.tune"
+    return dict(sorted(found.items(), key=lambda item: item[0] not in parents))
 
 
 def encoder_names(config: Config, space: Space) -> list[str]:
-    """Those that a trial may use."""
+    """The encoders that a trial may use."""
     searched = space.dimensions.get("encoder.name")
     names = searched.choices if isinstance(searched, Choice) else [config.encoder.name]
     return [str(name) for name in names if name != NO_ENCODER]
@@ -174,7 +166,7 @@ class TrialConfigs:
         if not self.equal_cost or config.pretrained:
             return config
         steps = round(cost_per_epoch(self.default) / cost_per_step(config))
-        return config.replace({"batch.per_epoch": min(max(1, steps), MAX_STEPS_PER_EPOCH)})
+        return config.replace({"batch.per_epoch": min(max(1, steps), schema.MAX_STEPS_PER_EPOCH)})
 
     def trial(self, params: Mapping[str, Value], seed: int) -> Config:
         """The same config cut short: a trial is the start of its own retraining."""
@@ -192,6 +184,5 @@ class TrialConfigs:
 
     def _with(self, params: Mapping[str, Value]) -> Config:
         space = self.spec.space
-        return self.default.replace(
-            space.with_ties(params, self.default.flat() if space.ties else {})
-        )
+        leaders = self.default.flat() if space.ties else {}
+        return self.default.replace(space.with_ties(params, leaders))

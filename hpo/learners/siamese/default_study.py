@@ -17,7 +17,7 @@ ENCODER = "space.encoder.name"
 
 
 def for_machine(devices: Sequence[str], cluster_gpus: bool | None = None) -> tuple[str, str]:
-    """And the reason."""
+    """The name of the study for these devices, and the reason for it."""
     from oneshot.nn.devices import HOST
     from oneshot.nn.gpus import gpu_names
 
@@ -29,7 +29,7 @@ def for_machine(devices: Sequence[str], cluster_gpus: bool | None = None) -> tup
 def for_images(
     images: Path, overrides: Mapping[str, Any], stored: StudySpec | None
 ) -> tuple[str, str]:
-    """And the reason. `stored` is the study of that name, if there is one."""
+    """The name of the study for these images, and the reason. `stored` is the one to resume."""
     if stored:
         began = (stored.request or {}).get("study")
         return began if isinstance(began, str) else IMAGES, "the stored study began with it"

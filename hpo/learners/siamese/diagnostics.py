@@ -17,9 +17,9 @@ from hpo.study.state import StudyState
 from oneshot.config.shapes import images_per_step, steps_per_epoch
 from oneshot.data.data_module import load_data
 from oneshot.data.datasets import downloads, mnist
-from oneshot.data.datasets.archives import Archive
+from oneshot.data.datasets.archives import open_archive
 from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
-from oneshot.nn.gpus import gpu_names, unusable_gpus
+from oneshot.nn.gpus import gpu_names
 from oneshot.nn.threads import using_threads
 from oneshot.training.allocator import keep_freed_memory
 from oneshot.training.diagnostics import check_numerics, images_per_second
@@ -33,30 +33,23 @@ Workers = Callable[[Learner, str], int]
 
 
 def device_findings(names: list[str], count_workers: Workers) -> Iterator[Finding]:
-    unusable = unusable_gpus()
-    wanted = ["cuda:0" if name == "cuda" and not gpu_names() else name for name in names]
-    devices = [find_device(n) for n in wanted or [HOST, *gpu_names()] if n not in unusable]
-    for name, obstacle in unusable.items():
-        yield Finding(name, "wrong" if name in wanted else "note", f"unusable, as {obstacle}")
-    if not (gpu_names() or unusable) and shutil.which("nvidia-smi"):
-        yield Finding(
-            "cuda",
-            "note",
-            f"an NVIDIA driver is installed, but torch {torch.__version__} sees no GPU: check "
-            "CUDA_VISIBLE_DEVICES, and that torch is a CUDA build that the driver supports",
-        )
-    for device in devices:
+    if not gpu_names() and shutil.which("nvidia-smi"):
+        cause = f"an NVIDIA driver is installed, but torch {torch.__version__} can use no GPU"
+        fix = "check CUDA_VISIBLE_DEVICES, and that torch is a CUDA build that the driver supports"
+        yield Finding("cuda", "note", f"{cause}: {fix}")
+    for name in names or [HOST, *gpu_names()]:
         try:
+            device = find_device(name)
             with using_threads(1):  # as in a worker, and more would crawl on a busy machine
                 found = list(_examine(device, count_workers))
         except InputError as error:
-            found = [Finding(str(device), "wrong", str(error))]
+            found = [Finding(name, "wrong", str(error))]
         except RuntimeError as error:
             if not (device.is_gpu and (is_out_of_memory(error) or "CUDA" in str(error))):
                 raise
             cause = str(error).partition("\n")[0]
             text = f"it cannot train ({cause}): see what `nvidia-smi` says"
-            found = [Finding(str(device), "wrong", text)]
+            found = [Finding(name, "wrong", text)]
         yield from found
 
 
@@ -78,19 +71,14 @@ def _examine(device: Device, count_workers: Workers) -> Iterator[Finding]:
 
     keep_freed_memory()
     rate = images_per_second(Trainer(config, dataset, device), TIMED_SECONDS)
-    epochs = (
-        sum(scheduler_for(spec).steps_left(StudyState([], [], spec.search.trials)))
-        + learner.configs.epochs
-    )
+    planned = scheduler_for(spec).steps_left(StudyState([], [], spec.search.trials))
+    epochs = sum(planned) + learner.configs.epochs
     images = epochs * steps_per_epoch(config) * images_per_step(config)
     # Each CPU worker has a core to itself, while a GPU's workers share it.
     minutes = OVERHEAD * images / (rate if device.is_gpu else rate * workers) / 60
-    yield Finding(
-        subject,
-        "ok",
-        f"{rate:,.0f} images/s{'' if device.is_gpu else ' on one core'}; the {spec.search.trials} "
-        f"trials of {name} will take about {minutes:.0f} min (workers: {workers})",
-    )
+    speed = f"{rate:,.0f} images/s{'' if device.is_gpu else ' on one core'}"
+    length = f"the {spec.search.trials} trials of {name} will take about {minutes:.0f} min"
+    yield Finding(subject, "ok", f"{speed}; {length} (workers: {workers})")
 
 
 def data_findings(data: Path | None) -> Iterator[Finding]:
@@ -107,7 +95,7 @@ def data_findings(data: Path | None) -> Iterator[Finding]:
                 mnist.read_digits(data)
             else:
                 for path in filter(None, found.values()):
-                    with Archive(path) as archive:
+                    with open_archive(path) as archive:
                         if not archive.matches(r".+\.png"):
                             raise archive.damaged("it holds no drawing")
             yield Finding(folder, "ok", f"in {place}")

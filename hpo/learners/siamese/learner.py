@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpo.errors import InputError
 from hpo.learners.base import Job, Learner, Resources, Run
-from hpo.learners.gpus import Gpu
+from hpo.learners.gpus import Gpu, chosen_devices, listed_gpus
 from hpo.learners.siamese.configs import TrialConfigs, encoder_names
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
@@ -18,8 +18,6 @@ from oneshot.config.shapes import macs_per_image, training_bytes, weight_count
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.run import Runner
-
-PROCESS_BYTES = 1_500_000_000  # a CUDA context, cuDNN's workspace and the data
 
 
 def data_path(config: Config, data: Path | None, images: Path | None) -> Path | None:
@@ -78,20 +76,17 @@ class SiameseLearner(Learner):
         return {"weights": weights, "macs_per_image": macs}
 
     def devices(self, wanted: Sequence[str]) -> dict[str, Gpu | None]:
-        from hpo.learners.siamese.devices import study_devices
+        """This opens no CUDA context, which would take memory from the workers."""
+        from oneshot.nn.devices import find_device
+        from oneshot.nn.gpus import gpu_names
 
-        return study_devices(wanted)
+        gpus = gpu_names() if not wanted or "cuda" in wanted else []
+        found = list(map(find_device, chosen_devices(wanted, gpus)))
+        listed = listed_gpus() if any(device.is_gpu for device in found) else {}
+        return {str(each): listed.get(each.uuid, Gpu()) if each.is_gpu else None for each in found}
 
-    def set_threads(self, threads: int) -> None:
-        import torch
-
-        torch.set_num_threads(threads)
-
-    def host_bytes(self, params: Params) -> int:
+    def training_bytes(self, params: Params) -> int:
         return training_bytes(self.configs.trial(params, 0))
-
-    def gpu_bytes(self, params: Params) -> int:
-        return PROCESS_BYTES + training_bytes(self.configs.trial(params, 0))
 
     def values(self, params: Params) -> Params:
         return self.configs.retraining(params, 0).flat()
@@ -108,13 +103,7 @@ class SiameseLearner(Learner):
         if config.pretrained:
             title = "Exported by hpo. `hpo train` fits it again."
         repeats = not (trial.failed or config.pretrained or self.configs.folds > 1)
-        return config_text(config, [title, *header, *repeat * repeats], origin)
-
-    def has_model(self, trial: Trial, checkpoint: Path) -> bool:
-        from oneshot.training.checkpoint import last_result
-
-        last = last_result(checkpoint)
-        return last is not None and (last.stop is not None or trial.state != "COMPLETE")
+        return config_text(config, [title, *header, *(repeat if repeats else ())], origin)
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
         config = self.configs.trial(trial.params, trial.seed)
@@ -130,5 +119,5 @@ class SiameseLearner(Learner):
         return Runner(self.data)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Each worker loads the data for itself."""
+        """All but the runner, since each worker loads the data for itself."""
         return {key: value for key, value in vars(self).items() if key != "_runner"}

@@ -13,7 +13,6 @@ from hpo.errors import InputError
 from hpo.learners.base import Job, LostError, Resources, TrialError
 from hpo.learners.siamese.configs import ONE_POSE
 from hpo.learners.siamese.folds import fold_reports
-from hpo.learners.siamese.training import best_model, identify, model_error, new_trainer
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Environment, Report
 from oneshot.config.schema import Config, Encoder, Image
@@ -27,7 +26,7 @@ from oneshot.nn.encoder_weights import weights_file
 from oneshot.nn.threads import using_threads
 from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, return_freed_memory
 from oneshot.training.checkpoint import AnyTrainer, DamagedCheckpointError, resume, save_checkpoint
-from oneshot.training.stopping import Result
+from oneshot.training.run import best_model, identify, new_trainer
 
 KEPT_DATASETS = 6
 ROOMY = 4  # a training that should fit this many times over is not why memory ran out
@@ -100,7 +99,7 @@ class Runner:
         save_model(best_model(trainer), folder)
 
     def _dataset(self, config: Config) -> DataModule:
-        """Trials that prepare their images alike share one copy."""
+        """The config's data, of which trials that prepare their images alike share one copy."""
         key = config.data.model_dump_json(), config.image
         if key not in self.datasets:
             dataset = load_data(config, self.data)
@@ -114,11 +113,7 @@ class SiameseRun:
     can_save = can_resume = True
 
     def __init__(
-        self,
-        trainer: AnyTrainer,
-        checkpoint: Path,
-        as_saved: bool,
-        folds: Sequence[DataModule] = (),
+        self, trainer: AnyTrainer, checkpoint: Path, as_saved: bool, folds: Sequence[DataModule]
     ) -> None:
         """If `as_saved`, its end is scored as its saved model would be, in every pose."""
         self.trainer, self.checkpoint, self.as_saved = trainer, checkpoint, as_saved
@@ -139,18 +134,14 @@ class SiameseRun:
 
     def _by_epoch(self, pause: Callable[[], bool]) -> Iterator[Report]:
         for result in itertools.chain(list(self.trainer.history), self.trainer.results(pause)):
-            report = as_report(result)
+            report = Report(result.epoch, result.error, result.cost, result.best_error, result.stop)
             if self.as_saved and result.stop in ("budget", "patience"):
-                report = replace(report, best=model_error(self.trainer))
+                report = replace(report, best=self.trainer.model_error())
             # A frozen encoder has no curve, and must not raise the bar at the others' rungs.
             yield replace(report, step=None) if self.trainer.config.frozen else report
 
     def save(self) -> None:
         save_checkpoint(self.trainer, self.checkpoint)
-
-
-def as_report(result: Result) -> Report:
-    return Report(result.epoch, result.error, result.cost, result.best_error, result.stop)
 
 
 def _memory() -> dict[str, int]:

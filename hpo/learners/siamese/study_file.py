@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.files.toml import checked, flatten, nest, read_table
 from hpo.learners.siamese.configs import KIND, ONE_POSE, SiameseSearch, TrialConfigs, siamese_spec
 from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Choice, Space
 from hpo.study.space_file import read_space
 from hpo.study.spec import StudySpec
 from hpo.study.stages import read_stages
-from hpo.tables import checked, flatten, nest, read_table
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import Config
 from oneshot.config.shapes import macs_per_image
 
 FORMAT = 1
-FORMAT1_SEARCH = {"pruner": "halving"}  # the default of its studies, as it is read today
 PINS = "data.validation_classes", "data.test_classes"
 STEER_SIZING = "image.kind", "data.split_seed", "data.labels"  # other defaults follow these
 # Trials are compared with each other, so these cannot differ between them.
@@ -60,8 +59,7 @@ def load_study(
         return stored
     earlier = TrialConfigs(stored).default.flat() if stored else {}
     if stored and stored.request is None:  # of format 1
-        table = _format1_studies().get(str(source), table)
-        spec = _resolve(table, overrides, images, False, earlier, FORMAT1_SEARCH)
+        spec = _resolve(_as_format1_read_it(str(source), table), overrides, images, False, earlier)
     else:
         spec = _resolve(table, overrides, images, built_in)
     # A key that is newer than `stored` is no difference while it has the value that it had then.
@@ -79,9 +77,7 @@ def load_config(
     if "data.split_seed" in overrides:  # which asks for another split
         overrides = {key: [] for key in PINS} | overrides
     if "space" in table:
-        steering: dict[str, Any] = {
-            key: overrides[key] for key in STEER_SIZING if images and key in overrides
-        }
+        steering = {key: overrides[key] for key in overrides.keys() & STEER_SIZING if images}
         config = TrialConfigs(load_study(source, steering, images)).default.replace(overrides)
     else:
         values = {key: value for key, value in table.items() if key not in ("search", "stages")}
@@ -97,10 +93,9 @@ def _resolve(
     images: Path | None,
     built_in: bool,
     earlier: Mapping[str, Any] | None = None,
-    search_defaults: Mapping[str, Any] | None = None,
 ) -> StudySpec:
     values = with_overrides(flatten(table), overrides)
-    written = {**(search_defaults or {}), **nest(take(values, "search."))}
+    written = nest(take(values, "search."))
     ranges, stages = take(values, "space."), values.pop("stages", [])
     config = _config(values, images, built_in, earlier, pin=not earlier)
     space, fixed = read_space(ranges, _searchable(config, ranges))
@@ -208,6 +203,8 @@ def _table(source: str | Path) -> dict[str, Any]:
     return table
 
 
-def _format1_studies() -> dict[str, Any]:
+def _as_format1_read_it(source: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    """The study's values, with that format's built-in studies and its default pruner."""
     file = resources.files("hpo.learners.siamese").joinpath("format1.toml")
-    return tomllib.loads(file.read_text(encoding="utf-8"))
+    table = tomllib.loads(file.read_text(encoding="utf-8")).get(source, table)
+    return {"search.pruner": "halving"} | flatten(table)

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import erfcx, ndtr
 
 from hpo.samplers.gp.features import Features, conditions
-from hpo.samplers.gp.kernel import Array, Indices
-from hpo.samplers.gp.posterior import Posterior
+from hpo.samplers.gp.kernel import Array, Indices, Posterior
 from hpo.samplers.prior import Points
 
 NEVER = -1e12
@@ -80,9 +79,8 @@ class Forecast:
         trial's value at that level is known: the knowledge gradient of the trial's own mean."""
         mean = self.posterior[0]
         second = np.partition(mean, 1)[1] if len(mean) > 1 else np.inf
-        gap = np.where(
-            rows == mean.argmin(), min(second - self.incumbent, 3), mean[rows] - self.incumbent
-        )
+        lead = min(second - self.incumbent, 3)
+        gap = np.where(rows == mean.argmin(), lead, mean[rows] - self.incumbent)
         inputs = self._inputs(self.points[rows])
         revisions = self.process.revisions(*inputs, self.config_ids[rows], self.progress)
         gains = log_improvement(gap + RESUME_MARGIN * self.margin, revisions)

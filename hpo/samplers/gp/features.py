@@ -21,19 +21,14 @@ class Features:
         self.means = members / members.sum(1, keepdims=True)
         self.unordered = np.flatnonzero(counts)
         self.ordered = np.flatnonzero(counts == 0)
-        self.groups = np.concatenate(
-            [
-                self.ordered,
-                np.repeat(self.unordered, counts[self.unordered]),
-                len(counts) + np.arange(len(members)),
-            ]
-        )
+        choices = np.repeat(self.unordered, counts[self.unordered])
+        self.groups = np.concatenate([self.ordered, choices, len(counts) + np.arange(len(members))])
         """Which length each feature has."""
         relative = np.concatenate([np.where(prior.in_family, IN_FAMILY, 1), np.ones(len(members))])
         self.usual_lengths = LENGTH * math.sqrt((relative**-2).sum()) * relative
 
     def point(self, params: Params) -> Points:
-        """NaN for a key that the trial did not use."""
+        """A config's positions: NaN for an unused key, and past the ends of a narrowed range."""
         point = self.prior.point(params)
         for index, (key, each) in enumerate(self.prior.dimensions.items()):
             value = params.get(key)
@@ -45,7 +40,7 @@ class Features:
         return point
 
     def of(self, points: Points) -> Array:
-        """A key that is not used lies in the middle, or equally far from every choice."""
+        """`[points, features]`. An unused key lies in the middle, or as far from every choice."""
         centred = np.where(np.isnan(points), 0, points - 0.5)
         columns = [centred[:, self.ordered]]
         for index in self.unordered:
@@ -78,5 +73,6 @@ def conditions(points: Points, grids: Sequence[Points]) -> list[tuple[int, int, 
             values = values[~np.isnan(values)]
             if len(values) and (each := np.isin(column, values).sum() / len(values)) > best[0]:
                 best = each, parent, values
-        found += [(key, *best[1:])] * bool(best[0] > 1)
+        if best[0] > 1:
+            found.append((key, *best[1:]))
     return found

@@ -12,9 +12,8 @@ import numpy as np
 from hpo.samplers.gp import observations
 from hpo.samplers.gp.acquisition import Forecast
 from hpo.samplers.gp.features import Features
-from hpo.samplers.gp.kernel import Array, Inputs, Kernel, fit
+from hpo.samplers.gp.kernel import Array, Inputs, Kernel, Posterior, fit
 from hpo.samplers.gp.observations import Curve
-from hpo.samplers.gp.posterior import Posterior
 from hpo.samplers.prior import Points, Prior
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial, derive_seed

@@ -13,6 +13,7 @@ from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
 CAP = 0.7  # how bad a bad config is says little, so losses are capped at this quantile
+NO_RESULT = "given up", "refused"
 RANK_SHARE, FLOOR = 0.85, 6.0
 
 
@@ -27,7 +28,7 @@ class Curve(NamedTuple):
     configs_at_rung: tuple[int, ...]
 
     def before(self, begun: int) -> "Curve":
-        """As it was before that many configs had begun."""
+        """The curve as it was before that many configs had begun."""
         count = sum(each < begun for each in self.configs_at_rung)
         return Curve(self.config_id, self.levels[:count], self.losses[:count], ())
 
@@ -47,9 +48,7 @@ def curve_of(trial: Trial, spec: StudySpec, skipped: int, end: int) -> Curve:
     rows = list(zip(range(end), losses, trial.configs_at_rung[skipped:], strict=False))
     if trial.state == "COMPLETE" and trial.value is not None:
         rows.append((end, spec.metric.loss(trial.value), trial.configs_at_end))
-    elif (
-        trial.finished and trial.stop not in ("given up", "refused") and (trial.failed or not rows)
-    ):
+    elif trial.finished and trial.stop not in NO_RESULT and (trial.failed or not rows):
         # It failed, or gave itself up before the first rung. A machine's fault says nothing.
         levels = sorted({len(rows), end}) if trial.failed else [0]
         rows += [(level, math.inf, trial.configs_at_end) for level in levels]
@@ -100,7 +99,7 @@ def _standard(values: Array) -> Array:
 
 
 def _distinct(curves: Sequence[Curve]) -> list[Curve]:
-    """Without the good curves that only retrace another, value for value.
+    """The curves, less the good ones that only retrace another, value for value.
 
     They are configs on one plateau of the space. Counted in, they would make it look smooth and
     free of noise, and each would be worth resuming. Bad ones that tie stay, to mark a region.

@@ -1,10 +1,7 @@
 """A config as it is stored: its file, the keys that a stored one leaves out, and its digest."""
 
 import hashlib
-import tomllib
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +9,8 @@ import tomlkit
 from pydantic_core import to_json
 from tomlkit.items import Array, Table
 
-from hpo.tables import Section, fields_of, flatten, nest, read_table
+from hpo.files.toml import Section, fields_of, flatten, nest, read_table
+from oneshot.config.recipes import FORMAT1
 from oneshot.config.schema import REVISION, Config
 
 FORMAT = 1
@@ -26,7 +24,7 @@ def read_config(path: Path) -> Config:
 
 def stored_config(values: Mapping[str, Any]) -> Config:
     """As `Config.of`, but a key that is left out has the value that it had in format 1."""
-    recipe = _recipes().get(str(values.get("recipe", "fast")), {})
+    recipe = FORMAT1.get(str(values.get("recipe", "fast")), {})
     return Config.of(_schema_defaults() | recipe | flatten(values))
 
 
@@ -36,7 +34,7 @@ def digest(config: Config, fingerprint: str) -> str:
     It names files, so a key that is newer than format 1 counts only once it is put to use.
     """
     values, unchanged = config.flat(), stored_config({"recipe": config.recipe}).flat()
-    first = {key: values.pop(key) for key in _recipes()[config.recipe]}
+    first = {key: values.pop(key) for key in FORMAT1[config.recipe]}
     newer = "".join(f" {key}={v!r}" for key, v in sorted(values.items()) if v != unchanged[key])
     identity = f"{REVISION} {fingerprint} {to_json(nest(first)).decode()}{newer}"
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
@@ -69,12 +67,6 @@ def _commented(section: Section) -> Table:
             item.comment(meaning)
         table[key] = item
     return table
-
-
-@cache
-def _recipes() -> dict[str, dict[str, Any]]:
-    text = resources.files("oneshot.config").joinpath("format1.toml").read_text(encoding="utf-8")
-    return {name: flatten(recipe) for name, recipe in tomllib.loads(text).items()}
 
 
 def _schema_defaults() -> dict[str, Any]:

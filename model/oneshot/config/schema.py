@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from hpo.tables import Section, checked, flatten, nest
+from hpo.files.toml import Section, checked, flatten, nest
 from oneshot.config.encoders import VIT
 from oneshot.config.recipes import RECIPES
 from oneshot.errors import InputError

@@ -104,7 +104,7 @@ def cost_per_epoch(config: Config) -> int:
 
 
 def weight_count(config: Config) -> int:
-    """Without biases and the normalisation's gains."""
+    """The number of weights, without biases and the normalisation's gains."""
     shapes, weights, inputs = layer_shapes(config), 0, config.image.channels
     for name, shape in list(shapes.items())[1:]:
         conv = config.convolutions.get(name)
@@ -121,9 +121,8 @@ def training_bytes(config: Config) -> int:
     shapes, weights = layer_shapes(config), weight_count(config)
     images = images_per_step(config)
     # Before pooling a layer has four times its features, and each has a gradient.
-    activations = (
-        (40 + 16 * config.network.depth) * images * sum(shape.features for shape in shapes.values())
-    )
+    features = sum(shape.features for shape in shapes.values())
+    activations = (40 + 16 * config.network.depth) * images * features
     pairs = 16 * images**2 * config.fc.width if config.batch.kind == "classes" else 0
     # A captured step keeps its memory, so validation's comes on top. Each layer's output before
     # pooling, its copy and its input are alive at once, and the table of scores several times over.

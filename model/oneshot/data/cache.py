@@ -10,7 +10,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from hpo.files import cache_folder
+from hpo.files.disk import cache_folder
 from oneshot.config.schema import Image
 from oneshot.data.preprocess import prepare
 from oneshot.data.signatures import signatures, thumbnail

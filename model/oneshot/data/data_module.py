@@ -29,9 +29,8 @@ class DataModule:
     @property
     def fingerprint(self) -> str:
         """Equal for two machines exactly when they hold the same drawings."""
-        return hashlib.sha256((self.train.digest + self.validation.digest).encode()).hexdigest()[
-            :16
-        ]
+        digests = self.train.digest + self.validation.digest
+        return hashlib.sha256(digests.encode()).hexdigest()[:16]
 
     @property
     def seen(self) -> Seen:
@@ -101,9 +100,8 @@ def _held_apart(config: Config, data: Path | None) -> DataModule:
     if config.image.kind != "drawings":
         raise InputError(f'data.source is {options.source}, in ink: set image.kind to "drawings".')
     if options.source == "glyphs":
-        return DataModule(
-            glyph_part("train", config.image).train_set(), glyph_part("validation", config.image)
-        )
+        train, validation = (glyph_part(part, config.image) for part in ("train", "validation"))
+        return DataModule(train.train_set(), validation)
     train = omniglot.train_part(config.image, data)
     validation = omniglot.validation_part(config.image, data)
     if options.alphabets != "all":

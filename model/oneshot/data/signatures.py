@@ -55,9 +55,8 @@ def nearest(queries: Tensor, known: Tensor, kind: str, earlier_only: bool = Fals
             if earlier_only and first == start:
                 agreement.tril_(-1)
             best, where = agreement.max(1)
-            place.copy_(
-                torch.where((best >= BITS - 2 * NEAR[kind]) & (place < 0), where + first, place)
-            )
+            is_copy = (best >= BITS - 2 * NEAR[kind]) & (place < 0)
+            place[is_copy] = where[is_copy] + first
     return found
 
 

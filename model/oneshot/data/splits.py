@@ -94,7 +94,7 @@ class TrainSet:
         )
 
     def joined(self, other: "TrainSet") -> "TrainSet":
-        """With the classes of `other` after its own, in alphabets of their own."""
+        """This set with the classes of `other` after its own, in alphabets of their own."""
         return TrainSet(
             images=torch.cat([self.images, other.images]),
             members=torch.cat([self.members, other.members + len(self.images)]),

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 
 Contents = tuple[dict[str, Tensor], dict[str, Any]]
 

@@ -68,11 +68,9 @@ class Evaluator:
         return self._mean([expected_accuracy(each) for each in self.scores])
 
     def five_shot(self, calibration: Calibration) -> tuple[Score, int] | None:
-        """And its ways. None if no alphabet has two classes with six images."""
+        """The score and its ways, or None if no alphabet has two classes with six images."""
         options = SHOTS, calibration.sharpness, [calibration.prototypes], DRAWS
-        found = (
-            few_shot_accuracies(self.scorer, x, table, *options) for _, x, table in self.alphabets
-        )
+        found = (few_shot_accuracies(self.scorer, x, t, *options) for _, x, t in self.alphabets)
         if not (groups := [each[0] for each in found if each is not None]):
             return None
         images = sum(len(table.unique()) for table in self.part.groups.values())
@@ -89,15 +87,15 @@ class Evaluator:
         score = over_alphabets([_verified(each) for each in logits], tables)
         return Verification.of(score, *self.pairs(calibration, drawers))
 
-    def rejection(self, calibration: Calibration) -> dict[str, Score]:
-        """A query against one image of each class of its alphabet, with and without its own."""
+    def rejection(self, calibration: Calibration) -> tuple[Score, Score]:
+        """The shares of known queries accepted and of unknown ones rejected, within alphabets."""
         known, unknown = [], []
         for scores in self.scores:
             own = torch.eye(len(scores), dtype=torch.bool)[:, None, :, None]
             known.append((scores.amax(2) >= calibration.reject_below).double())
             rivals = scores.masked_fill(own, -torch.inf).amax(2)
             unknown.append((rivals < calibration.reject_below).double())
-        return {"known_accepted": self._mean(known), "unknown_rejected": self._mean(unknown)}
+        return self._mean(known), self._mean(unknown)
 
     def _mean(self, credits: list[Tensor]) -> Score:
         return over_alphabets(credits, self.part.groups.values())

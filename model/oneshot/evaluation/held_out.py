@@ -8,7 +8,7 @@ from torch import Tensor
 
 from oneshot.config.schema import Config, Image
 from oneshot.data.datasets import omniglot
-from oneshot.data.datasets.archives import Archive
+from oneshot.data.datasets.archives import open_archive
 from oneshot.data.datasets.downloads import EVALUATION, RUNS, obtain
 from oneshot.data.datasets.glyphs import glyph_part
 from oneshot.data.datasets.mnist import read_digits
@@ -55,7 +55,7 @@ def drawers(config: Config) -> slice:
 def lake_runs(options: Image, data: Path | None) -> list[Episode]:
     """Lake's 20 runs of 20 tasks."""
     episodes = []
-    with Archive(obtain(RUNS, data)) as archive:
+    with open_archive(obtain(RUNS, data)) as archive:
         for match in archive.matches(r"(run\d\d/class_labels\.txt)"):
             root = match.string.removesuffix(match[1])
             names = [root + name for name in archive.read(match.string).decode("latin-1").split()]

@@ -1,14 +1,16 @@
 """The user's own job: labelled queries against their own support, as `classify` answers them."""
 
+import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from oneshot.data.images.files import Skipped
+from oneshot.data.images.files import Reason, Skipped
+from oneshot.data.images.pictures import Encoded
 from oneshot.data.signatures import Seen, signatures
 from oneshot.evaluation.mistakes import Confusion
 from oneshot.inference.classifier import Classifier
@@ -46,34 +48,32 @@ def outcomes(
     queries: Iterable[Example],
     threshold: float,
     seen: Seen | None,
+    digests: Collection[bytes],
     skipped: list[Skipped],
 ) -> list[Outcome]:
-    """Without the queries that the model has met, or that are in the support."""
+    """How each query fared, but for those that the model has met or the support holds.
+
+    `digests` are of a gallery's files, which another machine may have embedded a little otherwise.
+    """
     places, found = {label: n for n, label in enumerate(classifier.labels)}, []
     examples, kind = classifier.support.embeddings, classifier.model.config.image.kind
     for batch in embed_examples(classifier.model, queries, skipped, thumbnails=True):
         logits, best = classifier.scores(batch.embeddings, batch.blank)
-        rows = zip(
-            batch.examples, batch.embeddings, logits, best, met(batch, seen, kind), strict=True
-        )
-        for each, embedding, row, scores, is_met in rows:
+        is_met = met(batch, seen, kind)
+        for index, each in enumerate(batch.examples):
+            embedding, row, scores = batch.embeddings[index], logits[index], best[index]
             nearest = examples[(classifier.support.classes == scores.argmax()).to(examples.device)]
-            if is_met:
-                skipped.append(Skipped(each.name, "as it trained or chose the model"))
-            elif ((nearest - embedding).norm(dim=1) < SAME * embedding.norm()).any():
-                skipped.append(Skipped(each.name, "as it is in the support"))
-            else:
-                place, first, sound = (
-                    places.get(each.label),
-                    int(row.argmax()),
-                    row.isfinite().all(),
-                )
-                answer = classifier.labels[first] if sound else None
-                one, five = (_credit(row, place, top) if sound else 0.0 for top in (1, TOP))
-                accepted = bool(sound and scores[first] >= threshold)
-                found.append(
-                    Outcome(each.name, each.label, place is not None, answer, one, five, accepted)
-                )
+            alike = ((nearest - embedding).norm(dim=1) < SAME * embedding.norm()).any()
+            contents = each.picture.contents if isinstance(each.picture, Encoded) else b""
+            if is_met[index] or alike or hashlib.sha256(contents).digest() in digests:
+                reason = Reason.MET if is_met[index] else Reason.IN_SUPPORT
+                skipped.append(Skipped(each.name, reason))
+                continue
+            place, first, sound = places.get(each.label), int(row.argmax()), row.isfinite().all()
+            answer = classifier.labels[first] if sound else None
+            one, five = (_credit(row, place, top) if sound else 0.0 for top in (1, TOP))
+            verdict = answer, one, five, bool(sound and scores[first] >= threshold)
+            found.append(Outcome(each.name, each.label, place is not None, *verdict))
     return found
 
 
@@ -85,7 +85,7 @@ def by_label(credits: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
 
 
 def balanced(credits: Iterable[tuple[str, float]]) -> Score:
-    """Each class weighs the same."""
+    """The mean credit, in which each class weighs the same."""
     classes = by_label(credits).values()
     means = torch.tensor([sum(each) / len(each) for each in classes], dtype=torch.float64)
     return over_classes([means], sum(map(len, classes)))

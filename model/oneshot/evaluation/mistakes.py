@@ -28,12 +28,8 @@ class Confusion:
 
 
 def by_group(evaluator: Evaluator) -> dict[str, Score]:
-    return {
-        name: over_alphabets([expected_accuracy(scores)], [table])
-        for (name, table), scores in zip(
-            evaluator.part.groups.items(), evaluator.scores, strict=True
-        )
-    }
+    groups = zip(evaluator.part.groups.items(), evaluator.scores, strict=True)
+    return {name: over_alphabets([expected_accuracy(s)], [table]) for (name, table), s in groups}
 
 
 def by_class(evaluator: Evaluator) -> dict[str, float]:

@@ -4,9 +4,9 @@ from collections import Counter
 
 import torch
 
-from oneshot.data.images.files import Skipped
-from oneshot.data.images.listing import Entry, Listing
-from oneshot.data.images.pair_file import PairList
+from oneshot.data.images.files import Reason, Skipped
+from oneshot.data.images.labels.listing import Entry, Listing
+from oneshot.data.images.labels.pair_file import PairList
 from oneshot.data.images.reading import contents
 from oneshot.data.signatures import Seen
 from oneshot.errors import InputError
@@ -29,16 +29,11 @@ def score_pairs(
     files = contents(Listing(listed.files, entries, []), entries, skipped)
     examples = (Example("", each.name, file, optional=True) for each, file in files)
     for batch in embed_examples(model, examples, skipped, thumbnails=True):
-        rows = zip(
-            batch.examples,
-            batch.embeddings,
-            batch.blank,
-            met(batch, seen, model.config.image.kind),
-            strict=True,
-        )
+        known = met(batch, seen, model.config.image.kind)
+        rows = zip(batch.examples, batch.embeddings, batch.blank, known, strict=True)
         for each, embedding, is_blank, is_met in rows:
             if is_met:
-                skipped.append(Skipped(each.name, "as it trained or chose the model"))
+                skipped.append(Skipped(each.name, Reason.MET))
             else:
                 embeddings[each.name] = embedding
                 blank |= {each.name} if is_blank else set()

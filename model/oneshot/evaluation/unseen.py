@@ -11,7 +11,7 @@ from oneshot.config.schema import FORMAT1_LABELS
 from oneshot.data.data_module import load_data
 from oneshot.data.images.collection import Classes, Collection, eval_split
 from oneshot.data.images.files import Files
-from oneshot.data.images.listing import skipped_lines, some
+from oneshot.data.images.labels.listing import skipped_lines, some
 from oneshot.data.images.reading import list_images
 from oneshot.data.signatures import Seen
 from oneshot.data.splits import EvalSplit
@@ -49,7 +49,7 @@ def label_rule(model: Model, given: str | None) -> str:
 
 
 def met_by_name(model: Model, labels: Iterable[str], folder: str = "") -> set[str]:
-    """With no record of the images, a class is also known from a folder above or below."""
+    """The labels that it has met. With no record of images, a folder above or below counts."""
     names = {label for part in ("train", "validation") for label in model.split.get(part, [])}
     if model.seen:
         return names.intersection(labels)
@@ -65,9 +65,8 @@ def unseen_classes(model: Model, path: Path, labels: str | None, data: Path | No
         collection.read([each for each in listing.entries if each.label in named])
     entries = [each for each in listing.entries if each.label not in named]
     decoded, classes = collection.read(entries)
-    renamed, copies = (
-        _met(seen, decoded.signatures, model.config.image.kind, classes) if seen else ([], [])
-    )
+    kind = model.config.image.kind
+    renamed, copies = _met(seen, decoded.signatures, kind, classes) if seen else ([], [])
     copied, gone = set(copies), [*named, *renamed]
     classes = {
         label: [position for position in members if position not in copied]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from oneshot.config.schema import Config
 from oneshot.data.images.decoding import MOST_THREADS
-from oneshot.data.images.files import Skipped
+from oneshot.data.images.files import Reason, Skipped
 from oneshot.data.images.loading import as_input, opened
 from oneshot.data.images.pictures import Pixels, UnreadableError, is_blank
 from oneshot.data.signatures import thumbnail
@@ -39,7 +39,7 @@ def embed_examples(
     with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_THREADS)) as pool:
         while chunk := list(itertools.islice(remaining, CHUNK)):
             found = list(zip(chunk, pool.map(read, chunk), strict=True))
-            skipped += [Skipped(each.name, "unreadable") for each, image in found if not image]
+            skipped += [Skipped(each.name, Reason.UNREADABLE) for each, image in found if not image]
             if readable := [(each, *image) for each, image in found if image]:
                 kept, images, blank, small = map(list, zip(*readable, strict=True))
                 yield Batch(kept, _embed(model, torch.stack(images)), blank, small)
@@ -50,13 +50,12 @@ def embed_support(
 ) -> Iterator[tuple[Example, Tensor]]:
     """A blank page is no example."""
     for batch in embed_examples(model, examples, skipped):
-        for each, embedding, blank in zip(
-            batch.examples, batch.embeddings, batch.blank, strict=True
-        ):
+        rows = zip(batch.examples, batch.embeddings, batch.blank, strict=True)
+        for each, embedding, blank in rows:
             if not blank:
                 yield each, embedding
             elif each.optional:
-                skipped.append(Skipped(each.name, "blank"))
+                skipped.append(Skipped(each.name, Reason.BLANK))
             else:
                 raise InputError(f"{each.name or 'A picture'} of {each.label} is blank: remove it.")
 

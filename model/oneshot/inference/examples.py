@@ -1,8 +1,8 @@
 """The pictures that a caller gives as a support or as queries, one at a time."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ import numpy as np
 import PIL.Image
 
 from oneshot.data.images.files import Skipped, is_archive
-from oneshot.data.images.label_file import SUFFIXES as LABEL_FILES
-from oneshot.data.images.listing import Listing, entry, skipped_lines
+from oneshot.data.images.labels.label_file import SUFFIXES as LABEL_FILES
+from oneshot.data.images.labels.listing import Listing, entry, skipped_lines
 from oneshot.data.images.pictures import Encoded, Picture
 from oneshot.data.images.reading import contents, list_images, list_queries
 from oneshot.errors import InputError
@@ -37,14 +37,18 @@ class Reader:
     warnings: list[str] = field(default_factory=list)
 
     def notes(self) -> list[str]:
-        """Those since it was last asked."""
+        """The warnings and the skipped files since it was last asked, as lines."""
         notes = [*self.warnings, *skipped_lines(self.skipped)]
         self.warnings.clear()
         self.skipped.clear()
         return notes
 
+    def tell(self, say: Callable[[str], object]) -> None:
+        for note in self.notes():
+            say(note)
+
     def support(self, source: Labelled) -> Iterator[Example]:
-        """A mapping from label to pictures, a labelled set, or one `LABEL.png`."""
+        """The examples of a mapping from label to pictures, a labelled set, or one `LABEL.png`."""
         if isinstance(source, Mapping):
             classes = {label: listed(pictures) for label, pictures in source.items()}
             if not classes or not all(classes.values()):
@@ -56,7 +60,7 @@ class Reader:
         return self._read(list_images(path, self.labels, support=True), path)
 
     def queries(self, paths: Iterable[str], label: str = "") -> Iterator[Example]:
-        """In order, with each folder or archive replaced by the images in it."""
+        """The queries in order, with each folder or archive replaced by the images in it."""
         for given in paths:
             if is_set(path := Path(given)):
                 found = self._read(list_queries(path), path)
@@ -70,7 +74,7 @@ class Reader:
         for each, file in contents(listing, listing.entries, unread):
             name = str(root / each.name)
             yield Example(each.label, name, Encoded(name, file.contents), optional=True)
-        self.skipped += [Skipped(str(root / each.path), each.reason) for each in unread]
+        self.skipped += [replace(each, path=str(root / each.path)) for each in unread]
 
 
 def is_set(path: Path) -> bool:

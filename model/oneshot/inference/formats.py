@@ -14,8 +14,8 @@ from pathlib import Path
 import tomlkit
 import torch
 
-from hpo.files import atomic
-from hpo.tables import Layout, check_format, checked, read_table
+from hpo.files.atomic import atomic
+from hpo.files.toml import check_format, checked, read_table
 from oneshot.config.formats import config_text, read_config
 from oneshot.config.schema import Config
 from oneshot.data.signatures import Seen
@@ -30,23 +30,16 @@ from oneshot.nn.backbone import Backbone
 from oneshot.nn.devices import Device, find_device
 from oneshot.nn.encoder import EncoderNetwork
 from oneshot.nn.network import blank_network
-from oneshot.nn.weights import stored_tensors
 
 FORMAT = 2
-CALIBRATION = Layout(Calibration, "scale offset sharpness reject_below prototypes")
-SUMMARY = Layout(
-    TrainingSummary, "validation_error best_epoch epochs stop cost fingerprint device precision"
-)
-_SEEN = Layout(Seen, "signatures counts")
-_COHORT = Layout(Cohort, "embeddings classes groups")
 
 
 def save_model(model: Model, folder: Path) -> None:
     assert model.summary and model.seen and model.cohort  # it was trained here
     metadata = {
         "format": FORMAT,
-        "calibration": CALIBRATION.write(model.calibration),
-        "training": SUMMARY.write(model.summary),
+        "calibration": model.calibration.model_dump(),
+        "training": model.summary.model_dump(),
     }
     with atomic(folder) as draft:
         draft.mkdir()
@@ -54,15 +47,15 @@ def save_model(model: Model, folder: Path) -> None:
         (draft / "model.toml").write_text(tomlkit.dumps(metadata), encoding="utf-8")
         if model.split:
             (draft / "split.json").write_text(json.dumps(model.split, indent=1), encoding="utf-8")
-        weights = stored_tensors(model.network)
+        weights = model.network.state_dict()
         write_tensors(draft / "weights.safetensors", weights, {"format": FORMAT})
-        seen = _SEEN.write(model.seen) | _COHORT.write(model.cohort)
-        labels = {"format": FORMAT, "labels": model.cohort.labels}
+        seen = vars(model.seen) | vars(model.cohort)
+        labels = {"format": FORMAT, "labels": seen.pop("labels")}
         write_tensors(draft / "seen.safetensors", seen, labels)
 
 
 def load_model(folder: Path, device: Device | None = None) -> Model:
-    """Or the pretrained model, by its name, if no folder has that name."""
+    """The model in `folder`, or the pretrained one if that is the name and no folder has it."""
     device = device or find_device()
     if str(folder) == PRETRAINED and not folder.is_dir():
         return pretrained_model(device)
@@ -73,8 +66,8 @@ def load_model(folder: Path, device: Device | None = None) -> Model:
     metadata = read_table(folder / "model.toml", FORMAT)
     if not all(isinstance(metadata.get(name), dict) for name in ("calibration", "training")):
         raise InputError(f"{folder / 'model.toml'} is damaged: copy the whole folder again.")
-    calibration = checked(Calibration, CALIBRATION.fields(metadata["calibration"]), "calibration.")
-    summary = checked(TrainingSummary, SUMMARY.fields(metadata["training"]), "training.")
+    calibration = checked(Calibration, metadata["calibration"], "calibration.")
+    summary = checked(TrainingSummary, metadata["training"], "training.")
     config = read_config(folder / "config.toml")
     network, version = _read_network(config, folder / "weights.safetensors")
     split = _read_split(folder / "split.json") if config.data.source == "images" else {}
@@ -84,14 +77,14 @@ def load_model(folder: Path, device: Device | None = None) -> Model:
 
 @torch.no_grad()
 def _read_network(config: Config, path: Path) -> tuple[Network, int]:
-    """And the file's format."""
+    """The network with the file's weights, and the file's format."""
     network: Network
     if config.pretrained:
         options = config.encoder
         network = EncoderNetwork(options, Backbone(options.name, options.size, None)).eval()
     else:
         network = blank_network(config)
-    tensors = stored_tensors(network)
+    tensors = network.state_dict()
     try:
         stored, metadata = read_tensors(path)
     except DamagedError:
@@ -119,7 +112,8 @@ def _read_split(path: Path) -> dict[str, list[str]]:
 def _read_seen(path: Path) -> tuple[Seen, Cohort]:
     try:
         tensors, metadata = read_tensors(path)
-        return _SEEN.read(tensors), _COHORT.read(tensors, labels=metadata["labels"])
+        seen = Seen(tensors.pop("signatures"), tensors.pop("counts"))
+        return seen, Cohort(**tensors, labels=metadata["labels"])
     except (DamagedError, KeyError, TypeError):
         raise _missing(path) from None
 

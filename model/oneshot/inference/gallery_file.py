@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo.tables import check_format
+from hpo.files.toml import check_format
 from oneshot.data.images.files import Skipped
 from oneshot.data.images.pictures import Encoded, Picture, as_picture, read_file
 from oneshot.errors import InputError
@@ -77,26 +77,20 @@ class GalleryFile:
             return self._counts(database)
 
     def add(self, model: Loaded, support: Labelled) -> int:
-        """Make the file if need be, and say how many were new. `support` is as for `classify`."""
+        """How many examples were new. It makes the file if need be."""
         reader = Reader()
-        added, _ = self.add_examples(model, reader.support(support), reader.skipped)
-        for note in reader.notes():
-            warnings.warn(note, stacklevel=2)
+        added, _ = self.add_examples(model._model, reader.support(support), reader.skipped)
+        reader.tell(lambda note: warnings.warn(note, stacklevel=4))
         return added
 
     def remove(self, label: str) -> int:
         """Remove a label, and say how many examples it had."""
         with self._opened() as database:
             database.execute("BEGIN IMMEDIATE")
-            command = "DELETE FROM examples WHERE label = ?"
-            if not (
-                self._identity(database)
-                and (gone := database.execute(command, [_text(label)]).rowcount)
-            ):
-                raise InputError(
-                    f"{self.path} has no label {label!r}: `hpo gallery list` has them."
-                )
-            return gone
+            command, key = "DELETE FROM examples WHERE label = ?", [_text(label)]
+            if self._identity(database) and (gone := database.execute(command, key).rowcount):
+                return gone
+        raise InputError(f"{self.path} has no label {label!r}: `hpo gallery list` has them.")
 
     def reindex(self, model: Loaded) -> int:
         """Embed every example with another model, and say how many there are."""
@@ -125,10 +119,10 @@ class GalleryFile:
         return 0
 
     def add_examples(
-        self, model: Loaded, examples: Iterable[Example], skipped: list[Skipped]
+        self, model: "Model", examples: Iterable[Example], skipped: list[Skipped]
     ) -> tuple[int, int]:
         """How many were added, and how many it had already, which are not embedded again."""
-        embedder = self.embedder(model._model) if self.path.exists() else model._model
+        embedder = self.embedder(model) if self.path.exists() else model
         identity, offered = embedder.identity, itertools.count()
         with self._opened(create=True) as database:
             exists = self._check_model(database, identity)
@@ -140,9 +134,8 @@ class GalleryFile:
                 return not (exists and database.execute(query, _key(each)).fetchone())
 
             failed: list[Skipped] = []
-            for each, embedding in _embedded(
-                embedder, filter(is_new, map(_encoded, examples)), failed
-            ):
+            new = filter(is_new, map(_encoded, examples))
+            for each, embedding in _embedded(embedder, new, failed):
                 (label, digest), name = _key(each), _text(each.name)
                 row = label, name, digest, embedding, _kept(each.picture)
                 database.execute("INSERT INTO fresh VALUES (?, ?, ?, ?, ?)", row)
@@ -181,9 +174,8 @@ class GalleryFile:
             self._check_model(database, identity)
             if not (counts := self._counts(database)):
                 raise InputError(f"{self.path} is empty: `hpo gallery add` gives it examples.")
-            places = dict(
-                zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False)
-            )
+            starts = itertools.accumulate(counts.values(), initial=0)
+            places = dict(zip(counts, starts, strict=False))
             (size,) = database.execute("SELECT length(embedding) FROM examples").fetchone()
             rows = np.empty((sum(counts.values()), size // 4), np.float32)
             for label, embedding in database.execute("SELECT label, embedding FROM examples"):
@@ -195,7 +187,7 @@ class GalleryFile:
 
     @contextmanager
     def _opened(self, create: bool = False) -> Iterator[sqlite3.Connection]:
-        """A transaction that is begun within it is committed if nothing is raised."""
+        """A connection. A transaction that is begun on it is committed if nothing is raised."""
         # In this order, as another writer may make the file between the two looks.
         if not ((create and not self.path.exists()) or is_gallery(self.path)):
             raise InputError(

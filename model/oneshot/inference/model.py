@@ -1,10 +1,10 @@
 """A trained model."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from hpo.tables import Section
+from hpo.files.toml import Section
 from oneshot.config.schema import Config
 from oneshot.data.poses import Pose, poses_of
 from oneshot.data.signatures import Seen
@@ -14,7 +14,6 @@ from oneshot.metrics.scoring import Network, NetworkScorer
 from oneshot.metrics.thresholds import Cohort
 from oneshot.nn.devices import Device
 from oneshot.nn.encoder import EncoderNetwork
-from oneshot.nn.weights import stored_tensors
 
 
 class TrainingSummary(Section):
@@ -36,12 +35,12 @@ class Model:
     network: Network
     device: Device
     calibration: Calibration
-    summary: TrainingSummary | None
+    summary: TrainingSummary | None = None
     """None for the pretrained model."""
-    split: dict[str, list[str]]
+    split: dict[str, list[str]] = field(default_factory=dict)
     """For a user's images: the names of each part's classes."""
-    seen: Seen | None
-    cohort: Cohort | None
+    seen: Seen | None = None
+    cohort: Cohort | None = None
     """A model of format 1 has neither this nor `seen`."""
 
     @cached_property
@@ -63,7 +62,7 @@ class Model:
         facts: list[object] = [image.kind, image.size, image.centre, image.stretch, image.white]
         facts += [encoder.pooling, encoder.flips] if self.config.pretrained else []
         facts += ["int8"] if encoder.quantised else []
-        facts += [len(scored_poses(self.config)), checksum(stored_tensors(self.network))]
+        facts += [len(scored_poses(self.config)), checksum(self.network.state_dict())]
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     def with_int8(self, int8: bool) -> "Model":

@@ -10,13 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 from oneshot.data.images.pictures import DRAWING_SIDE
 from oneshot.data.poses import in_pose
 from oneshot.data.preprocess import is_ready, resample
 from oneshot.errors import InputError
 from oneshot.inference.classifier import Classifier
-from oneshot.inference.formats import CALIBRATION
 from oneshot.inference.model import Model, scored_poses
 from oneshot.nn.encoder import EncoderNetwork
 
@@ -76,22 +75,18 @@ class _Labels(nn.Module):
 
 
 def export_onnx(model: Model, path: Path) -> None:
-    """`model` must be on the host."""
+    """Write the graph from images and a support to scores. `model` must be on the host."""
     inputs = {"images": _canvases(model), "support": torch.zeros(3, model.width)}
     program = _exported(_Scores(model), inputs, ["embeddings", "scores", "same"])
-    calibration = CALIBRATION.write(model.calibration)
-    program.model.metadata_props.update({key: str(value) for key, value in calibration.items()})
+    program.model.metadata_props.update({key: str(value) for key, value in model.calibration})
     with atomic(path) as draft:
         program.save(draft, external_data=False)
 
 
 def export_classifier(classifier: Classifier, threshold: float, path: Path) -> None:
-    """Its outputs are `indices`, `probabilities`, `labels` and every class's name, `classes`."""
-    support = classifier.support
-    if (
-        4 * classifier.model.width * (len(support.counts) + len(support.classes))
-        > MOST_SUPPORT_BYTES
-    ):
+    """Write the graph to `indices`, `probabilities`, `labels` and every class's name, `classes`."""
+    rows = len(classifier.support.counts) + len(classifier.support.classes)
+    if 4 * classifier.model.width * rows > MOST_SUPPORT_BYTES:
         raise InputError("The support is too large for an ONNX file: leave out --support.")
     inputs = {"images": _canvases(classifier.model)}
     program = _exported(_Labels(classifier, threshold), inputs, ["indices", "probabilities"])

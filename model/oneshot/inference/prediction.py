@@ -80,7 +80,7 @@ class Predictor:
         reject: bool = False,
         false_accepts: float | None = None,
     ) -> list[Answer]:
-        """For more queries against the same support later, keep a `gallery` instead."""
+        """An answer for each query. For more queries later, keep a `gallery` instead."""
         return self.gallery(support).classify(queries, top, reject, false_accepts)
 
 
@@ -90,8 +90,7 @@ class Gallery:
     def __init__(self, model: Model, classes: Labelled) -> None:
         self._classifier = Classifier.of(model, classes, reader := Reader())
         self.labels = self._classifier.labels
-        for note in reader.notes():
-            warnings.warn(note, stacklevel=3)
+        reader.tell(lambda note: warnings.warn(note, stacklevel=5))
 
     def classify(
         self,

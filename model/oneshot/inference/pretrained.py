@@ -22,6 +22,4 @@ def pretrained_model(device: Device) -> Model:
     config = Config.of(PRETRAINED_VALUES)
     options = config.encoder
     network = EncoderNetwork(options, Backbone(options.name, options.size, weights_file(options)))
-    return Model(
-        config, network.eval().to(device.target), device, CALIBRATION, None, {}, None, None
-    )
+    return Model(config, network.eval().to(device.target), device, CALIBRATION)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hpo.tables import Section
+from hpo.files.toml import Section
 from oneshot.metrics.few_shot import SHOTS, few_shot_accuracies
 from oneshot.metrics.scoring import Embedded, Scorer
 from oneshot.metrics.tasks import fair_pairs
@@ -45,11 +45,11 @@ def calibrate(scorer: Scorer, validation: Sequence[Embedded]) -> Calibration:
             line[0] * standard + line[1], same, weights, reduction="sum"
         )
     )
-    sharpness, _ = _minimise(
-        lambda x: (
-            -torch.stack([(x[0] / spread * t).log_softmax(1)[:, 0].mean() for t in tasks]).mean()
-        )
-    )
+
+    def surprise(x: Tensor) -> Tensor:
+        return -torch.stack([(x[0] / spread * t).log_softmax(1)[:, 0].mean() for t in tasks]).mean()
+
+    sharpness, _ = _minimise(surprise)
     return Calibration(
         scale=slope / spread,
         offset=intercept - slope * centre / spread,
@@ -82,9 +82,8 @@ def balanced_pairs(tasks: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
 def _prototypes(scorer: Scorer, validation: Sequence[Embedded], sharpness: float) -> float:
     """The weight that does best on tasks with five examples of a class, or as many as there are."""
     shots = min(SHOTS, max(each.table.shape[1] for each in validation) - 1)
-    found = (
-        few_shot_accuracies(scorer, *v[1:], shots, sharpness, PROTOTYPES, DRAWS) for v in validation
-    )
+    options = shots, sharpness, PROTOTYPES, DRAWS
+    found = (few_shot_accuracies(scorer, x, t, *options) for _, x, t in validation)
     means = [each.mean(1) for each in found if each is not None] if shots > 1 else []
     return PROTOTYPES[int(torch.stack(means).mean(0).argmax()) if means else 0]
 

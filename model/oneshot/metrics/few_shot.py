@@ -22,7 +22,7 @@ class Support:
 
     @cached_property
     def classes(self) -> Tensor:
-        """Each example's."""
+        """Each example's class."""
         return torch.arange(len(self.counts)).repeat_interleave(self.counts)
 
     @cached_property
@@ -43,9 +43,8 @@ class Support:
     def mixture(self, logits: Tensor) -> Tensor:
         """A class as an even mixture of its examples, so that having more is no advantage."""
         classes, peak = self.classes.expand(len(logits), -1), self.best(logits)
-        sums = torch.zeros_like(peak).scatter_add(
-            1, classes, (logits - peak.gather(1, classes)).exp()
-        )
+        likelihoods = (logits - peak.gather(1, classes)).exp()
+        sums = torch.zeros_like(peak).scatter_add(1, classes, likelihoods)
         return peak + (sums / self.counts).log()
 
     def logits(

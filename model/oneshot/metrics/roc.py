@@ -33,7 +33,7 @@ class Roc:
         return _along(self.false_accepts + self.true_accepts, self.false_accepts, 1.0)
 
     def true_accepts_at(self, rate: float) -> float | None:
-        """None where there are too few different pairs for one of them to be accepted."""
+        """The share at that rate of false accepts, or None with too few different pairs."""
         if self.different_pairs * rate < 1:
             return None
         return _along(self.false_accepts, self.true_accepts, rate)

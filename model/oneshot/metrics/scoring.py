@@ -73,7 +73,7 @@ class Embedded(NamedTuple):
 def embedded(
     scorer: Scorer, part: EvalSplit, load: Callable[[Tensor], Tensor] | None = None
 ) -> Iterator[Embedded]:
-    """Each image is embedded once. `load` gives those at some positions, in place of the part."""
+    """Each alphabet, embedded. `load` gives the images at some positions, in the part's place."""
     for name, table in part.groups.items():
         positions, places = table.unique(return_inverse=True)
         images = load(positions) if load else part.images[positions]

@@ -49,7 +49,7 @@ class Cohort:
 
 
 def pair_threshold(scorer: Scorer, cohort: Cohort | None, like: Tensor, rate: float) -> float:
-    """For two images. `like` is any of the scorer's embeddings."""
+    """The threshold for two images. `like` is any of the scorer's embeddings."""
     _check(rate)
     groups = list(cohort.within_groups(scorer, like)) if cohort else []
     # Two classes that look alike give many high scores at once, so pairs of classes are counted.
@@ -65,7 +65,7 @@ def pair_threshold(scorer: Scorer, cohort: Cohort | None, like: Tensor, rate: fl
 def support_threshold(
     scorer: Scorer, cohort: Cohort | None, support: Support, labels: Sequence[str], rate: float
 ) -> float:
-    """For a query's best score in a support, which rises with each class that is added.
+    """The threshold for a best score in a support, which rises with each class that is added.
 
     It is the strictest of three: the cohort against this support, the support's own examples
     against its other classes, and the cohort against supports of this size from their own groups.
@@ -79,12 +79,8 @@ def support_threshold(
         strangers.append((cohort.embeddings, own, len(cohort.labels)))
     most = max((len(own) for _, own, classes in strangers if classes >= LEAST_CLASSES), default=0)
     if most * rate < 1:
-        has = " and ".join(
-            f"{owner} has {len(own):,} of {classes:,}"
-            for owner, (_, own, classes) in zip(
-                ("the support", "the model"), strangers, strict=False
-            )
-        )
+        owners = zip(("the support", "the model"), strangers, strict=False)
+        has = " and ".join(f"{who} has {len(own):,} of {n:,}" for who, (_, own, n) in owners)
         mend = "allow more, add examples" if most else "add classes to the support"
         raise InputError(
             f"{rate:.2%} false accepts need {math.ceil(1 / rate):,} images of {LEAST_CLASSES} "
@@ -105,10 +101,8 @@ def support_threshold(
 
 
 def _best_of_others(scorer: Scorer, strangers: Tensor, own: Tensor, support: Support) -> Tensor:
-    best = []
-    for chunk, classes in zip(
-        strangers.split(ASKED_AT_ONCE), own.split(ASKED_AT_ONCE), strict=True
-    ):
+    best, chunks = [], (each.split(ASKED_AT_ONCE) for each in (strangers, own))
+    for chunk, classes in zip(*chunks, strict=True):
         scores = compare_many(scorer, chunk.to(support.embeddings), support.embeddings)
         best.append(scores.masked_fill(classes[:, None] == support.classes, -torch.inf).amax(1))
     return torch.cat(best)

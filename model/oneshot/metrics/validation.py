@@ -16,7 +16,7 @@ def validation_error(scorer: Scorer, part: EvalSplit, options: Validation) -> fl
 
 
 def error_of(scorer: Scorer, alphabets: Iterable[Embedded], options: Validation) -> float:
-    """Each alphabet weighs the same, and within it each character."""
+    """The one-shot error, in which each alphabet weighs the same, and within it each character."""
     groups = [(each.table, each.scores(scorer)) for each in alphabets]
     if not options.tasks:
         credits = [by_character(expected_accuracy(each), table).mean() for table, each in groups]

@@ -165,11 +165,8 @@ class Backbone(nn.Module):
         for hook in hooks:
             hook.remove()
         for (first, _, output), (second, given, _) in itertools.pairwise(calls):
-            if (
-                output is given
-                and isinstance(first, nn.Conv2d)
-                and not isinstance(second, nn.Conv2d)
-            ):
+            in_order = isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d)
+            if in_order and output is given:
                 yield names[first], names[second]
 
 
@@ -201,10 +198,8 @@ def _taken_apart(model: Any) -> tuple[nn.ModuleList, list[int]]:
     folder = stages[-1].split(".")[: -1 if stages[-1].count(".") < 2 else 1]
     parent, prefix = model.get_submodule(".".join(folder)), "".join(f"{f}." for f in folder)
     children = [name for name, _ in parent.named_children()]
-    ends = [
-        name.removeprefix(prefix).partition(".")[0] for name in stages if name.startswith(prefix)
-    ]
-    ends = [children.index(name) for name in ends]
+    inside = [name.removeprefix(prefix) for name in stages if name.startswith(prefix)]
+    ends = [children.index(name.partition(".")[0]) for name in inside]
     first = 0 if folder else ends[max(len(ends) - TAPS, 0)]
     blocks = nn.ModuleList(getattr(parent, name) for name in children[first : ends[-1] + 1])
     for name in [".".join(folder)] if folder else children[first:]:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from oneshot.errors import InputError
-from oneshot.nn.gpus import gpu_names, unusable_gpus, warn_of_unusable_gpus
+from oneshot.nn.gpus import gpu_names
 
 HOST = "cpu"
 
@@ -30,15 +30,10 @@ def find_device(name: str | None = None) -> "Device":
     """The device that was asked for and no other; with no name, the first GPU or else the CPU."""
     if name == HOST:
         return Device(torch.device(HOST))
-    gpus, unusable = gpu_names(), unusable_gpus()
-    defaults = {None: (*gpus, HOST)[0], "cuda": (*gpus, "cuda:0")[0]}
-    wanted = defaults.get(name, name)
-    if wanted in unusable:
-        raise InputError(f"Cannot use {wanted}, as {unusable[wanted]}.")
-    if wanted is None or wanted not in (HOST, *gpus):
+    gpus = gpu_names()
+    wanted = (*gpus, HOST)[0] if name is None else (*gpus, name)[0] if name == "cuda" else name
+    if wanted not in (HOST, *gpus):
         raise InputError(f"There is no device {name!r} here: use {' or '.join([HOST, *gpus])}.")
-    if name in defaults:
-        warn_of_unusable_gpus()
     return Device(torch.device(wanted))
 
 
@@ -49,7 +44,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def _float32_as(operation: Any, precision: str) -> Iterator[None]:
-    """Torch's older `allow_tf32` flags raise once a program has set `fp32_precision`."""
+    """Set `fp32_precision`, since the older `allow_tf32` flags raise once a program has."""
     if (before := operation.fp32_precision) == precision:
         yield
         return
@@ -64,7 +59,7 @@ def _float32_as(operation: Any, precision: str) -> Iterator[None]:
 
 @contextmanager
 def _repeatable_cudnn() -> Iterator[None]:
-    """`cudnn.flags` would read `allow_tf32`."""
+    """Make cuDNN deterministic, without `cudnn.flags`, which would read `allow_tf32`."""
     cudnn = torch.backends.cudnn
     before = cudnn.enabled, cudnn.deterministic, cudnn.benchmark
     cudnn.enabled, cudnn.deterministic, cudnn.benchmark = True, True, False
@@ -93,7 +88,7 @@ class Device:
 
     @property
     def uuid(self) -> str:
-        """A GPU's, as `nvidia-smi` writes it."""
+        """A GPU's UUID, as `nvidia-smi` writes it."""
         return f"GPU-{torch.cuda.get_device_properties(self.target).uuid}"
 
     @property
@@ -105,9 +100,9 @@ class Device:
 
     @property
     def gains_by_bfloat16(self) -> bool:
-        """Intel's CPUs gain only with AMX, which some virtual machines hide.
+        """Whether bfloat16 is quicker. On Intel that takes AMX, which virtual machines may hide.
 
-        Without it they multiply bfloat16 at about half the rate of float32.
+        Without it those CPUs multiply bfloat16 at about half the rate of float32.
         """
         if self.is_gpu or not self.has_bfloat16:
             return self.has_bfloat16
@@ -124,11 +119,11 @@ class Device:
         return asked
 
     def current(self) -> AbstractContextManager[Any]:
-        """Outside this, whatever names no GPU opens a context on the first."""
+        """A scope in which whatever names no GPU uses this one, and not the first."""
         return torch.cuda.device(self.target) if self.is_gpu else nullcontext()
 
     def make_current(self) -> None:
-        """For a process that uses no other device."""
+        """Make this the current device for good, in a process that uses no other."""
         if self.is_gpu:
             torch.cuda.set_device(self.target)
 
@@ -140,20 +135,13 @@ class Device:
         has set is put back afterwards.
         """
         backends: Any = torch.backends
+        matmul, convolution = backends.mkldnn.matmul, backends.mkldnn.conv
         if self.is_gpu:
-            with (
-                self.current(),
-                _repeatable_cudnn(),
-                _float32_as(backends.cuda.matmul, "ieee"),
-                _float32_as(backends.cudnn.conv, "ieee" if precision == "float32" else "tf32"),
-            ):
-                yield
-        else:
-            with (
-                _float32_as(backends.mkldnn.matmul, "ieee"),
-                _float32_as(backends.mkldnn.conv, "ieee"),
-            ):
-                yield
+            matmul, convolution = backends.cuda.matmul, backends.cudnn.conv
+        rounding = "tf32" if self.is_gpu and precision != "float32" else "ieee"
+        exact, rounded = _float32_as(matmul, "ieee"), _float32_as(convolution, rounding)
+        with self.current(), _repeatable_cudnn() if self.is_gpu else nullcontext(), exact, rounded:
+            yield
 
     def autocast(self, precision: str) -> AbstractContextManager[Any]:
         kind = self.target.type if self.is_gpu else HOST

@@ -38,7 +38,7 @@ class Projection(nn.Module):
 
     @torch.no_grad()
     def fit(self, pooled: Tensor, counts: Tensor) -> None:
-        """To training images, which lie class after class, `counts` of each."""
+        """Fit to training images, which lie class after class, `counts` of each."""
         if not len(counts):
             return
         x = self._joined(pooled)

@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from hpo.files import cache_folder
+from hpo.files.disk import cache_folder
 from oneshot.config.encoders import PINNED, timm_name
 from oneshot.config.schema import Encoder
 from oneshot.errors import InputError, MissingDataError

@@ -65,7 +65,10 @@ class DenseBlock(nn.Module):
 
 
 class SiameseNetwork(nn.Module):
-    """Images `[N, channels, size, size]` from 0 to 1, to embeddings `[N, width]`."""
+    """Images `[N, channels, size, size]` from 0 to 1, to embeddings `[N, width]`.
+
+    Its tensors' names are stored in models and checkpoints, so they must never change.
+    """
 
     batch = 16
     """The fewest images that are worth embedding at once."""
@@ -92,17 +95,15 @@ class SiameseNetwork(nn.Module):
         return images
 
     def use_winograd(self) -> None:
-        """For a training. A saved model convolves directly, whatever its batch."""
+        """Convolve by Winograd's method, as a training does. A saved model never does."""
         for block in self.layers.values():
             if isinstance(block, ConvBlock):
                 block.winograd = True
 
     def by_layer(self) -> list[tuple[str, nn.Module]]:
         """Each block, with the name of the config's layer whose hyperparameters it takes."""
-        blocks = [
-            ("fc" if name == "hidden" else name, block) for name, block in self.layers.items()
-        ]
-        return [*blocks, ("head", self.head)]
+        blocks = [*self.layers.items(), ("head", self.head)]
+        return [("fc" if name == "hidden" else name, block) for name, block in blocks]
 
 
 def blank_network(config: Config) -> SiameseNetwork:

@@ -26,7 +26,7 @@ def using_threads(threads: int) -> Iterator[None]:
 def map_batches(
     function: Callable[[Tensor], T], batches: Sequence[Tensor], device: Device
 ) -> list[T]:
-    """On the host, a thread takes a whole batch: an encoder's layers are too small to share out."""
+    """The results. A thread takes a whole one: an encoder's layers are too small to share."""
     threads = 1 if device.is_gpu else torch.get_num_threads()
     if threads == 1:
         return list(map(function, batches))

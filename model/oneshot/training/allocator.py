@@ -12,7 +12,7 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 
 
 def keep_freed_memory() -> None:
-    """For a process that does nothing but train: this changes all of its allocations."""
+    """Keep freed memory for reuse. Only for a process that does nothing but train."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_MAX, 0)
@@ -20,13 +20,13 @@ def keep_freed_memory() -> None:
 
 
 def keep_few_kernels() -> None:
-    """Before the first convolution. oneDNN compiles kernels for each new shape and keeps 1,024 of
-    them, so a process that trains many networks would grow by about 200 MB."""
+    """Limit oneDNN's cache, before the first convolution. It keeps 1,024 compiled kernels,
+    so a process that trains many networks would grow by about 200 MB."""
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "128")
 
 
 def return_freed_memory() -> None:
-    """So that a worker's size is that of the work in hand. Using the pages again costs faults."""
+    """Shrink the process to the work in hand. Using the pages again costs faults."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

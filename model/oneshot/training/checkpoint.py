@@ -1,12 +1,10 @@
 """A training's whole state in one safetensors file. Going on from it gives the same result."""
 
-import json
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
 
-from hpo.tables import Layout, check_format
+from hpo.files.toml import check_format
 from oneshot.data.tensor_file import DamagedError, read_tensors, write_tensors
 from oneshot.errors import InputError
 from oneshot.training.encoder_trainer import EncoderTrainer
@@ -14,7 +12,6 @@ from oneshot.training.stopping import Result
 from oneshot.training.trainer import Trainer
 
 FORMAT = 1
-_RESULT = Layout(Result, "epoch error best_error best_epoch cost stop")
 
 AnyTrainer = Trainer | EncoderTrainer
 
@@ -24,7 +21,7 @@ class DamagedCheckpointError(InputError):
 
 
 def save_checkpoint(trainer: AnyTrainer, path: Path) -> None:
-    progress = {"steps": trainer.steps, "history": list(map(_RESULT.write, trainer.history))}
+    progress = {"steps": trainer.steps, "history": list(map(vars, trainer.history))}
     write_tensors(path, trainer.state(), {"format": FORMAT, **progress})
 
 
@@ -37,13 +34,12 @@ def resume(trainer: AnyTrainer, path: Path) -> bool:
         tensors, progress = read_tensors(path)
         check_format(path, progress.get("format", 1), FORMAT)
         state = trainer.state()
-        fits = all(
-            (t.shape, t.dtype) == (tensors[n].shape, tensors[n].dtype) for n, t in state.items()
-        )
+        pairs = ((tensor, tensors[name]) for name, tensor in state.items())
+        fits = all((ours.shape, ours.dtype) == (saved.shape, saved.dtype) for ours, saved in pairs)
         if not (fits and type(progress["steps"]) is int and progress["steps"] >= 0):
             raise DamagedError
         trainer.steps = progress["steps"]
-        trainer.history = list(map(_RESULT.read, progress["history"]))
+        trainer.history = [Result(**each) for each in progress["history"]]
         # The saved velocities are in units of the rate at which the last step was taken.
         trainer.optimiser.start_epoch(max(trainer.steps - 1, 0) // trainer.steps_per_epoch)
         for name, tensor in state.items():
@@ -53,12 +49,3 @@ def resume(trainer: AnyTrainer, path: Path) -> bool:
             f"The checkpoint {path} is damaged: delete it to start again."
         ) from None
     return True
-
-
-def last_result(path: Path) -> Result | None:
-    """A checkpoint's last validation, if it can be read. Its tensors are not loaded."""
-    try:
-        with safe_open(path, "pt") as file:
-            return _RESULT.read(json.loads((file.metadata() or {})["history"])[-1])
-    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
-        return None

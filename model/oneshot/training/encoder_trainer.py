@@ -18,11 +18,10 @@ from oneshot.nn.backbone import Extras
 from oneshot.nn.devices import HOST, Device
 from oneshot.nn.encoder import TAIL, EncoderNetwork, encoder_size, trained_blocks
 from oneshot.nn.loss import n_pair_loss
-from oneshot.training import stopping
 from oneshot.training.allocator import return_freed_memory
 from oneshot.training.features import PausedError, features, pretrained_backbone
 from oneshot.training.optimiser import LayerwiseSGD
-from oneshot.training.stopping import Progress, Result
+from oneshot.training.stopping import History, Result
 
 TUNING_EPOCHS, PATIENCE = 4, 2
 AT_ONCE = 16
@@ -30,7 +29,7 @@ AT_ONCE = 16
 Pause = Callable[[], bool]
 
 
-class EncoderTrainer(Progress):
+class EncoderTrainer(History):
     """It can be paused, saved and resumed as a `Trainer` can."""
 
     def __init__(
@@ -44,9 +43,8 @@ class EncoderTrainer(Progress):
         self._batch = min(config.batch.classes, len(self.train.count)), config.batch.drawers
         tunes = not config.frozen and self._batch[0] > 1
         self.epochs = epochs or 1 + TUNING_EPOCHS * tunes
-        self._rule = config.training.model_copy(
-            update={"epochs": self.epochs, "patience": epochs or PATIENCE}
-        )
+        rule = {"epochs": self.epochs, "patience": epochs or PATIENCE}
+        self._rule = config.training.model_copy(update=rule)
         asked = config.training.precision if trained_blocks(options) else "float32"
         self.precision = device.precision(asked)
         """That of the blocks, in a step. Validation is in float32, as a model's answers are."""
@@ -82,20 +80,35 @@ class EncoderTrainer(Progress):
             except PausedError:
                 return
             if self.history and not self._advance():
-                self.history.append(stopping.diverged(self.last, len(self.history) + 1, self.cost))
-                yield self.history[-1]
+                yield self.record_divergence(len(self.history) + 1, self.cost)
             elif self.steps % self.steps_per_epoch == 0:
                 yield self._validate()
 
-    def best_network(self) -> EncoderNetwork:
+    def model_error(self) -> float:
+        """The validation error of the model that would be saved."""
+        return min(result.error for result in self.history)
+
+    def best_embedded(self) -> tuple[EncoderNetwork, list[Embedded]]:
+        """The best network so far, and the validation part as it embeds it."""
         self._inputs(None)
         pairs = zip(self._trained, self._best, strict=True)
         swapped = {id(each): torch.nn.Parameter(best.clone()) for each, best in pairs}
-        return copy.deepcopy(self.network, swapped).requires_grad_(False)
+        network = copy.deepcopy(self.network, swapped).requires_grad_(False)
+        return network, self.embedded(network, tuned=self.history[-1].best_epoch > 1)
+
+    def repeated(self, dataset: DataModule) -> "EncoderTrainer":
+        """A training on other data, for as long as was best on this one's."""
+        config, epochs = self.config, self.history[-1].best_epoch
+        if self._block is not None:  # the largest tensors, which the cache can give again
+            self._features.pop(self._block, None)
+        if epochs > 1:  # all of its steps as one epoch, to validate only once
+            steps = TUNING_EPOCHS * self.steps_per_epoch * (epochs - 1)
+            config = config.replace({"encoder.steps": steps})
+        return EncoderTrainer(config, dataset, self.device, min(epochs, 2))
 
     @torch.no_grad()
     def embedded(self, network: EncoderNetwork, tuned: bool) -> list[Embedded]:
-        """The validation part. Until it is `tuned`, the network's body is the pretrained one."""
+        """The embedded validation part. Until it is `tuned`, the body is the pretrained one."""
         block = self._block if tuned else None
         chunks = self._inputs(block)[1].split(AT_ONCE)
         with self.device.arithmetic("float32"):
@@ -111,18 +124,9 @@ class EncoderTrainer(Progress):
 
     def state(self) -> dict[str, Tensor]:
         """What a checkpoint holds. The rest is made again from the features."""
-        velocities = [self.optimiser.velocities[each] for each in self._trained]
-        kinds: dict[str, list[Tensor]] = {
-            "network": self._trained,
-            "best": self._best,
-            "velocity": velocities,
-        }
+        kinds: dict[str, list[Tensor]] = {"network": self._trained, "best": self._best}
+        kinds["velocity"] = [self.optimiser.velocities[each] for each in self._trained]
         return {f"{kind}.{n}": t for kind, tensors in kinds.items() for n, t in enumerate(tensors)}
-
-    def free_block_inputs(self) -> None:
-        """They are a trainer's largest tensors, and the cache gives them again if need be."""
-        if self._block is not None:
-            self._features.pop(self._block, None)
 
     @property
     def _block(self) -> int | None:
@@ -185,7 +189,7 @@ class EncoderTrainer(Progress):
         return bool(loss.isfinite())
 
     def _trim_heap(self) -> None:
-        """The blocks' activations leave gaps in it, which in float32 take a worker past 4 GB."""
+        """Return the gaps that activations leave, which in float32 take a worker past 4 GB."""
         on_host = self.device.target.type == HOST
         if on_host and self._block is not None and self.precision == "float32":
             return_freed_memory()
@@ -199,8 +203,7 @@ class EncoderTrainer(Progress):
     def _validate(self) -> Result:
         scorer, epoch = NetworkScorer(self.network, self.device), len(self.history) + 1
         error = error_of(scorer, self.embedded(self.network, epoch > 1), self.config.validation)
-        result = stopping.next_result(self._rule, self.last, epoch, error, self.cost)
+        result = self.record(self._rule, epoch, error, self.cost)
         if result.best_epoch == epoch:
             self._best = [each.detach().clone() for each in self._trained]
-        self.history.append(result)
         return result

@@ -45,7 +45,7 @@ class LayerwiseSGD:
 
     @property
     def velocities(self) -> dict[Tensor, Tensor]:
-        """Each parameter's."""
+        """Each parameter's velocity."""
         pairs = (zip(group.parameters, group.velocities, strict=True) for group in self.groups)
         return dict(itertools.chain(*pairs))
 

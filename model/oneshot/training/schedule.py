@@ -1,5 +1,7 @@
 """What changes from epoch to epoch: rates, momenta, and when to validate and stop."""
 
+from collections.abc import Collection
+
 from oneshot.config.schema import Config, Layer, Schedule
 
 FIRST_MOMENTUM = 0.5
@@ -16,7 +18,7 @@ def momentum(layer: Layer, schedule: Schedule, epochs_done: int) -> float:
     return FIRST_MOMENTUM + (layer.momentum - FIRST_MOMENTUM) * epochs_done / schedule.momentum_ramp
 
 
-def validates_after(config: Config, epoch: int) -> bool:
+def validates_after(config: Config, epoch: int, also: Collection[int] = ()) -> bool:
     every = config.validation.every
     early = epoch < every and epoch.bit_count() == 1
-    return early or epoch % every == 0 or epoch == config.training.epochs
+    return early or epoch % every == 0 or epoch in (config.training.epochs, *also)

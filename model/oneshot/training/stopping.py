@@ -23,7 +23,7 @@ class Result:
     """Why the training ends here, if it does."""
 
 
-class Progress:
+class History:
     """Where a training stands, by its results so far."""
 
     history: list[Result]
@@ -35,6 +35,15 @@ class Progress:
     @property
     def finished(self) -> bool:
         return self.last is not None and self.last.stop is not None
+
+    def record(self, rule: Training, epoch: int, error: float, cost: int) -> Result:
+        self.history.append(next_result(rule, self.last, epoch, error, cost))
+        return self.history[-1]
+
+    def record_divergence(self, epoch: int, cost: int) -> Result:
+        best = (self.last.best_error, self.last.best_epoch) if self.last else (WORST_ERROR, 0)
+        self.history.append(Result(epoch, WORST_ERROR, *best, cost, "diverged"))
+        return self.history[-1]
 
 
 def next_result(rule: Training, last: Result | None, epoch: int, error: float, cost: int) -> Result:
@@ -49,8 +58,3 @@ def next_result(rule: Training, last: Result | None, epoch: int, error: float, c
     elif epoch - best_epoch >= rule.patience:
         stop = "patience"
     return Result(epoch, error, best_error, best_epoch, cost, stop)
-
-
-def diverged(last: Result | None, epoch: int, cost: int) -> Result:
-    best_error, best_epoch = (last.best_error, last.best_epoch) if last else (WORST_ERROR, 0)
-    return Result(epoch, WORST_ERROR, best_error, best_epoch, cost, "diverged")

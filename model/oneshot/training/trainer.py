@@ -11,33 +11,27 @@ from oneshot.config.shapes import cost_per_step, steps_per_epoch
 from oneshot.data.batches import batch_sampler
 from oneshot.data.data_module import DataModule
 from oneshot.data.randomness import stream
-from oneshot.metrics.scoring import NetworkScorer
+from oneshot.inference.model import model_scorer
+from oneshot.metrics.scoring import Embedded, NetworkScorer, embedded
 from oneshot.metrics.validation import validation_error
 from oneshot.nn.devices import Device
 from oneshot.nn.network import SiameseNetwork, new_network
-from oneshot.nn.weights import stored_tensors
-from oneshot.training import stopping
 from oneshot.training.schedule import validates_after
 from oneshot.training.step import Step
-from oneshot.training.stopping import Progress, Result
+from oneshot.training.stopping import History, Result
 
 DIVERGED_LOSS = 1e4  # guessing costs under 10
 
 
-class Trainer(Progress):
+class Trainer(History):
     """A training that can be paused after any step, saved (see `checkpoint`) and resumed."""
 
     def __init__(
         self, config: Config, dataset: DataModule, device: Device, also_after: Collection[int] = ()
     ) -> None:
         """It validates after the epochs in `also_after`, beside those that the config names."""
-        self.config, self.dataset, self.device, self.also_after = (
-            config,
-            dataset,
-            device,
-            also_after,
-        )
-        self.plan = batch_sampler(config, dataset.train)
+        self.config, self.dataset, self.device = config, dataset, device
+        self.also_after, self.plan = also_after, batch_sampler(config, dataset.train)
         self.validation = dataset.validation.to(device.target)
         self.network = new_network(config, stream(config.training.seed, "weights"))
         self.network.to(device.target)
@@ -68,13 +62,8 @@ class Trainer(Progress):
             self.advance()
             epoch, remainder = divmod(self.steps, self.steps_per_epoch)
             if self._diverged():
-                self.history.append(
-                    stopping.diverged(self.last, epoch + (remainder > 0), self.cost)
-                )
-                yield self.history[-1]
-            elif remainder == 0 and (
-                epoch in self.also_after or validates_after(self.config, epoch)
-            ):
+                yield self.record_divergence(epoch + (remainder > 0), self.cost)
+            elif remainder == 0 and validates_after(self.config, epoch, self.also_after):
                 yield self.validate()
 
     def advance(self) -> None:
@@ -92,24 +81,39 @@ class Trainer(Progress):
             torch._foreach_lerp_(self._average, self._weights, 9 / (self.steps + 8))
 
     def validate(self) -> Result:
-        """Score the current weights, and keep them if they are the best so far."""
+        """The current weights' result. They are kept if they are the best so far."""
         epoch = -(-self.steps // self.steps_per_epoch)
         scorer = NetworkScorer(self.scored, self.device, self.step.precision)
         error = validation_error(scorer, self.validation, self.config.validation)
         if self._diverged():  # a GPU's last few losses have only now arrived
-            result = stopping.diverged(self.last, epoch, self.cost)
-        else:
-            result = stopping.next_result(self.config.training, self.last, epoch, error, self.cost)
-            if result.best_epoch == epoch:
-                self.best.load_state_dict(self.scored.state_dict())
-        self.history.append(result)
+            return self.record_divergence(epoch, self.cost)
+        result = self.record(self.config.training, epoch, error, self.cost)
+        if result.best_epoch == epoch:
+            self.best.load_state_dict(self.scored.state_dict())
         return result
+
+    def model_error(self) -> float:
+        """The validation error of the model that would be saved. Training watches one pose only."""
+        scorer = model_scorer(self.config, self.best, self.device)
+        return validation_error(scorer, self.validation, self.config.validation)
+
+    def best_embedded(self) -> tuple[SiameseNetwork, list[Embedded]]:
+        """The best network so far, and the validation part as its saved model embeds it."""
+        scorer = model_scorer(self.config, self.best, self.device)
+        return self.best, list(embedded(scorer, self.validation))
+
+    def repeated(self, dataset: DataModule) -> "Trainer":
+        """A training on other data, for as long as was best on this one's."""
+        epochs, classes = self.history[-1].best_epoch, len(dataset.train.count)
+        changes = {"training.epochs": epochs, "training.patience": epochs}
+        changes["batch.classes"] = min(self.config.batch.classes, classes)
+        return Trainer(self.config.replace(changes), dataset, self.device)
 
     def state(self) -> dict[str, Tensor]:
         """What a checkpoint holds."""
-        state = stored_tensors(self.network, "network.") | stored_tensors(self.best, "best.")
+        state = self.network.state_dict(prefix="network.") | self.best.state_dict(prefix="best.")
         if self.config.schedule.average:
-            state |= stored_tensors(self.scored, "average.")
+            state |= self.scored.state_dict(prefix="average.")
         # Velocities are numbered block by block, each one's weights before its gains and biases.
         parameters = [
             parameter
@@ -120,7 +124,7 @@ class Trainer(Progress):
         return state | {f"velocity.{i}": velocities[each] for i, each in enumerate(parameters)}
 
     def _diverged(self) -> bool:
-        """Look at the newest loss that has reached the host, without waiting for a newer one."""
+        """Whether the newest loss that has reached the host is huge. It waits for no newer one."""
         self._loss.copy_(self.step.loss, non_blocking=True)
         return not self._loss.item() < DIVERGED_LOSS
 

@@ -15,4 +15,4 @@ def test_doctor_names_a_gpu_that_cuda_cannot_use(hpo, monkeypatch, tmp_path):
     Cuda(monkeypatch, tmp_path, [Card()], driver_works=False)
     lines = hpo("doctor", "--device", "cuda", status=1).out.splitlines()
     (wrong,) = [line for line in lines if line.startswith("wrong")]
-    assert "cuda:0" in wrong and "update the driver" in wrong
+    assert "no device 'cuda'" in wrong and any("that the driver supports" in each for each in lines)

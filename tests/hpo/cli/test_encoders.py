@@ -15,6 +15,7 @@ import oneshot
 from hpo.learners.siamese.default_study import for_images
 from hpo.learners.siamese.study_file import load_study
 from oneshot.config.encoders import SMALL
+from oneshot.inference.formats import load_model
 from oneshot.nn import encoder_weights
 from tests.drawings import write_alphabets, write_photographs
 from tests.studies import LOCAL, sets, stored
@@ -132,9 +133,7 @@ def test_six_classes_of_three_need_no_training_and_may_still_be_searched(
     assert "has not met" in hpo("evaluate", "model", "--images", "photos", status=2).err
 
 
-def test_onnx_in_float32_answers_as_the_pretrained_model_does_in_fixed_point(
-    hpo, photographs, tmp_path
-):
+def test_onnx_in_float32_answers_as_the_pretrained_model_does_in_int8(hpo, photographs, tmp_path):
     root = write_photographs(tmp_path / "photos", photographs, 4, 3)
     queries = [file.rename(f"{file.parent.name}.jpg") for file in sorted(root.glob("*/2.jpg"))]
     answers = hpo("classify", "pretrained", "--support", "photos", *queries, "--json").json
@@ -142,7 +141,14 @@ def test_onnx_in_float32_answers_as_the_pretrained_model_does_in_fixed_point(
     session = onnxruntime.InferenceSession("model.onnx")
     labels, found = session.run(["labels", "probabilities"], {"images": canvases(queries, 168)})
     assert list(labels) == [each["label"] for each in answers]
-    assert np.allclose(found.max(1), [each["probability"] for each in answers], atol=1e-3)
+    assert np.allclose(found.max(1), [each["probability"] for each in answers], atol=0.05)
+
+    # Without quantisation the two agree closely, and a gallery keeps the precision that made it.
+    exact = oneshot.Predictor(load_model(Path("pretrained")).with_int8(False))
+    oneshot.GalleryFile("exact.gallery").add(exact, "photos")
+    kept = hpo("classify", "pretrained", "--support", "exact.gallery", *queries, "--json").json
+    assert np.allclose(found.max(1), [each["probability"] for each in kept], atol=1e-3)
+    assert kept != answers
 
 
 def test_offline_a_new_study_says_so_and_goes_on_with_the_papers_network(

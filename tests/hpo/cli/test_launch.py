@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -29,6 +30,7 @@ def results(name, storage=LOCAL):
     return [(t.params, t.seed, t.value, t.stop) for t in study.state().rows] + [study.curves()]
 
 
+@pytest.mark.processes
 def test_launch_export_train_and_evaluate(hpo, tmp_path):
     launched = hpo("launch", "demo", "--trials", 12, "--workers", 2, *SHORT)
     status = hpo("status", "--json").json
@@ -69,9 +71,9 @@ def test_a_trial_is_judged_at_the_very_epochs_that_its_rungs_name(hpo):
     assert {3, 5} <= curve.keys() and list(study.state().trials[0].rungs) == best
 
 
-def test_time_that_is_too_short_for_any_trial_still_gives_its_best_model(hpo):
+def test_time_that_is_too_short_for_any_trial_still_gives_its_best_model(hpo, step_clock):
     endless = sets("search.epochs=9999", "training.epochs=9999", "training.patience=9999")
-    ended = hpo("launch", "demo", "--timeout", "12s", "--workers", 1, *endless)
+    ended = hpo("launch", "demo", "--timeout", "8s", "--workers", 1, *endless)
     assert "No trial has run to its end." in ended.out
     hpo("export", "--model", "model")
     assert hpo("evaluate", "model", "--json").json["wide"]["accuracy"] > 0.15
@@ -131,17 +133,15 @@ def test_a_study_is_unchanged_when_the_test_alphabets_are_noise(hpo, data, tmp_p
     assert results("real") == results("noisy")
 
 
-def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
-    hpo, data, postgres
-):
+def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(hpo, postgres):
     url = postgres.new_database()
     short = sets(
         *("search.epochs=6", "search.pruner=none", "search.finalists=0", "search.max_macs=1e9"),
         *("training.patience=1", "validation.every=1", "validation.drawers=2"),
         *("batch.per_epoch=1", "batch.classes=4", "scoring.poses=false"),
-        "space.conv*.filters=16",
+        *("space.conv*.filters=16", "data.source=glyphs"),
     )
-    flags = "--device", "cpu", "--storage", url, "--data", data
+    flags = "--device", "cpu", "--storage", url
     hpo("launch", "omniglot-gpu", "--trials", 3, *flags, *short)
     study = stored(url, "omniglot-gpu")
     assert study.spec.settings["image.size"] == 105
@@ -149,19 +149,19 @@ def test_the_gpu_study_runs_on_a_cpu_into_postgresql_and_patience_stops_a_trial(
     assert "patience" in [trial.stop for trial in study.state().trials]
 
 
-def test_the_papers_study_completes_trials_of_full_sized_networks_on_little_data(hpo, data):
+def test_the_papers_study_completes_trials_of_full_sized_networks_on_little_data(hpo):
     short = sets(
         *("training.epochs=1", "batch.pair_set=8", "batch.pairs=8", "batch.copies=0"),
-        "validation.drawers=2",
+        *("validation.drawers=2", "data.source=glyphs", "data.drawers=all"),
     )
-    hpo("launch", "paper", "--trials", 2, "--device", "cpu", "--data", data, *short)
+    hpo("launch", "paper", "--trials", 2, "--device", "cpu", *short)
     study = stored(LOCAL, "paper")
     assert [study.spec.settings[key] for key in ("image.size", "fc.width")] == [105, 4096]
     assert [trial.state for trial in study.state().trials] == ["COMPLETE"] * 2
 
 
-def test_a_timeout_closes_the_search_and_confirms_the_winner(hpo):
-    ended = hpo("launch", "demo", "--trials", 50_000, "--timeout", "30s", "--workers", 1, *SHORT)
+def test_a_timeout_closes_the_search_and_confirms_the_winner(hpo, step_clock):
+    ended = hpo("launch", "demo", "--trials", 50_000, "--timeout", "70s", "--workers", 1, *SHORT)
     assert "The time is up" in ended.err
     status = hpo("status", "--json").json
     assert status["best"]["confirmed"] and not status["done"]
@@ -189,6 +189,11 @@ def test_bad_usage_gets_one_sentence_and_writes_nothing(hpo, tmp_path, arguments
     (line,) = hpo(*arguments.split(), status=2).err.splitlines()
     assert cause in line
     assert not list(tmp_path.iterdir())
+
+
+def test_the_version_is_the_newest_in_the_changelog(hpo):
+    changelog = (Path(__file__).parents[3] / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert hpo("--version").out.split() == ["hpo", changelog.split("## ")[1].split()[0]]
 
 
 def test_help_and_status_do_not_import_torch(tmp_path):

@@ -14,8 +14,8 @@ import oneshot
 from tests.drawings import alphabet
 from tests.studies import sets
 
-SHORT = "--trials", 2, "--device", "cpu", *sets("search.finalists=0", "search.rungs=[1]")
-MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
+SHORT = "--trials", 1, "--device", "cpu", *sets("search.finalists=0", "search.rungs=[1]")
+MANUAL = Path(__file__).parents[3] / "docs" / "models.md"
 
 
 def test_light_on_dark_drawings_in_four_commands(hpo, data, tmp_path):
@@ -55,7 +55,7 @@ def test_a_space_that_wants_more_classes_than_there_are_is_refused_at_once(hpo, 
 
 
 def test_photographs_in_a_zip_train_in_colour(hpo, photographs):
-    short = *SHORT, "--trials", 1, *sets("search.epochs=32")
+    short = *SHORT, *sets("search.epochs=32", "image.size=16")
     launched = hpo("launch", "images", "--images", photographs, *short)
     assert "as photographs" in launched.err
     hpo("export", "--images", photographs, "--model", "model")

@@ -3,7 +3,7 @@ from tests.studies import sets
 
 def test_reproduce_marks_each_cell_and_goes_on_where_it_stopped(hpo, data):
     def cells(*flags):
-        short = sets("training.epochs=4", "batch.per_epoch=20", "batch.mirrors=false")
+        short = sets("training.epochs=4", "batch.per_epoch=20", "scoring.poses=false")
         tables = hpo("reproduce", "--only", "fast", "--data", data, "--json", *short, *flags).json
         return {cell["title"]: cell for cell in tables["lake_400"]}
 

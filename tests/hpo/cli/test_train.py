@@ -3,12 +3,10 @@ import resource
 import subprocess
 import sys
 
-import torch
-
 from hpo.learners.siamese.study_file import load_config
-from hpo.runtime.threads import FreeThreads
+from oneshot.config.formats import config_text
 from oneshot.data.data_module import load_data
-from oneshot.training.trainer import Trainer
+from oneshot.inference.formats import load_model
 from tests.studies import eventually, sets
 
 
@@ -36,18 +34,13 @@ def test_a_full_disk_is_named_by_its_path(hpo):
     assert re.match(r"Error: Cannot write hpo-runs/training/\w+.safetensors .* make room", error)
 
 
-def test_threads_follow_the_free_cores_unless_they_are_set(hpo, monkeypatch):
-    monkeypatch.setattr("hpo.api.this_machine.usable_cores", lambda: 2)
-    monkeypatch.setattr(FreeThreads, "__call__", lambda _: 1 if used else 2)
-    # The counts are noted and not applied, as the test may have only one core.
-    counts, advance = [1], Trainer.advance
-    monkeypatch.setattr(torch, "set_num_threads", counts.append)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: counts[-1])
-    monkeypatch.setattr(Trainer, "advance", lambda self: (used.append(counts[-1]), advance(self)))
-
-    for variable, expected in (("", [2, 1, 1]), ("2", [2, 2, 2])):
-        monkeypatch.setenv("OMP_NUM_THREADS", variable)
-        used, short = [], sets("training.epochs=1", "batch.per_epoch=3", "validation.drawers=2")
-        said = hpo("train", "demo", "-o", f"model{variable}", "--device", "cpu", *short).err
-        assert used == expected
-        assert said.count("Other programs are using the cores") == (not variable)
+def test_oneshot_trains_an_exported_config_without_the_search(tmp_path):
+    config = load_config("demo", {"training.epochs": 2})
+    (tmp_path / "best.toml").write_text(config_text(config))
+    script = """if True:
+        import sys, oneshot
+        print(oneshot.train("best.toml", "model", device="cpu")["best_epoch"])
+        assert "optuna" not in sys.modules and "hpo.learners" not in sys.modules
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"2\n"
+    assert load_model(tmp_path / "model").summary.validation_error < 0.8  # chance is 0.95

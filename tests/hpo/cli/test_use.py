@@ -4,8 +4,10 @@ import csv
 import itertools
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +52,13 @@ def test_evaluate_scores_the_job_that_classify_does(hpo, shop, omniglot_model):
     assert 1 - np.mean(rejected) < 0.05 < accepted
     refused = hpo("evaluate", omniglot_model, *flags, "--images", "support", status=2).err
     assert "as it is in the support (104)" in refused
+
+    # A gallery's files are known even where another machine's embeddings of them differ.
+    hpo("gallery", "add", "kept", "support", "--model", omniglot_model)
+    with closing(sqlite3.connect("kept")) as database, database:
+        database.execute("UPDATE examples SET embedding = (SELECT max(embedding) FROM examples)")
+    refused = hpo("evaluate", omniglot_model, "--support", "kept", "--images", "support", status=2)
+    assert "as it is in the support (104)" in refused.err
     assert (
         "need 10,000 images"
         in hpo("classify", omniglot_model, *flags[:3], "0.0001", "queries", status=2).err

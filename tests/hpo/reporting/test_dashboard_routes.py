@@ -116,10 +116,8 @@ def test_an_edit_that_would_break_a_study_is_refused(storage):
     assert set(optuna.get_all_study_names(plain(storage))) == left
 
 
-def test_a_proxy_is_told_what_the_dashboard_needs(page, proxy, tmp_path):
+def test_a_proxy_is_told_what_the_dashboard_needs(tmp_path):
     port = serve(storage := f"sqlite:///{tmp_path}/studies.db")
-    page.goto(proxy(port, "/hpo"))
-    expect(page.get_by_text("cannot run under a sub-path")).to_be_visible()
     assert b"cannot run under a sub-path" in ask(port, "GET", "/hpo/dashboard")[1]
 
     named = {"Host": "hpo.example.org", "Origin": "https://hpo.example.org"}

@@ -13,8 +13,8 @@ from benchmarks.service.fake_learner import FakeLearner, fake_spec
 from hpo.learners.base import Resources
 from hpo.learners.siamese.study_file import load_study
 from hpo.runtime.coordinator import Coordinator
-from hpo.runtime.launching import open_for_launch
-from hpo.runtime.pool import WorkerPool
+from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.pool import WorkerPool
 from hpo.storage.database import Database
 from hpo.storage.registry import copy_study, delete_study, open_study, study_names
 from hpo.storage.url import parse_url

@@ -58,6 +58,8 @@ def test_export_says_why_a_trial_has_no_weights(tmp_path):
         export.model(winner, tmp_path, tmp_path / "model")
     (checkpoint := RunFolder(tmp_path, study).checkpoint(winner)).parent.mkdir(parents=True)
     checkpoint.write_text("4")
-    assert "its last checkpoint" in export.missing_weights(winner, tmp_path)
+    with pytest.raises(InputError, match="its last checkpoint"):
+        export.model(winner, tmp_path, tmp_path / "model")
     checkpoint.write_text("16")
-    assert export.missing_weights(winner, tmp_path) is None
+    export.model(winner, tmp_path, tmp_path / "model")
+    assert (tmp_path / "model" / "weights").read_text() == "16"

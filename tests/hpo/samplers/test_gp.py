@@ -4,8 +4,8 @@ from sklearn.gaussian_process.kernels import Matern
 
 from hpo.samplers.gp import kernel as gp
 from hpo.samplers.gp.acquisition import log_improvement
+from hpo.samplers.gp.kernel import Posterior
 from hpo.samplers.gp.observations import targets
-from hpo.samplers.gp.posterior import Posterior
 
 KERNEL = gp.Kernel(0.8, 0.5, 0.1, 1.5, 0.01, 1.3, np.array([0.3, 2.0]))
 
@@ -27,9 +27,13 @@ def covariance(a, b):
     return grown * (surface + own) + level + gp.TREND_VARIANCE * np.outer(a.trend, b.trend)
 
 
+def some(inputs, rows):
+    return gp.Inputs(*(each[rows] for each in vars(inputs).values()))
+
+
 def test_the_posterior_is_the_textbooks():
     every = inputs(8)
-    seen, middle, end = every[::3], every[1::3], every[2::3]
+    seen, middle, end = (some(every, slice(first, None, 3)) for first in range(3))
     values, noise = np.random.default_rng(1).normal(size=8), 0.01 + gp.JITTER
     inverse = np.linalg.inv(covariance(seen, seen) + noise * np.eye(8))
 
@@ -47,7 +51,9 @@ def test_the_posterior_is_the_textbooks():
 def test_a_running_trial_narrows_its_surroundings_and_moves_no_mean():
     rows, values = inputs(6, levels=(1.0,)), np.arange(5.0)
     asked = rows.features[5:], rows.trend[5:], None
-    before, after = (Posterior(KERNEL, each, values).predict(*asked) for each in (rows[:5], rows))
+    before, after = (
+        Posterior(KERNEL, each, values).predict(*asked) for each in (some(rows, slice(5)), rows)
+    )
     assert after[0] == pytest.approx(before[0]) and after[1] < 0.8 * before[1]
 
 

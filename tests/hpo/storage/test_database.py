@@ -157,9 +157,9 @@ def test_a_launch_needs_one_connection_and_one_for_each_worker(hpo, postgres):
     assert "2 of 2" in launch(hpo, limited(postgres, 2), workers=1).out
 
 
-def test_more_workers_than_connections_are_refused_with_the_number_that_fits(hpo, postgres):
+def test_more_workers_than_connections_are_refused_at_once(hpo, postgres):
     (line,) = launch(hpo, limited(postgres, 3), workers=4, status=2).err.splitlines()
-    assert "connections for 2 of the 4 workers: give --workers 2, or raise" in line
+    assert "too many connections" in line and "use fewer workers" in line
 
 
 def test_one_connection_makes_a_study_and_a_second_is_told_why_it_is_refused(hpo, postgres):

@@ -19,23 +19,24 @@ SECRET = "hunter"  # the part of it that no escaping changes
 
 
 @given(
-    st.text(st.characters(codec="utf-8"), min_size=1), st.sampled_from(["", "ql", "ql+psycopg2"])
+    st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1),
+    st.sampled_from(["", "ql", "ql+psycopg2"]),
 )
 def test_any_escaped_password_is_taken_out_whole(password, ending):
     escaped = quote(password, safe="")
     for url in (f"me:{escaped}@db:5/x", f"me@db:5/x?password={escaped}"):
         url = parse_url(f"postgres{ending}://{url}")
-        assert (url.password, str(url)) == (password, "postgresql://me@db:5/x")
+        assert (url.secrets["password"], str(url)) == (password, "postgresql://me@db:5/x")
 
 
-def test_an_unescaped_at_sign_is_still_password():
-    assert parse_url("postgres://me:a@b{c}@db/x").password == "a@b{c}"
-
-
-@pytest.mark.parametrize("password", ["a/b", "12/b", "a?b", "a?b=c", "a:b#c", "p@ss/word", "a b+"])
-def test_a_password_that_was_not_escaped_is_taken_out_whole(password):
-    url = parse_url(f"postgres://me:{password}@db/x?application_name=me@home")
-    assert (url.password, url.engine_url.host, url.engine_url.database) == (password, "db", "x")
+@pytest.mark.parametrize("password", ["a/b", "12/b", "a?b", "a?b=c", "a:b#c", "p@ss/word", "a@b?c"])
+def test_a_password_that_was_not_escaped_is_taken_out_whole_or_refused(password):
+    try:
+        url = parse_url(f"postgres://me:{password}@db/x?application_name=me@home")
+    except InputError as error:
+        assert "%40" in str(error) and password not in str(error)
+    else:
+        assert (url.secrets, url.engine_url.host) == ({"password": password}, "db")
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_a_url_means_what_it_means_to_libpq_and_is_shown_without_its_secrets(tex
 
     url = parse_url(text := f"postgresql://{text}")
     _, options = url.engine_url.get_dialect()().create_connect_args(url.engine_url)
-    options |= dict(url.secrets) | {"password": url.password}
+    options |= url.secrets
     assert given(options) == given(conninfo_to_dict(text))
     assert "secret" not in f"{url} {url!r}"
     assert parse_url(str(url)).engine_url == url.engine_url
@@ -68,9 +69,9 @@ def test_a_url_means_what_it_means_to_libpq_and_is_shown_without_its_secrets(tex
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("postgresql://me:hunter@db/my@hpo", "two ways"),
-        ("postgresql://db:5432/hpo?usr=me@corp.com", "did you mean user?"),
-        ("postgresql://db/hpo?PASSWORD=hunter", "did you mean password?"),
+        ("postgresql://me:hunter@db/my@hpo", "@ as %40"),
+        ("postgresql://db:5432/hpo?usr=me@corp.com", "libpq's options"),
+        ("postgresql://db/hpo?PASSWORD=hunter", "libpq's options"),
         ("postgresql://db/hpo?password=a&hunter", "& as %26"),
         ("postgresql://me:hunter/hpo", "not a URL"),
         ("postgresql://db/hpo?host=a,b&port=1,2,3", "not a URL"),
@@ -104,6 +105,7 @@ def test_pgpassword_works(hpo, postgres, monkeypatch):
     assert hpo("status", "--storage", bare, "--json").json["trials"]["target"] == 2
 
 
+@pytest.mark.processes
 def test_the_password_is_in_no_output_file_row_or_child(hpo, postgres, tmp_path):
     url = postgres.new_database()
     command = [sys.executable, "-m", "hpo", "launch", "demo", "--storage", url, "--trials", "2"]

@@ -11,7 +11,7 @@ import pytest
 import hpo as api
 from hpo.learners.siamese.study_file import load_config, load_study
 from oneshot.data.data_module import load_data
-from oneshot.data.datasets.archives import Archive
+from oneshot.data.datasets.archives import open_archive
 from tests.drawings import write_alphabets, write_classes
 
 
@@ -67,7 +67,7 @@ def test_classes_are_known_after_they_are_renamed_and_saved_again(hpo, trained, 
 
 
 def test_an_omniglot_model_is_not_tested_on_its_background_set(hpo, omniglot_model, data, tmp_path):
-    with Archive(next((data / "omniglot").glob("images_background*"))) as archive:
+    with open_archive(next((data / "omniglot").glob("images_background*"))) as archive:
         for match in archive.matches(r"Greek/(character0\d/\w+\.png)"):
             (file := tmp_path / "set" / "Greek" / match[1]).parent.mkdir(
                 parents=True, exist_ok=True

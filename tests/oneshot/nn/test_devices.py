@@ -42,14 +42,14 @@ except Exception as error:
 
 def test_only_a_gpu_that_torch_has_kernels_for_is_chosen(monkeypatch, tmp_path, caplog):
     Cuda(monkeypatch, tmp_path, [Card(each) for each in ((7, 0), (8, 9), (10, 0), (13, 1))])
-    assert gpu_names() == ["cuda:1", "cuda:3"]  # by sm_86, and by compute_120
-    assert str(find_device("cpu")) == "cpu" and not caplog.messages
+    assert gpu_names() == ("cuda:1", "cuda:3")  # by sm_86, and by compute_120
+    assert str(find_device("cpu")) == "cpu"
     assert [str(find_device(name)) for name in (None, "cuda")] == ["cuda:1", "cuda:1"]
-    assert [message.split(",")[0] for message in caplog.messages] == [
+    assert [message.rpartition(":")[0] for message in caplog.messages] == [
         "Passing over cuda:0",
         "Passing over cuda:2",
     ]
-    with pytest.raises(InputError, match=r"cuda:0, as .* no kernels for compute capability 7\.0"):
+    with pytest.raises(InputError, match="no device 'cuda:0' here: use cpu or cuda:1 or cuda:3"):
         find_device("cuda:0")
 
 

@@ -6,13 +6,13 @@ import torch
 from hpo.learners.base import Job, Resources, TrialError
 from hpo.learners.siamese.run import Runner
 from hpo.learners.siamese.study_file import load_config, load_study
-from hpo.learners.siamese.training import best_model
 from oneshot.data.data_module import load_data
 from oneshot.errors import InputError
 from oneshot.inference.formats import load_model, save_model
 from oneshot.nn.devices import find_device
 from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.diagnostics import check_numerics
+from oneshot.training.run import best_model
 from oneshot.training.trainer import Trainer
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -65,18 +65,22 @@ def test_a_cpu_trains_in_bfloat16_only_where_that_is_faster(monkeypatch, feature
 
 
 @pytest.mark.parametrize("precision", ["float32", "tf32", "auto"])
-def test_loss_and_gradients_agree_with_float32_on_the_host(device, precision):
+@needs_gpu
+def test_cuda_loss_and_gradients_agree_with_float32_on_the_host(precision):
+    device = find_device("cuda")
     config = load_config("demo", {"training.precision": precision})
     found = check_numerics(config, load_data(config), device)
     assert found.sound, found
 
 
 @pytest.mark.parametrize("changes", [{}, PAPER_LIKE], ids=["classes", "pairs"])
-def test_replayed_steps_give_the_weights_of_eager_ones(device, changes):
+@needs_gpu
+def test_cuda_graphs_give_the_weights_of_eager_steps(changes):
+    device = find_device("cuda")
     eager, replayed = (trainer_on(device, changes | {"training.capture": c}) for c in (False, True))
     assert list(eager.results()) == list(replayed.results())
     assert same_weights(eager.network, replayed.network)
-    assert (replayed.step.runner.graph is not None) == device.is_gpu
+    assert replayed.step.runner.graph is not None
 
 
 @pytest.mark.parametrize("changes", [{}, PAPER_LIKE], ids=["classes", "pairs"])

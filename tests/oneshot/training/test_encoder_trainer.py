@@ -3,7 +3,6 @@ import itertools
 import pytest
 import torch
 
-from hpo.learners.siamese.training import best_model
 from oneshot.config.encoders import SMALL
 from oneshot.config.schema import Config
 from oneshot.data.data_module import load_data
@@ -14,6 +13,7 @@ from oneshot.nn.devices import find_device
 from oneshot.training import features
 from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.encoder_trainer import EncoderTrainer
+from oneshot.training.run import best_model
 from tests.drawings import write_photographs
 
 CONFIG = Config.of(
@@ -52,7 +52,7 @@ def test_a_tuning_that_is_paused_anywhere_ends_as_one_that_is_not(dataset, tune,
 def test_the_model_run_on_the_files_has_the_error_that_chose_it(dataset, tune):
     config = CONFIG.replace({"encoder.tune": tune, "stage1.learning_rate": 0.02})
     list((trainer := EncoderTrainer(config, dataset, CPU)).results())
-    trainer.free_block_inputs()  # as a study does between folds
+    trainer.repeated(dataset)  # as a study does between folds, which frees its largest tensors
     model, part = best_model(trainer), dataset.validation
 
     def load(positions):

@@ -8,10 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 from hpo.learners.siamese.paper.tables import NEIGHBOUR, TABLES, TRAININGS, Row, tests_of
 from hpo.learners.siamese.study_file import load_config
-from hpo.learners.siamese.training import Retraining, best_model
 from oneshot.config.formats import digest
 from oneshot.config.schema import Config
 from oneshot.config.shapes import cost_per_epoch
@@ -22,13 +21,14 @@ from oneshot.evaluation.evaluator import Evaluator, lake_400, mnist
 from oneshot.inference.model import Model
 from oneshot.metrics.intervals import Score
 from oneshot.nn.devices import Device
+from oneshot.training.run import Retraining, best_model
 from oneshot.training.stopping import Result
 from oneshot.training.trainer import Trainer
 
 FORMAT = 1
 
 
-class Outcome(BaseModel):
+class Reproduced(BaseModel):
     format: int = FORMAT
     scores: dict[str, Score]
     """By test. A training that diverged before any validation has none."""
@@ -39,7 +39,7 @@ class Outcome(BaseModel):
 
 
 class Reproduction:
-    """Outcomes are named after their config and data, so other settings never pass for these."""
+    """Results are named after their config and data, so other settings never pass for these."""
 
     def __init__(
         self, changes: Mapping[str, Any], data: Path | None, device: Device, runs: Path
@@ -50,12 +50,14 @@ class Reproduction:
             for name, (study, own) in TRAININGS.items()
         }
         self.fingerprint = load_data(self.configs["fast"], data).fingerprint
+        # Now, so that missing test data is met before the training, not after.
+        scores = {"lake_400": neighbour_on_lake(data), "mnist": neighbour_on_mnist(data)}
+        self.neighbour = Reproduced(scores=scores)
 
     def tables(self) -> dict[str, list[dict[str, Any]]]:
         """Each table's cells, by its test."""
         found = {name: self._stored(name) for name in self.configs}
-        scores = {"lake_400": neighbour_on_lake(self.data), "mnist": neighbour_on_mnist(self.data)}
-        outcomes = {NEIGHBOUR: Outcome(scores=scores)} | {n: o for n, o in found.items() if o}
+        outcomes = {NEIGHBOUR: self.neighbour} | {n: o for n, o in found.items() if o}
         return {t.test: [_cell(row, t.test, outcomes) for row in t.rows] for t in TABLES}
 
     def run(
@@ -65,7 +67,7 @@ class Reproduction:
         watch: Callable[[str, Result], None],
         interrupted: Callable[[], bool],
     ) -> None:
-        """The cheapest go first. Each may use an equal share of the time that is left."""
+        """Train the cheapest first. Each may use an equal share of the time that is left."""
         due = [n for n in names if not (stored := self._stored(n)) or stored.stop == "cut short"]
         due.sort(key=lambda name: _full_cost(self.configs[name]))
         deadline = time.monotonic() + seconds
@@ -94,7 +96,7 @@ class Reproduction:
         # After the checkpoint, so that this extra look does not change how the training goes on.
         last = trainer.last if stop else trainer.validate()
         model = best_model(trainer) if last and last.best_epoch else None
-        outcome = Outcome(
+        outcome = Reproduced(
             scores={test: self._score(model, test) for test in tests_of(name)} if model else {},
             stop=stop or "cut short",
             epochs=trainer.steps / trainer.steps_per_epoch,
@@ -115,16 +117,16 @@ class Reproduction:
     def _file(self, name: str) -> Path:
         return self.runs / "paper" / f"{name}.{digest(self.configs[name], self.fingerprint)}.json"
 
-    def _stored(self, name: str) -> Outcome | None:
+    def _stored(self, name: str) -> Reproduced | None:
         file = self._file(name)
-        return Outcome.model_validate_json(file.read_bytes()) if file.exists() else None
+        return Reproduced.model_validate_json(file.read_bytes()) if file.exists() else None
 
 
 def _full_cost(config: Config) -> int:
     return cost_per_epoch(config) * config.training.epochs
 
 
-def _cell(row: Row, test: str, outcomes: dict[str, Outcome]) -> dict[str, Any]:
+def _cell(row: Row, test: str, outcomes: dict[str, Reproduced]) -> dict[str, Any]:
     cell = {"title": row.title, "published": row.published or None}
     if (outcome := outcomes.get(row.source or "")) is None:
         return cell | {"state": "not run" if row.source else "quoted only"}

@@ -2,15 +2,18 @@
 
 import socket
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 
-from hpo.files import atomic, cache_folder
+from hpo.files.atomic import atomic
+from hpo.files.disk import cache_folder
 from oneshot.errors import MissingDataError
 
 TIMEOUT_SECONDS = 10
 
 _OMNIGLOT = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python"
+_LAKE_RUNS = f"{_OMNIGLOT}/one-shot-classification"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"
 
 
@@ -22,18 +25,10 @@ class Download:
     md5: str
 
 
-BACKGROUND = Download(
-    "omniglot", "images_background.zip", _OMNIGLOT, "68d2efa1b9178cc56df9314c21c6e718"
-)
-EVALUATION = Download(
-    "omniglot", "images_evaluation.zip", _OMNIGLOT, "6b91aef0f799c5bb55b94e3f2daec811"
-)
-RUNS = Download(
-    "omniglot",
-    "all_runs.zip",
-    f"{_OMNIGLOT}/one-shot-classification",
-    "e8996daecdf12afeeb4a53a179f06b19",
-)
+_omniglot = partial(Download, "omniglot")
+BACKGROUND = _omniglot("images_background.zip", _OMNIGLOT, "68d2efa1b9178cc56df9314c21c6e718")
+EVALUATION = _omniglot("images_evaluation.zip", _OMNIGLOT, "6b91aef0f799c5bb55b94e3f2daec811")
+RUNS = _omniglot("all_runs.zip", _LAKE_RUNS, "e8996daecdf12afeeb4a53a179f06b19")
 DIGITS = Download("mnist", "t10k-images-idx3-ubyte.gz", _MNIST, "9fb629c4189551a2d022fa330f9573f3")
 LABELS = Download("mnist", "t10k-labels-idx1-ubyte.gz", _MNIST, "ec29112dd5afa0611ce80d1b7f02629c")
 DOWNLOADS = (BACKGROUND, EVALUATION, RUNS, DIGITS, LABELS)
@@ -62,10 +57,8 @@ def obtain(file: Download, data: Path | None) -> Path:
         with atomic(archive) as draft:
             download_url(f"{file.site}/{file.name}", draft.parent, draft.name, file.md5)
     except (OSError, HTTPException, RuntimeError) as error:
-        # download_url raises RuntimeError for a wrong checksum.
-        cause = (
-            "wrong checksum" if isinstance(error, RuntimeError) else getattr(error, "reason", error)
-        )
+        is_checksum = isinstance(error, RuntimeError)  # which is all that download_url raises so
+        cause = "wrong checksum" if is_checksum else getattr(error, "reason", error)
         wanted = [each for each in DOWNLOADS if each.folder == file.folder and not find(each, data)]
         raise MissingDataError(
             f"{file.name} is not in {archive.parent} and the download failed ({cause}): put "

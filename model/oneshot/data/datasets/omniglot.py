@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oneshot.config.schema import Image
 from oneshot.data.cache import Alphabets, cached_part
-from oneshot.data.datasets.archives import Archive
+from oneshot.data.datasets.archives import open_archive
 from oneshot.data.datasets.downloads import BACKGROUND, EVALUATION, Download, obtain
 from oneshot.data.splits import EvalSplit
 
@@ -47,7 +47,7 @@ def read_part(
     data: Path | None,
 ) -> EvalSplit:
     """The named alphabets of an archive, or all of them. No other picture in it is opened."""
-    with Archive(obtain(file, data)) as archive:
+    with open_archive(obtain(file, data)) as archive:
         tree: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for match in archive.matches(r"([^/]+)/(character\d+)/\d+_\d\d\.png"):
             if alphabets is None or match[1] in alphabets:
@@ -64,4 +64,5 @@ def read_part(
                 files = [file for row in tree[name].values() for file in row]
                 yield name, archive.drawings(files).unflatten(0, (-1, DRAWERS))
 
-        return cached_part(archive.stamp([file for row in rows for file in row]), options, decode)
+        names = [file for row in rows for file in row]
+        return cached_part([names, archive.files.stamp(names)], options, decode)

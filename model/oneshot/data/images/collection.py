@@ -12,8 +12,8 @@ from torch import Tensor
 from oneshot.config.schema import WAYS, Image
 from oneshot.config.shapes import TABLE_IMAGES
 from oneshot.data.images.decoding import Decoded, decode_all
-from oneshot.data.images.files import Skipped
-from oneshot.data.images.listing import Entry, Listing
+from oneshot.data.images.files import Reason, Skipped
+from oneshot.data.images.labels.listing import Entry, Listing
 from oneshot.data.images.splitting import shuffled
 from oneshot.data.splits import EvalSplit, TrainSet
 from oneshot.errors import InputError
@@ -32,6 +32,8 @@ class Collection:
     listing: Listing
     options: Image
     skipped: list[Skipped] = field(default_factory=list)
+    originals: dict[str, str] = field(default_factory=dict)
+    """The file that each duplicate is a copy of."""
     _first: dict[int, str] = field(default_factory=dict)
 
     def train_set(self, entries: Sequence[Entry]) -> TrainSet:
@@ -56,14 +58,15 @@ class Collection:
         return eval_split(name, entries, *self.read(entries))
 
     def read(self, entries: Sequence[Entry]) -> tuple[Decoded, Classes]:
-        """Each class's images are in a random order. The digest is of the classes too."""
+        """The images, with a digest that covers their classes, and each class in a random order."""
         decoded = decode_all(self.listing.files, [each.name for each in entries], self.options)
         classes = defaultdict(list)
         for position, (each, pixel_hash) in enumerate(zip(entries, decoded.hashes, strict=True)):
             if not pixel_hash:
-                self.skipped.append(Skipped(each.name, "unreadable"))
+                self.skipped.append(Skipped(each.name, Reason.UNREADABLE))
             elif (first := self._first.setdefault(pixel_hash, each.name)) != each.name:
-                self.skipped.append(Skipped(each.name, f"a duplicate: of {first}"))
+                self.skipped.append(Skipped(each.name, Reason.DUPLICATE, f"of {first}"))
+                self.originals[each.name] = first
             else:
                 classes[each.label].append(position)
         ordered = {
@@ -78,7 +81,7 @@ class Collection:
 def eval_split(
     name: str, entries: Sequence[Entry], decoded: Decoded, classes: Classes
 ) -> EvalSplit:
-    """A class with one image cannot make a task."""
+    """A part to score, of the classes that have two images or more."""
     usable = [label for label in classes if len(classes[label]) > 1][: MOST_SCORED[name]]
     _require(name, len(usable))
     group_of = {each.label: each.group for each in entries}

@@ -8,12 +8,14 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import StrEnum
 from lzma import LZMAError
 from pathlib import Path
 
 from filelock import FileLock
 
-from hpo.files import atomic, cache_folder
+from hpo.files.atomic import atomic
+from hpo.files.disk import cache_folder
 from oneshot.data.images.limits import MAX_IMAGES, MAX_UNPACKED_BYTES
 from oneshot.data.images.pictures import SUFFIXES, UnreadableError, check_size, read_file
 from oneshot.data.images.text import decoded
@@ -24,10 +26,34 @@ TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 UTF8_NAME = 0x800  # a zip's flag
 
 
+class Reason(StrEnum):
+    """Why a file is left out, in the words that follow "Skipped,"."""
+
+    HIDDEN = "hidden, as its name starts with a dot"
+    NO_IMAGE = "not an image, by its suffix"
+    UNREADABLE = "unreadable"
+    BLANK = "blank"
+    DUPLICATE = "a duplicate"
+    NO_PART = "in no folder of a part"
+    NO_CLASS = "in no class's folder"
+    DOUBTFUL_CLASS = "in a folder that is a class only with --labels folders"
+    NOT_IN_NAME = "no label in its name"
+    NOT_LISTED = "in no label file"
+    NO_LABEL = "with no label"
+    MISSING = "missing, or one of several of that name"
+    MET = "as it trained or chose the model"
+    IN_SUPPORT = "as it is in the support"
+
+
 @dataclass(frozen=True, slots=True, order=True)
 class Skipped:
     path: str
-    reason: str
+    reason: Reason
+    detail: str = ""
+
+    @property
+    def why(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else str(self.reason)
 
 
 @dataclass(frozen=True)
@@ -40,7 +66,7 @@ class Files:
 
     @classmethod
     def of(cls, path: Path) -> "Files":
-        """A tar cannot be read out of order, so it is unpacked in the cache."""
+        """The files at `path`. A tar, which is read only in order, is unpacked in the cache."""
         is_tar = path.is_file() and path.name.lower().endswith(TARS)
         return cls(_unpacked(path) if is_tar else path, path.is_file())
 
@@ -53,12 +79,11 @@ class Files:
             if any(part.lower() in CLUTTER or part.startswith("._") for part in parts):
                 continue
             if hidden := [n for n, part in enumerate(parts, 1) if _is_hidden(part)]:
-                reason = "hidden, as its name starts with a dot"
-                others.add(Skipped("/".join(parts[: hidden[0]]), reason))
+                others.add(Skipped("/".join(parts[: hidden[0]]), Reason.HIDDEN))
             elif name.lower().endswith(suffixes):
                 images.append(name)
             else:
-                others.add(Skipped(name, "not an image, by its suffix"))
+                others.add(Skipped(name, Reason.NO_IMAGE))
             check_count(len(images), self.root)
         return sorted(images), sorted(others)
 

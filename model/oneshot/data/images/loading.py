@@ -14,17 +14,15 @@ from oneshot.data.preprocess import prepare
 
 
 def opened(picture: Picture, config: Config) -> PIL.Image.Image:
-    """For an encoder, a JPEG photograph is decoded no larger than it needs to be."""
+    """The decoded picture. For an encoder, a JPEG photograph is no larger than it needs to be."""
     small = config.pretrained and config.image.kind == "photographs"
     return as_picture(picture, config.image.white, config.encoder.size if small else DRAFT_SIDE)
 
 
 def as_input(picture: PIL.Image.Image, config: Config) -> Tensor:
     """uint8 `[channels, size, size]`."""
-    options = config.input
-    return prepare(torch.from_numpy(np.ascontiguousarray(canvas(picture, options)))[None], options)[
-        0
-    ]
+    pixels = np.ascontiguousarray(canvas(picture, config.input))
+    return prepare(torch.from_numpy(pixels)[None], config.input)[0]
 
 
 def load_files(files: Files, names: Sequence[str], config: Config) -> Tensor:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from oneshot.config.schema import FORMAT1_LABELS
-from oneshot.data.images.files import Files, Skipped, is_archive
-from oneshot.data.images.folders import by_folders, by_names
-from oneshot.data.images.label_file import SUFFIXES, by_label_file, is_label_file, own_part
-from oneshot.data.images.listing import Entry, Listing, skipped_lines
+from oneshot.data.images.files import Files, Reason, Skipped, is_archive
+from oneshot.data.images.labels.folders import by_folders, by_names
+from oneshot.data.images.labels.label_file import SUFFIXES, by_label_file, is_label_file, own_part
+from oneshot.data.images.labels.listing import Entry, Listing, skipped_lines
 from oneshot.data.images.pictures import KNOWN, Encoded, UnreadableError
 from oneshot.errors import InputError
 
@@ -22,9 +22,8 @@ def list_images(path: Path | None, labels: str = "auto", support: bool = False) 
     if path is None:
         raise InputError('data.source is "images", which means your own: give --images PATH.')
     rule, _, detail = labels.partition(":")
-    if labels not in ("auto", "folders", "last-folder", "names", FORMAT1_LABELS) and not (
-        detail and rule in ("regex", "columns")
-    ):
+    plain = labels in ("auto", "folders", "last-folder", "names", FORMAT1_LABELS)
+    if not (plain or (detail and rule in ("regex", "columns"))):
         raise InputError(f"--labels is {labels!r}: use {RULES}.")
     columns = [each.strip().lower() for each in detail.split(",")] if rule == "columns" else []
     columns = ["_".join(each.replace("-", " ").split()) for each in columns]
@@ -59,7 +58,7 @@ def contents(
             try:
                 yield each, Encoded(each.name, read(each.name))
             except UnreadableError:
-                skipped.append(Skipped(each.name, "unreadable"))
+                skipped.append(Skipped(each.name, Reason.UNREADABLE))
 
 
 def _list_set(path: Path, rule: str, detail: str, columns: list[str], support: bool) -> Listing:
@@ -86,7 +85,7 @@ def _list_set(path: Path, rule: str, detail: str, columns: list[str], support: b
 def _by_file_or_folders(
     files: Files, images: list[str], others: list[Skipped], columns: list[str], support: bool
 ) -> tuple[Listing, list[str]]:
-    """And the label files that were used.
+    """The listing, and the label files that were used.
 
     They decide where the folders give no classes, or where they label most of the images.
     """
@@ -106,9 +105,8 @@ def _by_file_or_folders(
                 found[name] = listing
         except InputError as error:
             problems += [error] if columns or not name.lower().endswith(".txt") else []
-    if found and not (
-        has_classes and 2 * sum(len(f.entries) for f in found.values()) < len(images)
-    ):
+    labelled = sum(len(listing.entries) for listing in found.values())
+    if found and not (has_classes and 2 * labelled < len(images)):
         return _merged(found, images), list(found)
     if columns and not problems:
         raise InputError("--labels columns is for a label file, and there is none: give its path.")
@@ -129,7 +127,7 @@ def _merged(found: dict[str, Listing], images: Sequence[str]) -> Listing:
                 )
     skipped = [each for listing in found.values() for each in listing.skipped]
     known = entries.keys() | {each.path for each in skipped}
-    skipped += [Skipped(name, "in no label file") for name in images if name not in known]
+    skipped += [Skipped(name, Reason.NOT_LISTED) for name in images if name not in known]
     notes = [f"The labels are from {', '.join(found)}; --labels folders ignores that."]
     notes += [note for listing in found.values() for note in listing.warnings]
     listed = sorted(entries.values(), key=lambda each: each.name)

@@ -8,7 +8,7 @@ import PIL.Image
 from PIL import ImageDraw
 from torch import Tensor
 
-from hpo.files import atomic
+from hpo.files.atomic import atomic
 
 CELL, GAP, CAPTION = 64, 4, 16
 MOST_CLASSES, COLUMNS = 60, 2

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from oneshot.config.schema import Data
-from oneshot.data.images.listing import Entry
+from oneshot.data.images.labels.listing import Entry
 from oneshot.errors import InputError
 
 NAMES = ("train", "validation", "test")
@@ -40,16 +40,13 @@ def split_classes(entries: Sequence[Entry], options: Data) -> Split:
     named = dict.fromkeys(options.validation_classes, "validation")
     named |= dict.fromkeys(options.test_classes, "test")
     drawn = _few(entries, usable, options.split_seed) or _drawn(entries, options.split_seed)
-    if drawn.labels()["validation"] == options.validation_classes and (
-        drawn.labels()["test"] == options.test_classes
-    ):
+    labels = drawn.labels()
+    if (labels["validation"], labels["test"]) == (options.validation_classes, options.test_classes):
         return drawn
     if sum(named.get(label) == "validation" for label in usable) > 1:
         return _parted(entries, named, "as the config has it, where any new class trains")
-    lost = (
-        "; the config's own validation classes are not here, so its search may have met the tests"
-    )
-    return Split(drawn.parts, drawn.how + lost * bool(named))
+    lost = "; the config's validation classes are not here, so its search may have met the tests"
+    return Split(drawn.parts, drawn.how + lost if named else drawn.how)
 
 
 def _parted(entries: Sequence[Entry], part_of: Mapping[str, str], how: str) -> Split:
@@ -58,7 +55,7 @@ def _parted(entries: Sequence[Entry], part_of: Mapping[str, str], how: str) -> S
 
 
 def _few(entries: Sequence[Entry], usable: list[str], seed: int) -> Split | None:
-    """With too few classes for three parts, the test goes first, and then the training."""
+    """The split of too few classes for three parts, or None. The test part is dropped first."""
     if len(usable) >= sum(LEAST.values()):
         return None
     if len(usable) < 4:

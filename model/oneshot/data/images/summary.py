@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch import Tensor
 from oneshot.config.schema import Config
 from oneshot.data.images.collection import Collection, eval_split
 from oneshot.data.images.files import Skipped
-from oneshot.data.images.listing import Entry, skipped_lines, some
+from oneshot.data.images.labels.listing import Entry, skipped_lines, some
 from oneshot.data.images.reading import list_images
 from oneshot.data.images.splitting import split_classes
 from oneshot.data.signatures import nearest
@@ -42,7 +42,7 @@ class Summary:
         return {
             "classes": len(self.sizes),
             "images": sum(self.sizes.values()),
-            "skipped": list(map(asdict, self.skipped)),
+            "skipped": [{"path": each.path, "reason": each.why} for each in self.skipped],
             "warnings": self.warnings,
             "labels": self.sizes,
             "split": self.split,
@@ -50,12 +50,10 @@ class Summary:
 
 
 def summary(path: Path, config: Config) -> Summary:
-    """It decodes every image, and chooses nothing."""
+    """What the set holds. This decodes every image, and chooses nothing."""
     listing = list_images(path, config.data.labels)
-    split, collection = (
-        split_classes(listing.entries, config.data),
-        Collection(listing, config.image),
-    )
+    split = split_classes(listing.entries, config.data)
+    collection = Collection(listing, config.image)
     kept: list[Entry] = []
     parts, signatures, samples = [], [], dict[str, Tensor]()
     for name, entries in split.parts.items():
@@ -74,7 +72,7 @@ def summary(path: Path, config: Config) -> Summary:
         f"Found {len(kept):,} images of {len(sizes):,} classes"
         + (f" in {len(groups):,} groups" if groups else "")
         + (f", {most} of each." if least == most else f", {least} to {most} of each.")
-        + " A class with more images counts for no more in a score." * (least < most),
+        + (" A class with more images counts for no more in a score." if least < most else ""),
         f"Read as {config.image.kind} (image.kind)."
         + f" The paper's network sees them at {config.image.size} px (image.size).",
         f"Split: {split.how}.",
@@ -85,11 +83,10 @@ def summary(path: Path, config: Config) -> Summary:
         *listing.warnings,
         *_too_few(split.labels(), sizes),
         *_alike_names(sizes),
-        *_copies(kept, torch.cat(signatures), config.image.kind, listing.entries, skipped),
+        *_copies(kept, torch.cat(signatures), collection),
     ]
-    return Summary(
-        dict(sorted(sizes.items())), split.labels(), skipped, warnings, description, samples
-    )
+    by_label = dict(sorted(sizes.items()))
+    return Summary(by_label, split.labels(), skipped, warnings, description, samples)
 
 
 def _too_few(split: dict[str, list[str]], sizes: Counter[str]) -> Iterator[str]:
@@ -112,29 +109,19 @@ def _alike_names(sizes: Counter[str]) -> Iterator[str]:
         yield f"These may be one class under two names, as they are spelt alike: {some(alike)}"
 
 
-def _copies(
-    kept: Sequence[Entry],
-    signatures: Tensor,
-    kind: str,
-    every: Sequence[Entry],
-    skipped: Sequence[Skipped],
-) -> Iterator[str]:
+def _copies(kept: Sequence[Entry], signatures: Tensor, collection: Collection) -> Iterator[str]:
+    kind, every = collection.options.kind, collection.listing.entries
     step = -(-len(kept) // MOST_COMPARED)
     sample, signatures = kept[::step], signatures[::step]
     earlier = nearest(signatures, signatures, kind, earlier_only=True).tolist()
-    near = [
-        (each, sample[first]) for each, first in zip(sample, earlier, strict=True) if first >= 0
-    ]
-    if near:
-        among = f" among {len(sample):,} of the images" * (step > 1)
+    if near := [(sample[n], sample[first]) for n, first in enumerate(earlier) if first >= 0]:
+        among = f" among {len(sample):,} of the images" if step > 1 else ""
         names = [f"{a.name} (like {b.name})" for a, b in near]
         yield f"Near-duplicates{among}, which make a class seem easy ({len(near):,}): {some(names)}"
     by_name, sizes = {each.name: each for each in every}, Counter(each.label for each in every)
-    firsts = ((each.path, each.reason.partition("a duplicate: of ")[2]) for each in skipped)
-    exact = [(by_name[copy], by_name[first]) for copy, first in firsts if first]
-    shared = Counter(
-        tuple(sorted({a.label, b.label})) for a, b in near + exact if a.label != b.label
-    )
+    exact = [(by_name[copy], by_name[first]) for copy, first in collection.originals.items()]
+    across = ((a.label, b.label) for a, b in near + exact if a.label != b.label)
+    shared = Counter(tuple(sorted(pair)) for pair in across)
     same = [
         " and ".join(pair)
         for pair, count in shared.items()

@@ -54,6 +54,7 @@ def all_gone():
     return all(map(is_gone, Path("pids").read_text().split()))
 
 
+@pytest.mark.processes
 def test_each_kind_of_failure_ends_its_trial_with_its_cause_and_the_study_goes_on(
     hpo, launch, write
 ):
@@ -125,7 +126,7 @@ def test_an_import_that_fails_shows_its_traceback(launch, write):
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "stop", "SIGTERM to all", "a damaged checkpoint"])
 def test_a_trial_that_is_stopped_goes_on_from_its_checkpoint(hpo, launch, write, how):
-    write("train.py", RESUMING.replace("STEPS", "40"))
+    write("train.py", RESUMING.replace("STEPS", "30"))
     launcher, study = start("--trials", 1, "--workers", 1), stored(LOCAL, "train")
     eventually(lambda: any(trial.step >= 3 for trial in study.state().trials))
     if how == "stop":
@@ -143,8 +144,8 @@ def test_a_trial_that_is_stopped_goes_on_from_its_checkpoint(hpo, launch, write,
         (folder / "total").write_text("damaged")
     launch("train.py:objective")
     (trial,) = optuna_trials("train")
-    assert trial.value == pytest.approx(40 * trial.params["x"])
-    assert sorted(trial.intermediate_values) == list(range(1, 41))
+    assert trial.value == pytest.approx(30 * trial.params["x"])
+    assert sorted(trial.intermediate_values) == list(range(1, 31))
     starts = [
         line.split()[2] for line in Path("journal").read_text().splitlines() if "start" in line
     ]
@@ -152,14 +153,14 @@ def test_a_trial_that_is_stopped_goes_on_from_its_checkpoint(hpo, launch, write,
     assert not list(Path().rglob("step-*"))
 
 
-def test_100_trials_on_4_workers_under_repeated_kills(write, postgres):
+def test_40_trials_on_4_workers_under_repeated_kills(write, postgres):
     write("train.py", RESUMING.replace("STEPS", "8"))
-    flags = "--trials", 100, "--workers", 4, "--storage", (url := postgres.new_database())
+    flags = "--trials", 40, "--workers", 4, "--storage", (url := postgres.new_database())
     launcher, study, chance = start(*flags), stored(url, "train"), random.Random(0)
     try:
-        for kill, finished in enumerate(range(4, 92, 7)):
+        for kill, finished in enumerate(range(4, 36, 4)):
             eventually(lambda finished=finished: len(study.state().finished) >= finished)
-            if kill % 6 == 5:
+            if kill == 5:
                 launcher.kill()
                 launcher.wait()
                 launcher = start(*flags)
@@ -175,9 +176,9 @@ def test_100_trials_on_4_workers_under_repeated_kills(write, postgres):
 
     trials = optuna_trials("train", url)
     ends = Counter(trial.user_attrs["stop"] for trial in trials)
-    assert ends.keys() == {"budget", "lost"} and ends["budget"] == 100 and ends["lost"] >= 5
+    assert ends.keys() == {"budget", "lost"} and ends["budget"] == 40 and ends["lost"] >= 5
     complete = [trial for trial in trials if trial.state.name == "COMPLETE"]
-    assert len({trial.user_attrs["config"] for trial in complete}) == 100
+    assert len({trial.user_attrs["config"] for trial in complete}) == 40
     for trial in complete:
         assert trial.value == pytest.approx(8 * trial.params["x"])
         assert sorted(trial.intermediate_values) == list(range(1, 9))

@@ -18,6 +18,7 @@ from tests.studies import LOCAL, optuna_trials, stored
 HOSTILE = "=1+1|<img src=x onerror=window.ran=1>$\\frac$"
 
 
+@pytest.mark.processes
 def test_every_kind_of_suggestion_is_kept_as_optuna_keeps_it(hpo, storage):
     offset = np.float32(-1e9)  # which the closure takes along
 
@@ -217,7 +218,7 @@ def test_each_worker_has_its_own_gpu_and_its_threads(launch, write, tmp_path, mo
     write("bin/nvidia-smi", "#!/bin/sh\necho GPU-a; echo GPU-b")
     (tmp_path / "bin" / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
-    monkeypatch.setattr("hpo.runtime.placement.usable_cores", lambda: 8)
+    monkeypatch.setattr("hpo.runtime.machine.placement.usable_cores", lambda: 8)
     write(
         "train.py",
         """

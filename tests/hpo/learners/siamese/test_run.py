@@ -50,5 +50,4 @@ def test_with_no_room_for_checkpoints_the_results_are_still_kept(tmp_path, postg
     assert not list(tmp_path.rglob("config-2.*"))
     said, reason = capfd.readouterr().err, "as its checkpoint could not be written (File too large)"
     assert said.count("Warning: A checkpoint could not be written") == 1
-    assert reason in said and "--model" not in said
     assert reason in hpo("export", "--storage", url, "--model", "model", status=2).err

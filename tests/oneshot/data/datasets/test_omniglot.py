@@ -6,7 +6,7 @@ import torch
 from oneshot.config.schema import Config
 from oneshot.data.data_module import load_data
 from oneshot.data.datasets import omniglot
-from oneshot.data.datasets.archives import Archive
+from oneshot.data.datasets.archives import Archive, open_archive
 from oneshot.errors import InputError
 from oneshot.evaluation import held_out
 
@@ -37,7 +37,7 @@ def test_lakes_minimal_sets_have_five_alphabets(data, alphabets, characters):
 
 def test_unzipped_data_is_the_same_data_and_is_decoded_once(data, tmp_path, monkeypatch):
     expected = omniglot.validation_part(FAST.image, data)
-    with Archive(next((data / "omniglot").glob("images_evaluation*"))) as archive:
+    with open_archive(next((data / "omniglot").glob("images_evaluation*"))) as archive:
         for match in archive.matches(r"([^/]+/character\d+/\w+\.png)"):
             file = tmp_path / "omniglot" / "images_evaluation" / match[1]
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -47,12 +47,14 @@ def test_unzipped_data_is_the_same_data_and_is_decoded_once(data, tmp_path, monk
     assert torch.equal(omniglot.validation_part(FAST.image, tmp_path).images, expected.images)
 
 
-@pytest.mark.parametrize(("kept", "message"), [(30, "cut short"), (None, "it has 1 drawings")])
+@pytest.mark.parametrize(
+    ("kept", "message"), [(30, "cut short"), (None, "damaged.*it has 1 drawings")]
+)
 def test_a_truncated_or_incomplete_archive_is_named(tmp_path, kept, message):
     path = tmp_path / "omniglot" / "images_background.zip"
     path.parent.mkdir()
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("Latin/character01/0001_01.png", "")
     path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(InputError, match=f"images_background.zip is damaged.*{message}"):
+    with pytest.raises(InputError, match=f"images_background.zip is {message}"):
         load_data(FAST, tmp_path)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from oneshot.config.schema import Config
 from oneshot.data.data_module import load_data
 from oneshot.data.images import files
-from oneshot.data.images.listing import entry
+from oneshot.data.images.labels.listing import entry
 from oneshot.data.images.splitting import LEAST, split_classes
 from oneshot.data.images.summary import summary
 from oneshot.errors import InputError

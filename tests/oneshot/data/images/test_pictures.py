@@ -9,7 +9,8 @@ import pytest
 from PIL import ImageOps
 
 import oneshot
-from oneshot.data.images.pictures import decode
+from oneshot.config.schema import Config
+from oneshot.data.images.pictures import as_picture, canvas, decode
 from tests.drawings import alphabet, scribble
 
 
@@ -61,10 +62,14 @@ LOSSY = {
 
 
 @pytest.fixture(scope="module")
-def labels_in(data, omniglot_model, tmp_path_factory):
+def characters(data):
+    return dict(list(alphabet(data, "Gurmukhi").items())[:30])
+
+
+@pytest.fixture(scope="module")
+def labels_in(characters, omniglot_model, tmp_path_factory):
     """Drawer 1 is the support and ten others ask, all saved in the one form."""
-    characters, model = alphabet(data, "Gurmukhi"), oneshot.load(omniglot_model)
-    characters = dict(list(characters.items())[:30])
+    model = oneshot.load(omniglot_model)
 
     def classify(form, change, options):
         folder, files = tmp_path_factory.mktemp("form"), {}
@@ -80,9 +85,11 @@ def labels_in(data, omniglot_model, tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", LOSSLESS)
-def test_a_lossless_form_gives_the_clean_labels(labels_in, form):
-    classify, clean, _ = labels_in
-    assert classify(form, *LOSSLESS[form]).tolist() == clean.tolist()
+def test_a_lossless_form_gives_the_clean_canvas(characters, tmp_path, form):
+    (change, options), drawings = LOSSLESS[form], Config.of({}).image
+    for picture, *_ in characters.values():
+        change(picture).save(tmp_path / form, **options)
+        assert (canvas(as_picture(tmp_path / form), drawings) == canvas(picture, drawings)).all()
 
 
 @pytest.mark.parametrize("form", LOSSY)

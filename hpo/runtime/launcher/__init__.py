@@ -1,0 +1,1 @@
+"""Opening a study, and keeping its workers going."""

@@ -1,0 +1,1 @@
+"""What this machine can give: cores, threads, memory and GPUs."""

@@ -1,0 +1,1 @@
+"""Taking trials, running them and storing what they report."""
