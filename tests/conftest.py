@@ -32,7 +32,7 @@ hypothesis.settings.load_profile("quick")
 
 
 if (runner := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
-    # A core for each runner and its children: torch's threads spin when they share one.
+    # One core for each runner and its children, so that torch starts no threads that would spin.
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[int(runner.removeprefix("gw")) % len(cores)]})
 threadpool_limits(1, "blas")  # as in a worker
@@ -188,7 +188,7 @@ def step_clock(monkeypatch):
 
 @pytest.fixture(scope="session")
 def omniglot_model(data, shared_folder):
-    """The default config after a few seconds of training."""
+    """The default config, with narrower first layers, after a few seconds of training."""
     from hpo.learners.siamese.study_file import load_config
     from oneshot.data.data_module import load_data
     from oneshot.inference.formats import save_model
@@ -196,7 +196,8 @@ def omniglot_model(data, shared_folder):
     from oneshot.training.run import best_model
     from oneshot.training.trainer import Trainer
 
-    config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False})
+    narrow = {"conv1.filters": 16, "conv2.filters": 32}
+    config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False, **narrow})
     with FileLock(shared_folder / "model.lock"):
         if not (folder := shared_folder / "model").exists():
             trainer = Trainer(config, load_data(config, data), find_device("cpu"))

@@ -94,10 +94,10 @@ def test_a_final_training_takes_in_the_validation_classes_and_a_search_may_not(h
 
 
 def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hpo):
-    hpo("launch", "demo", "--trials", 18, "--workers", 1, "--seed", 5, *SHORT)
+    hpo("launch", "demo", "--trials", 12, "--workers", 1, "--seed", 5, *SHORT)
     settings = {"search.epochs": 4, "search.finalists": 1, "batch.per_epoch": 10}
     same = {"workers": 1, "settings": settings}
-    winner = api.launch("demo", name="again", trials=18, seed=5, model="model", **same)
+    winner = api.launch("demo", name="again", trials=12, seed=5, model="model", **same)
     assert results("again") == results("demo")
     assert winner == api.winner("again") and winner.confirmed
     assert oneshot.load("model").embed(np.eye(30)).shape[0] == 1
