@@ -143,6 +143,7 @@ def hpo(request, capfd, monkeypatch, tmp_path):
     """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(supervisor, "POLL_SECONDS", 0.1)
+    monkeypatch.setattr("gc.freeze", lambda: None)  # which is for a process that is about to end
     if not request.node.get_closest_marker("processes"):
         for name in ("__init__", "poll"):
             monkeypatch.setattr(ProcessWorker, name, getattr(ThreadWorker, name))

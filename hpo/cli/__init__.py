@@ -3,7 +3,6 @@
 Commands import what they need when they run, so that `--help` and `status` never load torch.
 """
 
-import atexit
 import gc
 import io
 import logging
@@ -86,7 +85,6 @@ VERSION = typer.Option("--version", callback=_print_version, help="Print the ver
 @app.callback()
 def _before_any_command(_: Annotated[bool, VERSION] = False) -> None:
     gc.set_threshold(50_000)  # torch's import makes many objects that live to the end
-    atexit.register(gc.freeze)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Options that several commands share, and what reads them."""
 
+import gc
 import os
 import re
 import shlex
@@ -88,6 +89,7 @@ def load(model: Path, device: str | None) -> "Loaded":
     from oneshot.inference.formats import load_model
     from oneshot.nn.devices import find_device
 
+    gc.freeze()  # or the exit would spend a third of a second going through torch's objects
     torch.set_num_threads(threads_here())
     return load_model(model, find_device(device))
 

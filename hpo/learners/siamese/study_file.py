@@ -77,7 +77,8 @@ def load_config(
     if "data.split_seed" in overrides:  # which asks for another split
         overrides = {key: [] for key in PINS} | overrides
     if "space" in table:
-        steering = {key: overrides[key] for key in overrides.keys() & STEER_SIZING if images}
+        given = [key for key in STEER_SIZING if images and key in overrides]
+        steering: dict[str, Any] = {key: overrides[key] for key in given}
         config = TrialConfigs(load_study(source, steering, images)).default.replace(overrides)
     else:
         values = {key: value for key, value in table.items() if key not in ("search", "stages")}

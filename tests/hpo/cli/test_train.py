@@ -10,6 +10,12 @@ from oneshot.inference.formats import load_model
 from tests.studies import eventually, sets
 
 
+def test_a_training_ends_on_the_next_step_and_nothing_else(tmp_path):
+    command = [sys.executable, "-m", "hpo", "train", "demo", "-o", "m", "--set=training.epochs=1"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert ended.stderr.endswith("Next: hpo evaluate m\n")
+
+
 def test_after_a_kill_the_same_command_reaches_the_same_weights(hpo, tmp_path):
     arguments = "train", "demo", "--threads", "1", "--device", "cpu", *sets("training.epochs=24")
     process = subprocess.Popen([sys.executable, "-m", "hpo", *arguments, "-o", "killed"])
