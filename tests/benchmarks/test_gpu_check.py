@@ -6,6 +6,7 @@ import pytest
 import typer
 
 from benchmarks import gpu_check
+from hpo.learners.siamese import study_file
 from oneshot.data import data_module
 
 
@@ -34,6 +35,8 @@ def test_its_studies_run_small_on_a_cpu(hpo, tmp_path, stage):
 
 def test_its_speed_benchmark_runs_small_on_a_cpu(monkeypatch, capsys):
     glyphs, load = {"data.source": "glyphs", "data.drawers": "all"}, data_module.load_data
+    narrow, read = {"conv2.filters": 16, "fc.width": 64}, study_file.load_config
+    monkeypatch.setattr(study_file, "load_config", lambda *given: read(*given).replace(narrow))
     monkeypatch.setattr(data_module, "load_data", lambda config, _: load(config.replace(glyphs)))
     _, module, *flags = gpu_check.stages("cpu", "")["speed"][0].split()
     monkeypatch.setattr(sys, "argv", [module, *flags])

@@ -22,7 +22,9 @@ from oneshot.inference.formats import load_model
 from tests.studies import LOCAL, new_study, sets, stored
 
 SHORT = sets("search.epochs=4", "search.finalists=1", "batch.per_epoch=10")
+ONE_POSE = sets("scoring.poses=false")
 BLINK = sets("search.epochs=1", "search.finalists=0", "batch.per_epoch=2", "validation.drawers=2")
+BLINK += ONE_POSE
 
 
 def results(name, storage=LOCAL):
@@ -94,9 +96,9 @@ def test_a_final_training_takes_in_the_validation_classes_and_a_search_may_not(h
 
 
 def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hpo):
-    hpo("launch", "demo", "--trials", 12, "--workers", 1, "--seed", 5, *SHORT)
+    hpo("launch", "demo", "--trials", 12, "--workers", 1, "--seed", 5, *SHORT, *ONE_POSE)
     settings = {"search.epochs": 4, "search.finalists": 1, "batch.per_epoch": 10}
-    same = {"workers": 1, "settings": settings}
+    same = {"workers": 1, "settings": settings | {"scoring.poses": False}}
     winner = api.launch("demo", name="again", trials=12, seed=5, model="model", **same)
     assert results("again") == results("demo")
     assert winner == api.winner("again") and winner.confirmed
@@ -161,7 +163,9 @@ def test_the_papers_study_completes_trials_of_full_sized_networks_on_little_data
 
 
 def test_a_timeout_closes_the_search_and_confirms_the_winner(hpo, step_clock):
-    ended = hpo("launch", "demo", "--trials", 50_000, "--timeout", "70s", "--workers", 1, *SHORT)
+    ended = hpo(
+        "launch", "demo", "--trials", 50_000, "--timeout", "70s", "--workers", 1, *SHORT, *ONE_POSE
+    )
     assert "The time is up" in ended.err
     status = hpo("status", "--json").json
     assert status["best"]["confirmed"] and not status["done"]

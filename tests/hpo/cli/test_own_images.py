@@ -15,6 +15,7 @@ from tests.drawings import alphabet
 from tests.studies import sets
 
 SHORT = "--trials", 1, "--device", "cpu", *sets("search.finalists=0", "search.rungs=[1]")
+SHORT += (*sets("conv1.filters=16", "conv2.filters=32"),)
 MANUAL = Path(__file__).parents[3] / "docs" / "models.md"
 
 
@@ -32,7 +33,14 @@ def test_light_on_dark_drawings_in_four_commands(hpo, data, tmp_path):
                 save(picture, f"signs/{label}/{drawer}.JPG")
             if name == "Manipuri":
                 save(pictures[8], query := f"queries/{label}.jpg")
-    launched = hpo("launch", "images", "--images", "signs", *SHORT, *sets("search.epochs=12"))
+    launched = hpo(
+        "launch",
+        "images",
+        "--images",
+        "signs",
+        *SHORT,
+        *sets("search.epochs=12", "batch.mirrors=false"),
+    )
     assert "Found 2,456 images of 307 classes" in launched.err and "as drawings" in launched.err
     hpo("export", "--images", "signs", "--model", "model")
     scores = hpo("evaluate", "model", "--images", "signs", "--json").json

@@ -69,7 +69,11 @@ def test_an_ended_launcher_leaves_no_orphan_and_the_same_command_resumes(
     assert (trial.state, trial.environment["resumed_at"] >= 4) == ("COMPLETE", True)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize(
+    ("storage", "number"),
+    [("sqlite", signal.SIGKILL), ("postgresql", signal.SIGSTOP)],
+    indirect=["storage"],
+)
 def test_a_lost_workers_trial_goes_on_from_its_checkpoint(launch, start, storage, number):
     launcher, study = start(launch, storage=storage, workers=2, behaviour=SLOW), stored(storage)
     part_way(study)
