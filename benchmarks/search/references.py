@@ -24,6 +24,8 @@ def reference(task: Task) -> tuple[float, float]:
     generator, size = np.random.default_rng(0), len(task.parameters)
     drawn = generator.random((RANDOM_CONFIGS, size))
     losses = lowest(task, drawn)
+    if task.best is not None:
+        return task.best, float(np.median(losses))
     if task.suite == "taskset":
         batches = generator.random((TABLE_DRAWS // 2000, 2000, size))
         return min(lowest(task, each).min() for each in batches), float(np.median(losses))

@@ -21,8 +21,15 @@ from benchmarks.search.task import Task
 
 DATA = Path(os.environ.get("HPO_DATA", "."))
 RESULTS = Path(__file__).with_name("results")
-TRAININGS = {"lcbench": (5, 10, 20, 40), "taskset": (5, 10, 20, 40)}
-TRAININGS_WITHOUT_STEPS = 25, 50, 100
+TRAININGS = {
+    "lcbench": (5, 10, 20, 40),
+    "taskset": (5, 10, 20, 40),
+    "xgboost": (25, 50, 100),
+    "bbob": (50, 200, 500, 1000),
+    "sparse": (150,),
+    "mixed": (50, 200),
+}
+TABLES_TRAININGS = 20, 50
 
 METHODS = {
     # Its class, and whether it is told the budget, in which case each budget is a run of its own.
@@ -40,6 +47,8 @@ METHODS = {
     "Optuna TPE + Hyperband": ("peers.optuna.TPEHyperband", False),
     "Optuna TPE": ("peers.optuna.TPE", False),
     "Optuna GP": ("peers.optuna.GP", False),
+    "Optuna CMA-ES": ("peers.optuna.CMAES", False),
+    "Ax": ("peers.ax.Ax", False),
     "SMAC": ("peers.smac.SMAC", True),
     "FLAML": ("peers.flaml.FLAML", False),
     "CQR": ("peers.cqr.CQR", False),
@@ -70,7 +79,7 @@ def run(
         setting = Setting(task, own_seed, round(max(ends) * task.steps), workers, noisy)
         losses, ticks = simulate(kind(setting), setting)
         for end in ends:
-            loss = round(losses[: round(end * task.steps)][-1], 6)
+            loss = float(f"{losses[: round(end * task.steps)][-1]:.6g}")
             took = round(ticks * end / max(ends))
             yield Result(method, task.name, seed, workers, int(noisy), end, loss, took)
 
@@ -96,7 +105,7 @@ def main() -> None:
     parser.add_argument("--development", action="store_true", help="the tasks kept for tuning")
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
-    trainings = args.trainings or TRAININGS.get(args.suite, TRAININGS_WITHOUT_STEPS)
+    trainings = args.trainings or TRAININGS.get(args.suite, TABLES_TRAININGS)
     done = {each[:6] for each in read_results(args.suite, args.results)}
     for seed in range(args.seeds):
         for task in tasks_of(args.suite, DATA, args.development)[: args.tasks]:

@@ -1,15 +1,18 @@
-"""The public suites. This needs only NumPy and onnxruntime, which the peers' environments have."""
+"""The public suites. They need only NumPy, onnxruntime and ioh, as the peers' environments have."""
 
 import csv
 import json
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
+from benchmarks.search.bbob import bbob, mixed, sparse
+from benchmarks.search.tables import FOLDERS, tables
 from benchmarks.search.task import Array, Config, Parameter, Task
 
 
@@ -84,7 +87,10 @@ def taskset(data: Path) -> list[Task]:
     return [task(file) for file in sorted((data / "curves/taskset").glob("*.csv"))]
 
 
-SUITES = {"lcbench": lcbench, "taskset": taskset, "xgboost": xgboost}
+SUITES: dict[str, Callable[[Path], list[Task]]] = {
+    **{each.__name__: each for each in (lcbench, taskset, xgboost, bbob, sparse, mixed)},
+    **{f"tables-{folder}": partial(tables, folder) for folder in FOLDERS},
+}
 REFERENCES = Path(__file__).with_name("references.csv")
 
 

@@ -43,6 +43,10 @@ class Task:
     steps: int
     curves: Callable[[list[Config]], Array]
     """The losses, `[configs, steps]`."""
+    best: float | None = None
+    """The lowest loss, where that is known without a search."""
+    rough: bool = False
+    """Its losses are those of single trainings, so near configs differ by luck."""
 
     def config(self, positions: Array) -> Config:
         pairs = zip(self.parameters, positions.tolist(), strict=True)

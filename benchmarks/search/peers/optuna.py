@@ -5,7 +5,7 @@ from typing import Any
 
 import optuna
 from optuna.pruners import BasePruner, HyperbandPruner, NopPruner, SuccessiveHalvingPruner
-from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
+from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, RandomSampler, TPESampler
 
 from benchmarks.search.clock import Setting
 from benchmarks.search.task import FIRST_RUNG, Config, Parameter
@@ -76,7 +76,17 @@ class GP(TPE):
     conditional = False
 
     def sampler(self) -> BaseSampler:
-        return GPSampler(seed=self.setting.seed, deterministic_objective=not self.setting.noisy)
+        exact = not (self.setting.noisy or self.setting.task.rough)
+        return GPSampler(seed=self.setting.seed, deterministic_objective=exact)
+
+
+class CMAES(GP):
+    """It cannot move choices, so those go to TPE."""
+
+    def sampler(self) -> BaseSampler:
+        seed = self.setting.seed
+        others = TPESampler(seed=seed)
+        return CmaEsSampler(seed=seed, independent_sampler=others, warn_independent_sampling=False)
 
 
 def _suggest(trial: optuna.Trial, each: Parameter) -> Any:
