@@ -9,7 +9,7 @@ import psutil
 from benchmarks.service.fake_learner import FakeLearner, fake_spec, reported_steps, true_value
 from hpo.learners.base import Resources
 from hpo.runtime.coordinator import Coordinator
-from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.opening import Request, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.schedulers.planner import Planner
 from hpo.storage.dashboard_note import update_note
@@ -24,7 +24,9 @@ LOCAL = "sqlite:///hpo-runs/studies.db"
 
 def new_study(storage, trials=5, name="fake", spec=None):
     pool = WorkerPool(FakeLearner(spec or fake_spec()), [Resources()], Path())
-    return open_for_launch(Database(parse_url(storage), 30), name, pool, {"trials": trials})
+    return open_for_launch(
+        Database(parse_url(storage), 30), name, pool, Request({"trials": trials})
+    )
 
 
 def stored(storage, name="fake"):

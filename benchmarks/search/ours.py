@@ -15,6 +15,7 @@ from hpo.study.space import Choice, Dimension, Range, Space
 from hpo.study.spec import MAX_TRIALS, Search, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Report, Trial
+from hpo.study.trials import Trials
 
 PRIOR_SPREAD, PRIOR_DRAWS = 0.15, 25
 
@@ -28,7 +29,7 @@ class VirtualStudy:
         self.saved: set[int] = set()
         self.planner = Planner(spec, is_feasible, lambda trial: trial.config_id in self.saved)
         self.scheduler, self.resumes = self.planner.scheduler, resumes
-        self.state = StudyState([], [], spec.search.trials, budget=spec.search.budget)
+        self.state = StudyState(Trials(), Trials(), spec.search.trials, budget=spec.search.budget)
 
     def claim(self) -> Trial | None:
         self.saved -= {trial.config_id for trial in self.scheduler.evicted(self.state)}

@@ -41,7 +41,7 @@ def fake_spec(steps: int = 16, dimensions: int = 27, **search: Any) -> StudySpec
 def true_value(params: Params, seed: int, step: int) -> float:
     """About −10 to −90, and highest where `x0` is 0.8."""
     luck = random.Random(seed).random()
-    return -10 - 30 * abs(float(params["x0"] or 0) - 0.8) - 3 * luck - 50 / step
+    return -10 - 30 * abs(float(str(params["x0"] or 0)) - 0.8) - 3 * luck - 50 / step
 
 
 def reported_steps(last: int) -> list[int]:

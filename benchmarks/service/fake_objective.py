@@ -6,7 +6,7 @@ from pathlib import Path
 import optuna
 
 from benchmarks.service.fake_learner import Behaviour, true_value
-from hpo.learners.custom.trial import Trial
+from hpo.learners.custom.objective.trial import Trial
 
 STEPS = 16
 

@@ -17,7 +17,7 @@ from hpo.cli.launch import supervise
 from hpo.cli.location import Location
 from hpo.learners.base import Learner, Resources
 from hpo.learners.custom import study_file
-from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.opening import Request, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.worker.config import Timing
 
@@ -73,7 +73,9 @@ class Launch:
         pool = WorkerPool(learner, [Resources()] * self.workers, self.runs, timing=self.timing)
         with reporting_errors():
             at = Location(self.storage, self.runs)
-            at.study = open_for_launch(at.database, self.name, pool, {"trials": self.trials})
+            at.study = open_for_launch(
+                at.database, self.name, pool, Request({"trials": self.trials})
+            )
             try:
                 supervise(at, pool)
             except typer.Exit as interrupted:

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,32 @@ import optuna
 from optuna.study import StudyDirection
 
 from hpo.api.models import Test, on_free_cores
-from hpo.api.studies import Launch, learner_of, overrides_of
-from hpo.files.disk import refuse_occupied
-from hpo.learners.custom.source import Objective
+from hpo.api.objectives import (
+    Callback,
+    Callbacks,
+    Catch,
+    LastStudy,
+    objective_pool,
+    options_of,
+    optuna_study,
+)
+from hpo.api.studies import Launch, as_in_a_file, learner_of, overrides_of
+from hpo.errors import InputError
+from hpo.files.outputs import FOLDER, check_output
+from hpo.learners.custom.objective.caller import Caller
+from hpo.learners.custom.objective.learner import ObjectiveLearner
+from hpo.learners.custom.objective.runner import Options
+from hpo.learners.custom.objective.source import Objective
 from hpo.reporting import words
 from hpo.reporting.export import Export
 from hpo.runtime.launcher.launching import run_study
+from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.launcher.supervisor import NewlyEnded, Progress
 from hpo.runtime.machine.placement import Placement
-from hpo.storage.database import Database, connect
+from hpo.storage.database import connect
 from hpo.storage.registry import open_study
+from hpo.storage.study_storage import StudyStorage
+from hpo.study.units import Duration, read_rate
 
 LOG = logging.getLogger("hpo")
 
@@ -52,13 +69,20 @@ class Result:
     value: float
     trial: int
     study: optuna.Study
+    checkpoint: Path | None = None
+    """The folder that the winner last saved."""
+
+
+_LAST = LastStudy()
 
 
 def launch(
     study: PathLike | None = None,
     *,
     trials: int | None = None,
-    timeout: float | None = None,
+    timeout: Duration | None = None,
+    budget: int | None = None,
+    trial_timeout: Duration | None = None,
     workers: int | None = None,
     threads: int | None = None,
     devices: Sequence[str] = (),
@@ -74,17 +98,22 @@ def launch(
     model: PathLike | None = None,
 ) -> Winner:
     """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
-    if model:
-        refuse_occupied(Path(model), "model")
+    check_output(folder := _path(model), FOLDER)
     own = {"images": images, "labels": labels, "encoder": encoder}
-    overrides = overrides_of(settings, trials=trials, seed=seed, **own)
-    placement = Placement(workers, threads, devices)
-    request = Launch(study, overrides, placement, Path(runs), name, _path(data), _path(images))
-    with closing(connect(storage, Path(runs))) as database:
-        export = _run(request, database, timeout)
-        if model:
+    limits = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
+    overrides = overrides_of(settings, seed=seed, **limits, **own)
+    placement, runs = Placement(workers, threads, devices), Path(runs).expanduser()
+    if callable(study):
+        raise InputError("hpo.launch takes a study's file: give a function to hpo.optimize.")
+    places = _path(data), _path(images)
+    request = Launch(study, overrides, placement, runs, name, *places, timeout=timeout)
+    with closing(connect(storage, runs)) as database:
+        name, learner = request.learner(database, LOG.info)
+        with request.pool(database, learner) as pool:
+            export = _run(request, request.open(database, name, pool), pool)
+        if folder:
             with on_free_cores():
-                export.model(export.trial(), Path(runs), Path(model))
+                export.model(export.trial(), runs, folder)
         return _winner(export)
 
 
@@ -95,8 +124,14 @@ def optimize(
     steps: int | None = None,
     budget: int | None = None,
     trials: int | None = None,
-    timeout: float | None = None,
-    trial_timeout: float | None = None,
+    n_trials: int | None = None,
+    timeout: Duration | None = None,
+    trial_timeout: Duration | None = None,
+    callbacks: Iterable[Callback] | None = None,
+    catch: Catch | None = None,
+    sampler: optuna.samplers.BaseSampler | None = None,
+    pruner: optuna.pruners.BasePruner | None = None,
+    arguments: Sequence[str] = (),
     workers: int | None = None,
     threads: int | None = None,
     devices: Sequence[str] = (),
@@ -106,25 +141,52 @@ def optimize(
     storage: str | None = None,
     runs: PathLike = "hpo-runs",
 ) -> Result:
-    """Run or resume a study of an Optuna objective, by default minimising it."""
-    direction = direction.name.lower() if isinstance(direction, StudyDirection) else direction
+    """Run a study of an Optuna objective, by default minimising it. `name` resumes one."""
     limits = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
     overrides = overrides_of(settings, direction=direction, steps=steps, seed=seed, **limits)
-    request = Launch(objective, overrides, Placement(workers, threads, devices), Path(runs), name)
-    with closing(database := connect(storage, Path(runs))):
-        export = _run(request, database, timeout)
-        best = _winner(export)
-        database.prepare_optuna()
-    view = database.optuna_storage(database.engine)  # which connects again when it is used
-    study = optuna.load_study(study_name=export.storage.name, storage=view)
-    return Result(best.params, best.value, best.trial, study)
+    placement, runs = Placement(workers, threads, devices), Path(runs).expanduser()
+    if not all(map(callable, callbacks := list(callbacks or ()))):
+        raise InputError("callbacks is not a list of functions: each takes a study and a trial.")
+    with closing(database := connect(storage, runs)):
+        request = Launch(
+            objective,
+            overrides,
+            placement,
+            runs,
+            _LAST.awaited(objective, database) if name is None else name,
+            timeout=timeout,
+            arguments=list(map(str, [arguments] if isinstance(arguments, str) else arguments)),
+            more_trials=as_in_a_file(n_trials),
+        )
+        options, caller = options_of(request, sampler, pruner, catch), Caller()
+        chosen, learner = request.learner(database, LOG.info)
+        workers_here: AbstractContextManager[WorkerPool]
+        if isinstance(learner, ObjectiveLearner):
+            learner.attach(caller, options)
+            workers_here = objective_pool(request, database, chosen, learner)
+        elif callbacks or options != Options():
+            raise InputError("callbacks, catch, sampler and pruner need a Python objective.")
+        else:
+            workers_here = request.pool(database, learner)
+        with workers_here as pool:
+            stored = request.open(database, chosen, pool)
+            study = optuna_study(stored, options, caller.objects)
+            caller.on_trial = Callbacks(callbacks, stored, study) if callbacks else None
+            export = caller.serve(lambda: _run(request, stored, pool, caller.interrupt))
+        if name is None and callable(objective):
+            _LAST.remember(objective, stored)
+        best, trial = _winner(export), export.trial()
+        if trial.state != "COMPLETE":
+            LOG.warning(f"No trial has run to its end: {words.outcome(trial, export.metric)}.")
+        params = study._storage.get_trial(stored.optuna_id(trial)).params
+        return Result(params, best.value, best.trial, study, export.checkpoint(trial, runs))
 
 
 def winner(
     name: str | None = None, *, storage: str | None = None, runs: PathLike = "hpo-runs"
 ) -> Winner:
     """A stored study's winner so far."""
-    with closing(connect(storage, Path(runs))) as database:
+    with closing(connect(storage, Path(runs).expanduser())) as database:
         study = open_study(database, name, newest=not storage)
         return _winner(Export(study, learner_of(study.spec)))
 
@@ -148,8 +210,7 @@ def train(
     from oneshot.training import run
 
     overrides = overrides_of(settings, images=images, labels=labels, **{"training.seed": seed})
-    chosen = load_config(Path(config), overrides, _path(images))
-    refuse_occupied(Path(output), "output")
+    chosen = load_config(Path(config).expanduser(), overrides, _path(images))
     with on_free_cores(threads, warn=True):
         source = data_path(chosen, _path(data), _path(images))
         summary = run.train(chosen, output, data=source, device=device, runs=runs)
@@ -163,34 +224,37 @@ def evaluate(
     images: PathLike | None = None,
     support: PathLike | None = None,
     pairs: PathLike | None = None,
-    false_accepts: float | None = None,
+    false_accepts: float | str | None = None,
     labels: str | None = None,
     report: PathLike | None = None,
     device: str | None = None,
     data: PathLike | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Score a model as `hpo evaluate` does, and give the document that its `--json` prints."""
-    test = Test(_path(images), _path(support), _path(pairs), labels, false_accepts, _path(data))
-    return test.run(Path(model), device, _path(report), LOG.info).document()
+    test = Test(
+        _path(images), _path(support), _path(pairs), labels, read_rate(false_accepts), _path(data)
+    )
+    return test.run(Path(model).expanduser(), device, _path(report), LOG.info).document()
 
 
-def _run(request: Launch, database: Database, timeout: float | None) -> Export:
+def _run(
+    request: Launch, study: StudyStorage, pool: WorkerPool, interrupt: threading.Event | None = None
+) -> Export:
     """Run a study to its end, logging each trial."""
-    name, learner = request.learner(database, LOG.info, bool(timeout))
-    ended, spec = NewlyEnded(), learner.spec
+    ended, spec = NewlyEnded(), study.spec
+    LOG.info(f"Study {study.name}: {words.opening(study.state(), spec)}")
 
     def watch(progress: Progress) -> None:
         for trial in ended(progress.state):
             log = LOG.warning if trial.failed and spec.runs_user_code else LOG.info
             log(words.outcome(trial, spec.metric))
 
-    with request.opened(database, name, learner) as (study, pool):
-        run_study(study, pool, timeout, watch)
-    return Export(study, learner)
+    run_study(study, pool, request.seconds, watch, interrupt)
+    return Export(study, pool.learner)
 
 
 def _path(path: PathLike | None) -> Path | None:
-    return Path(path) if path else None
+    return Path(path).expanduser() if path else None
 
 
 def _winner(export: Export) -> Winner:

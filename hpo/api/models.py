@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hpo.errors import InputError
+from hpo.files.outputs import REPORT, check_output
 from hpo.runtime.machine.threads import threads_here
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Test:
             raise InputError("--support needs labelled queries as --images, and no --pairs.")
         if self.false_accepts is not None and not support:
             raise InputError("--false-accepts is for a job with strangers: give --support too.")
+        check_output(report, REPORT, (images, support, self.pairs))
         from oneshot.evaluation import own_tests, suites
         from oneshot.inference.formats import load_model
         from oneshot.nn.devices import find_device

@@ -2,27 +2,33 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from optuna.study import StudyDirection
+
 from hpo.errors import InputError
-from hpo.files.toml import flatten
+from hpo.files.toml import checked, flatten
 from hpo.learners.base import Learner
 from hpo.learners.custom import study_file as custom
-from hpo.learners.custom.source import LOADING, Objective
+from hpo.learners.custom.objective.source import LOADING, Objective
 from hpo.runtime.launcher import launching
 from hpo.runtime.launcher.launching import worker_pool
+from hpo.runtime.launcher.opening import Request, check_same_code, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.machine.placement import Placement
 from hpo.runtime.worker.loop import check_same_problem
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
-from hpo.storage.registry import open_study, read_study, study_names
+from hpo.storage.registry import check_name, open_study, read_study, stored_direction, study_names
 from hpo.storage.study_storage import StudyStorage
-from hpo.study.spec import LIMITS, StudySpec
+from hpo.study.spec import LIMITS, Search, StudySpec
+from hpo.study.units import Duration, read_seconds
 
 FLAGS = {key: f"search.{key}" for key in (*LIMITS, "seed")}
 FLAGS |= {"labels": "data.labels", "encoder": "space.encoder.name"}
@@ -53,9 +59,21 @@ def learner_of(
 def overrides_of(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
     """`settings` by dotted key, with the key of each flag that was given."""
     given = {flag: value for flag, value in flags.items() if value is not None}
+    if not isinstance(settings or {}, Mapping):
+        raise InputError(f"settings is {settings!r}: give a dict, such as {{'search.keep': 0.5}}.")
     if not given.pop("images", None) and (needy := given.keys() & {"labels", "encoder"}):
         raise InputError(f"--{needy.pop()} is for your own images: give --images.")
-    return flatten(settings or {}) | {FLAGS.get(flag, flag): v for flag, v in given.items()}
+    every = flatten(settings or {}) | {FLAGS.get(flag, flag): v for flag, v in given.items()}
+    return {key: as_in_a_file(value) for key, value in every.items()}
+
+
+def as_in_a_file(value: Any) -> Any:
+    """A value from Python, such as a tuple or a NumPy number, as TOML would have given it."""
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(map(as_in_a_file, value))
+    if isinstance(value, StudyDirection):
+        return value.name.lower()
+    return value.item() if isinstance(value, np.generic) else value
 
 
 @dataclass(frozen=True)
@@ -70,6 +88,30 @@ class Launch:
     data: Path | None = None
     images: Path | None = None
     earlier: str | None = None
+    timeout: Duration | None = None
+    arguments: Sequence[str] = ()
+    """For a user's script or command."""
+    more_trials: int | None = None
+    """As Optuna's `n_trials`."""
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            check_name(self.name)
+        if self.more_trials is not None:
+            if "trials" in self.limits:
+                raise InputError("n_trials adds trials, and trials is their total: give only one.")
+            checked(Search, {"trials": self.more_trials}, "n_")
+
+    @cached_property
+    def seconds(self) -> float | None:
+        return read_seconds(self.timeout, "--timeout")
+
+    @cached_property
+    def code(self) -> custom.Code | None:
+        code = None if self.study is None else custom.read_code(self.study, self.arguments)
+        if self.arguments and not code:
+            raise InputError("What follows -- is for your own code: leave it out.")
+        return code
 
     @property
     def limits(self) -> dict[str, Any]:
@@ -77,15 +119,14 @@ class Launch:
         given = {key: self.overrides.get(f"search.{key}") for key in LIMITS}
         return {key: value for key, value in given.items() if value is not None}
 
-    def learner(self, database: Database, notify: Notify, timed: bool) -> tuple[str, Learner]:
-        """The study's name and its learner. If `timed`, a user's code needs no count of trials."""
+    def learner(self, database: Database, notify: Notify) -> tuple[str, Learner]:
+        """The study's name and its learner."""
         if LOADING in os.environ:
             raise InputError(
                 "The objective's file starts a study when it is imported: "
                 'put that call under `if __name__ == "__main__":`.'
             )
-        study, code = self.study, custom.read_code(self.study) if self.study else None
-        reason = ""
+        study, code, timed, reason = self.study, self.code, bool(self.seconds), ""
         if code is None:
             from hpo.learners.siamese import default_study
             from hpo.learners.siamese import study_file as siamese
@@ -113,26 +154,29 @@ class Launch:
                 )
             return name, learner_of(spec, self.data, self.images)
         unlimited = "trials" not in self.limits and (timed or "budget" in self.limits)
+        if self.name and not code.table and (direction := stored_direction(database, name)):
+            overrides = {"direction": direction} | overrides  # as Optuna's `load_study` has it
         spec = custom.load_study(code, overrides, stored, unlimited)
-        if found and launching.discard_false_start(found, code.learner(spec), self.runs):
-            notify(f"No trial of study {name!r} had a value, so it starts again.")
-            spec = custom.load_study(code, overrides, None, unlimited)
         return name, learner_of(spec, None, self.images, code)
 
-    @contextmanager
-    def opened(self, database: Database, name: str, learner: Learner) -> Opened:
-        """The study, created or reopened, and the pool to run it with."""
+    def pool(self, database: Database, learner: Learner) -> AbstractContextManager[WorkerPool]:
+        return worker_pool(learner, database.url, self.runs, self.placement)
+
+    def open(self, database: Database, name: str, pool: WorkerPool) -> StudyStorage:
+        """The study, created or reopened."""
         source = open_study(database, self.earlier) if self.earlier else None
         starts = launching.best_configs(source, learner_of(source.spec)) if source else []
-        with worker_pool(learner, database.url, self.runs, self.placement) as pool:
-            study = launching.open_for_launch(database, name, pool, self.limits, starts)
-            _check_room(study, pool)
-            yield study, pool
+        request = Request(
+            self.limits, self.more_trials, bool(self.name), self.earlier or "", starts
+        )
+        study = open_for_launch(database, name, pool, request)
+        _check_room(study, pool)
+        return study
 
     @contextmanager
     def joined(self, database: Database, newest: bool, wait: bool) -> Opened:
         """A study that another launched, and a pool to help with it."""
-        name, own = self.name, custom.read_code(self.study) if self.study else None
+        name, own = self.name, self.code
         if self.study and not own:
             raise InputError(f"{self.study} is not FILE.py:FUNCTION or a study file with code.")
         while wait and not any(name in (None, each) for each in study_names(database)):
@@ -146,8 +190,9 @@ class Launch:
                 "told which: give it the FILE.py:FUNCTION or the study file."
             )
         learner = learner_of(study.definition.spec, self.data, self.images, own)
-        with worker_pool(learner, database.url, self.runs, self.placement) as pool:
-            check_same_problem(study, learner, pool.fingerprint())
+        with self.pool(database, learner) as pool:
+            check_same_problem(study, learner, fingerprint := pool.fingerprint())
+            check_same_code(study, learner.call, fingerprint)
             _check_room(study, pool)
             yield study, pool
 

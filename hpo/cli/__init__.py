@@ -10,6 +10,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -64,10 +66,24 @@ PANELS: dict[str, list[Callable[..., None]]] = {
     ],
     "This machine and the paper": [doctor.doctor, paper.reproduce],
 }
+
+
+def _expanding(command: Callable[..., None]) -> Callable[..., None]:
+    """A shell leaves the ~ in --runs=~/runs, or in a variable's value."""
+
+    @wraps(command)
+    def run(**given: object) -> None:
+        command(**{k: v.expanduser() if isinstance(v, Path) else v for k, v in given.items()})
+
+    return run
+
+
 for panel, commands in PANELS.items():
     for command in commands:
         name = "range" if command is steer.change_range else None
-        app.command(name, rich_help_panel=panel)(command)
+        app.command(name, rich_help_panel=panel)(_expanding(command))
+for each in gallery.app.registered_commands:
+    each.callback = each.callback and _expanding(each.callback)
 app.add_typer(gallery.app, name="gallery", rich_help_panel="Models")
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from hpo.cli import options
 from hpo.cli.output import next_step, print_json, printable, say
+from hpo.files.outputs import SHEET, check_output
 
 
 def check(
@@ -20,6 +21,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Show what would be read, skipped and split. It trains nothing."""
+    check_output(sheet, SHEET, [path])
     from hpo.api.models import on_free_cores
     from hpo.learners.siamese.study_file import load_config
     from hpo.study.overrides import parse_overrides

@@ -14,6 +14,8 @@ from typer import Argument, Option
 from hpo.cli import options
 from hpo.cli.output import next_step, print_json, print_table, say
 from hpo.errors import InputError
+from hpo.files.outputs import ANSWERS, check_output
+from hpo.study.units import read_rate
 
 if TYPE_CHECKING:
     from oneshot.data.images.files import Skipped
@@ -41,11 +43,12 @@ def classify(
     device: options.Device = None,
 ) -> None:
     """Name each image's class, from one or a few examples of each."""
-    rate, streams = options.parse_rate(false_accepts), "-" in images
+    rate, streams = read_rate(false_accepts), "-" in images
     if streams and (csv or len(images) > 1):
         raise InputError(
             "- answers each line of input with a line of JSON: give it no --csv or image."
         )
+    check_output(csv, ANSWERS, [support, *images])
     if missing := [each for each in images if not (streams or os.path.lexists(each))]:
         raise InputError(f"Cannot read {missing[0]} (there is no such file): check the path.")
 
@@ -111,4 +114,4 @@ def _write_csv(path: Path, answers: Answers, skipped: Sequence["Skipped"], top: 
     rows += [[each.path, "", f"skipped, {each.why}"] for each in skipped]
     ranks = [f"{name}_{n}" for n in range(1, top + 1) for name in ("candidate", "probability")]
     header = ["image", "label", "status", *ranks]
-    write_csv(path, header, (row + [""] * (len(header) - len(row)) for row in rows))
+    write_csv(path, ANSWERS, header, (row + [""] * (len(header) - len(row)) for row in rows))

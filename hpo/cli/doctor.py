@@ -21,7 +21,7 @@ def doctor(
 ) -> None:
     """Check this machine's devices, data and database, and say how long a study will take."""
     from hpo.learners.siamese.diagnostics import data_findings, device_findings
-    from hpo.runtime.launcher.launching import versions
+    from hpo.runtime.launcher.opening import versions
     from hpo.runtime.machine.diagnostics import machine_finding, storage_findings
     from hpo.runtime.machine.placement import Placement, place_here
 

@@ -8,6 +8,7 @@ from typer import Option
 
 from hpo.cli import options
 from hpo.cli.output import next_step, print_json, print_table, say
+from hpo.study.units import read_rate
 
 SHOWN = 5
 
@@ -35,7 +36,7 @@ def evaluate(
     """Score a model on what it has never seen, with 95% intervals."""
     from hpo.api.models import Test
 
-    test = Test(images, support, pairs, labels, options.parse_rate(false_accepts), data)
+    test = Test(images, support, pairs, labels, read_rate(false_accepts), data)
     found = test.run(model, device, report, say)
     if as_json:
         print_json(found.document())

@@ -12,8 +12,8 @@ from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.location import Location
 from hpo.cli.output import describe_images, next_step, say
-from hpo.errors import InputError, StudyError
-from hpo.reporting.words import count, progress
+from hpo.errors import StudyError
+from hpo.reporting.words import count, opening, progress
 
 if TYPE_CHECKING:
     from hpo.runtime.launcher.pool import WorkerPool
@@ -28,6 +28,7 @@ def launch(
             "Default: omniglot, omniglot-gpu or images."
         ),
     ] = None,
+    arguments: options.Arguments = None,
     trials: Annotated[
         int | None, Option(min=1, help="The study's total; a larger number extends it.")
     ] = None,
@@ -91,25 +92,35 @@ def launch(
     from hpo.runtime.machine.placement import Placement
     from hpo.study.overrides import parse_overrides
 
-    seconds = options.parse_duration(timeout, "--timeout")
-    if seconds == 0:
-        raise InputError("--timeout 0 leaves no time: give a longer one, or leave it out.")
-    each = options.parse_duration(trial_timeout, "--trial-timeout")
-    flags: dict[str, object] = {"trials": trials, "budget": budget, "trial_timeout": each}
+    flags: dict[str, object] = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
     flags |= {"seed": seed, "direction": direction, "steps": steps}
     flags |= {"images": images, "labels": labels, "encoder": encoder}
     overrides = overrides_of(parse_overrides(settings or []), **flags)
     placement = Placement(workers, threads, devices or [], ray, gpus_per_worker)
-    request = Launch(study, overrides, placement, runs, name, data, images, earlier)
+    request = Launch(
+        study,
+        overrides,
+        placement,
+        runs,
+        name,
+        data,
+        images,
+        earlier,
+        timeout,
+        options.script_arguments(arguments),
+    )
     at = Location(storage, runs)
-    name, learner = request.learner(at.database, say, timed=bool(seconds))
+    name, learner = request.learner(at.database, say)
     describe_images(images, learner.spec.settings)
-    with request.opened(at.database, name, learner) as (at.study, pool):
+    with request.pool(at.database, learner) as pool:
+        at.study = request.open(at.database, name, pool)
         if dashboard:
             serving = _serve_dashboard(at.study, port)
         else:
             say(f"To watch, in another terminal: hpo dashboard{at.database_flags}")
-        supervise(at, pool, seconds, options.data_flags(learner.spec.settings, data, images))
+        supervise(
+            at, pool, request.seconds, options.data_flags(learner.spec.settings, data, images)
+        )
     if dashboard:
         with interruptible() as interrupt:
             say("The dashboard stays up until Ctrl-C.")
@@ -132,6 +143,7 @@ def worker(
         str | None,
         Argument(help="For a study of your own code: its FILE.py:FUNCTION or its study file."),
     ] = None,
+    arguments: options.Arguments = None,
     workers: options.Workers = None,
     threads: options.Threads = None,
     devices: options.Devices = None,
@@ -146,7 +158,11 @@ def worker(
     from hpo.api.studies import Launch
     from hpo.runtime.machine.placement import Placement
 
-    request = Launch(code, {}, Placement(workers, threads, devices or []), runs, name, data, images)
+    placement, given = (
+        Placement(workers, threads, devices or []),
+        options.script_arguments(arguments),
+    )
+    request = Launch(code, {}, placement, runs, name, data, images, arguments=given)
     at = Location(storage, runs)
     with request.joined(at.database, not storage, wait) as (at.study, pool):
         supervise(at, pool, None, options.data_flags(at.study.spec.settings, data, images))
@@ -167,11 +183,11 @@ def supervise(
         + (f" ({each.threads} threads)" if each.threads > 1 else "")
         for each, n in Counter(pool.resources).items()
     )
-    done = progress(study.state(), metric)
-    say(f"Study {study.name} in {study.database.url}: {done} done; {workers}")
+    found = opening(study.state(), study.spec)
+    say(f"Study {study.name} in {study.database.url}: {found}; {workers}")
     if isinstance(pool.learner, CustomLearner):
-        logs = RunFolder(pool.runs, study).path / "logs"
-        say(f"Running {pool.learner.label} (code {pool.fingerprint()}), with its output in {logs}")
+        (folder := RunFolder(pool.runs, study)).claim()
+        say(f"Running {pool.learner.label}, with its output in {folder.path / 'logs'}")
     with interruptible() as interrupt, showing(metric) as watch:
         ending = run_study(study, pool, timeout, watch, interrupt)
     if ending == "interrupted":
@@ -194,5 +210,5 @@ def supervise(
     elif ending == "done":
         fix = "lower the learning rates in the space"
         if study.spec.runs_user_code:
-            fix = "each failed, or was pruned before it reported"
+            fix = "each failed, broke a constraint, or was pruned before it reported"
         raise StudyError(f"No trial ended with a value: {fix}.")

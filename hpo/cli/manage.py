@@ -74,17 +74,19 @@ def delete(
 ) -> None:
     """Delete a study, its finalists, and its checkpoints and logs, after asking."""
     from hpo.runtime.run_folder import RunFolder
-    from hpo.storage.registry import delete_study, refuse_workers
+    from hpo.storage.registry import delete_study, open_study, refuse_workers
 
-    study = (at := Location(storage, runs, name)).study
+    study = open_study((at := Location(storage, runs)).database, name)  # which never guesses
     uid, seen, folder = study.definition.uid, study.state(), RunFolder(runs, study)
     study.database.read(lambda connection: refuse_workers(connection, study.name, uid))
     trials = count(len(seen.finished), "finished trial")
-    files = f"its logs and weights in {folder.path}, which a backup of the database also uses"
-    if not yes and not confirm(f"Delete {study.name!r}, its {trials}, and {files}?", err=True):
+    files = f", and its logs and weights in {folder.path}" if folder.owned else ""
+    if not yes and not confirm(f"Delete {study.name!r}, with its {trials}{files}?", err=True):
         say("Nothing was deleted.")
         sys.exit(1)
     delete_study(study.database, study.name, uid, seen)
     folder.delete()
     print(f"Deleted {study.name}.")
+    if not folder.owned:
+        say(f"{folder.path} belongs to the database that this is a copy of, and is left as it is.")
     next_step(f"hpo status --all{at.database_flags}")

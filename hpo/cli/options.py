@@ -2,8 +2,8 @@
 
 import gc
 import os
-import re
 import shlex
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from oneshot.inference.model import Model as Loaded
 
 RUNS = Path("hpo-runs")
-LONGEST_SECONDS = 100 * 365 * 86400
 
 Storage = Annotated[
     str | None,
@@ -57,6 +56,10 @@ Devices = Annotated[
     list[str] | None,
     Option("--device", help="cpu, cuda or cuda:N; may be repeated. Default: every GPU, else cpu."),
 ]
+Arguments = Annotated[
+    list[str] | None,
+    Argument(metavar="[-- ARGUMENTS]", help="For your own script or command.", show_default=False),
+]
 Device = Annotated[str | None, Option(help="cpu or cuda:N. Default: the first GPU, else cpu.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
@@ -81,6 +84,12 @@ FalseAccepts = Annotated[
 ]
 
 
+def script_arguments(given: list[str] | None) -> list[str]:
+    if given and sys.argv[-len(given) - 1 : -len(given)] != ["--"]:
+        raise InputError(f"{given[0]} is not expected: put your script's own arguments after --.")
+    return given or []
+
+
 def load(model: Path, device: str | None) -> "Loaded":
     """The model, with torch kept to the free cores from now on."""
     import torch
@@ -92,30 +101,6 @@ def load(model: Path, device: str | None) -> "Loaded":
     gc.freeze()  # or the exit would spend a third of a second going through torch's objects
     torch.set_num_threads(threads_here())
     return load_model(model, find_device(device))
-
-
-def parse_rate(text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        rate = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
-    except ValueError:
-        rate = 0
-    if not 0 < rate < 1:
-        raise InputError(f"--false-accepts {text} is not a rate: write it as 0.01, or as 1%.")
-    return rate
-
-
-def parse_duration(text: str | None, flag: str) -> float | None:
-    if text is None:
-        return None
-    parts = re.findall(r"(\d+(?:\.\d+)?)\s*(s|m|h|d|$)", text)
-    units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-    if "".join(number + unit for number, unit in parts) != text.replace(" ", "") or not parts:
-        raise InputError(f"{flag} {text} is not a length of time: write it as 90s, 30m or 1h30m.")
-    if (seconds := sum(float(number) * units[unit] for number, unit in parts)) > LONGEST_SECONDS:
-        raise InputError(f"{flag} {text} is over a hundred years: leave it out for no limit.")
-    return seconds
 
 
 def _path_flag(flag: str, path: Path | None, variable: str = "") -> str:

@@ -1,6 +1,5 @@
 """Results go to standard output and everything else to standard error, always as plain text."""
 
-import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from hpo.files.json import json_text
 
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -34,7 +35,7 @@ def describe_images(images: Path | None, settings: Mapping[str, Any]) -> None:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2))
+    print(json_text(document))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

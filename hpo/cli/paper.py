@@ -9,6 +9,7 @@ from hpo.cli.interrupts import interruptible
 from hpo.cli.output import next_step, print_json, print_table, say
 from hpo.errors import InputError
 from hpo.learners.siamese.paper.tables import TABLES, TRAININGS
+from hpo.study.units import read_seconds
 
 
 def reproduce(
@@ -26,7 +27,7 @@ def reproduce(
     data: options.Data = None,
 ) -> None:
     """Print the paper's three tables beside our figures. The same command again goes further."""
-    seconds = options.parse_duration(budget, "--budget") or 0.0
+    seconds = read_seconds(budget, "--budget", allow_zero=True) or 0.0
     if unknown := [name for name in only or [] if name not in TRAININGS]:
         raise InputError(f"There is no training {unknown[0]!r}: use one of {', '.join(TRAININGS)}.")
 

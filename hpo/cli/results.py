@@ -10,6 +10,7 @@ from typer import Exit, Option
 from hpo.cli import options
 from hpo.cli.location import Location
 from hpo.cli.output import duration, next_step, print_json, print_table, say
+from hpo.files import outputs
 from hpo.reporting.words import outcome, progress
 
 
@@ -37,7 +38,11 @@ def status(
     counts = trials | {"failed": trials["failed"] - trials["lost"]}
     states = ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
     print(f"{study.name}: {progress(state, metric)} done ({states})")
-    print(winner.sentence(study.spec) if winner else "No trial has a score yet.")
+    print(
+        winner.sentence(study.spec)
+        if winner
+        else f"There is no winner yet. {metric.better.capitalize()}."
+    )
     if winner and document["best"]["why"]:
         print(document["best"]["why"])
     own_code = study.spec.runs_user_code
@@ -78,6 +83,7 @@ def _list_studies(at: Location, as_json: bool) -> None:
         trials, best = each["trials"], each["best"]
         done = f"{trials['finished'] + trials['paused']} of {trials['target']}"
         value = f"{each['metric']} {study.spec.metric.show(best['value'])}" if best else "-"
+        value += f" ({study.spec.metric.better})"
         if best and not best["confirmed"] and study.spec.search.finalists:
             value += " (unconfirmed)"
         rows.append([each["name"], done, value, len(each["workers"])])
@@ -128,6 +134,9 @@ def export(
     model: Annotated[
         Path | None, Option(help="Save the weights from the search as a model, in this folder.")
     ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="For your own code: copy what it last saved to this new folder.")
+    ] = None,
     csv: Annotated[Path | None, Option(help="Write every trial to this CSV file.")] = None,
     as_json: Annotated[bool, Option("--json", help="Write JSON in place of TOML.")] = False,
     images: options.Images = None,
@@ -139,32 +148,43 @@ def export(
     """Write the winner's config or weights, or every trial."""
     from hpo.api.models import on_free_cores
     from hpo.api.studies import learner_of
-    from hpo.files.atomic import atomic
-    from hpo.files.disk import refuse_occupied
     from hpo.reporting.export import Export
 
     study = (at := Location(storage, runs, name)).study
     export = Export(study, learner_of(study.spec, data, images if model else None))
     where, steps = options.data_flags(study.spec.settings, data, images), []
-    if output or model or not csv:
+    as_json = as_json or (output is not None and output.suffix.lower() == ".json")
+    keys = {key for row in export.state.trials for key in export.learner.values(row.params)}
+    kind = outputs.parameters(keys) if as_json else outputs.CONFIG
+    kinds = (
+        (output, kind),
+        (csv, outputs.TRIALS),
+        (model, outputs.FOLDER),
+        (checkpoint, outputs.FOLDER),
+    )
+    for index, (path, its_kind) in enumerate(kinds):
+        others = [study.database.url.file, images, *(each for each, _ in kinds[:index])]
+        outputs.check_output(path, its_kind, others)
+    if output or model or checkpoint or not csv:
         chosen = export.trial(trial)
         if trial is None and export.state.winner:
-            say(export.state.winner.sentence(study.spec))
+            say(f"Study {study.name}. {export.state.winner.sentence(study.spec)}")
         if model:
-            refuse_occupied(model, "--model")
             with on_free_cores():
                 export.model(chosen, runs, model)
             say(f"Wrote {model}.")
             steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
-        as_json = as_json or (output is not None and output.suffix == ".json")
+        if checkpoint:
+            export.copy_checkpoint(chosen, runs, checkpoint)
+            say(f"Wrote {checkpoint}.")
         text = export.json(chosen) if as_json else export.config(chosen)
         if output:
-            with atomic(output) as draft:
+            with outputs.output(output, kind) as draft:
                 draft.write_text(text, encoding="utf-8")
             say(f"Wrote {output}.")
             if export.learner.saves_models and not as_json:
                 steps.append(f"hpo train {shlex.quote(str(output))} -o model{where}")
-        elif not model:
+        elif not (model or checkpoint):
             print(text, end="")
     if csv:
         export.csv(csv)
@@ -184,6 +204,7 @@ def report(
     from hpo.reporting.study_report import write_study_report
 
     study = (at := Location(storage, runs, name)).study
+    outputs.check_output(output, outputs.REPORT)
     write_study_report(output, study, learner_of(study.spec), at.flags)
     print(f"Wrote {output}.")
     next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{at.flags} -o best.toml")

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
 from hpo.cli.output import describe_images, duration, next_step, say
-from hpo.files.disk import refuse_occupied
+from hpo.files.outputs import FOLDER, check_output
 from hpo.reporting.words import count
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def train(
     flags = {"training.seed": seed, "data.with_validation": with_validation or None}
     overrides = overrides_of(parse_overrides(settings or []), images=images, labels=labels, **flags)
     chosen = load_config(config, overrides, images)
-    refuse_occupied(output, "-o")
+    check_output(output, FOLDER)
     describe_images(images, chosen.flat())
     keep_freed_memory()
     source = data_path(chosen, data, images)

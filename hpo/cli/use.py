@@ -10,6 +10,8 @@ from typer import Argument, Option
 from hpo.cli import options
 from hpo.cli.output import next_step, print_json, say
 from hpo.errors import InputError
+from hpo.files.outputs import ONNX, check_output
+from hpo.study.units import read_rate
 
 
 def compare(
@@ -21,7 +23,7 @@ def compare(
     device: options.Device = None,
 ) -> None:
     """Say whether two images show the same class."""
-    rate = options.parse_rate(false_accepts)
+    rate = read_rate(false_accepts)
     from oneshot.inference.prediction import Predictor
 
     comparison = Predictor(options.load(model, device)).compare(a, b, rate)
@@ -45,9 +47,10 @@ def onnx(
     labels: options.Labels = None,
 ) -> None:
     """Export a model for onnxruntime."""
-    rate = options.parse_rate(false_accepts)
+    rate = read_rate(false_accepts)
     if (reject or rate) and not support:
         raise InputError("A threshold is for a graph that returns labels: give --support too.")
+    check_output(output, ONNX, [support])
 
     from oneshot.inference.classifier import Classifier
     from oneshot.inference.examples import Reader

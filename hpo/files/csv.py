@@ -4,13 +4,15 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from hpo.files.atomic import atomic
+from hpo.files.outputs import Kind, output
 
 
-def write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+def write_csv(
+    path: Path, kind: Kind, header: Iterable[object], rows: Iterable[Iterable[object]]
+) -> None:
     # The byte-order mark is what makes Excel read the file as UTF-8.
     with (
-        atomic(path) as draft,
+        output(path, kind) as draft,
         draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import platformdirs
 
-from hpo.errors import InputError
-
 FULL_BYTES = 2**20
 
 
@@ -26,12 +24,3 @@ def free_bytes(path: Path) -> int:
 
 def is_full(path: Path) -> bool:
     return free_bytes(path) < FULL_BYTES
-
-
-def refuse_occupied(folder: Path, flag: str) -> None:
-    """Refuse a folder for a model that holds anything, or cannot be made."""
-    if folder.exists() and not (folder.is_dir() and folder.name and not any(folder.iterdir())):
-        raise InputError(f"{folder} already exists: give {flag} a new folder, or delete that one.")
-    parent = nearest_folder(folder.absolute().parent)
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"Cannot write in {parent}: give {flag} another folder.")

@@ -1,18 +1,21 @@
 """The seam between the search and what it tunes: parameters go in, and reports come out."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import optuna
 import tomlkit
 
 from hpo.errors import InputError
 from hpo.learners.gpus import Gpu
 from hpo.study.space import Params, Range
-from hpo.study.spec import StudySpec
+from hpo.study.spec import InferredSpec, StudySpec
 from hpo.study.trial import Annotation, Environment, Report, Stop, Trial
+
+CALLER = "caller"
+"""The device of a worker whose objective runs in the process that launched it."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,30 @@ class Job:
     log: Callable[[str], None] = lambda _: None
     number: int = 0
     config_id: int = 0
-    ranges: Mapping[str, Range] = field(default_factory=dict)
-    """Those that `hpo range` has changed, which replace the ones that an objective names."""
-    should_stop: Callable[[], bool] = lambda: False
-    """For a learner that `stops_itself`: whether the trial has been pruned or paused."""
-    study: Callable[[], optuna.Study] = optuna.create_study
-    stop_study: Callable[[], None] = lambda: None
+    worker: int = 0
+    """Which of its launcher's workers runs it."""
+    row: "Row | None" = None
+    """For a learner whose code talks to Optuna."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A trial's place in its Optuna study, and the ways to reach both."""
+
+    study: str
+    trial_id: int
+    is_trial: bool
+    """Else it is a finalist's run, in the study's companion."""
+    is_blank: bool
+    """Nothing has been stored in it yet."""
+    params: Params
+    """Those that it has been given already."""
+    inferred: InferredSpec
+    call: Callable[..., Any]
+    """Runs the method of Optuna's storage that it is given the name of."""
+    stop: Callable[[], Stop | None]
+    """Whether the trial has been "pruned" or "paused"."""
+    stop_study: Callable[[], None]
     """Let the trials that have begun be the last."""
 
 
@@ -88,10 +109,16 @@ class Learner:
     revision = 1
     """Raised whenever a config would train differently, so that no study mixes the two ways."""
     stops_itself = False
-    """A pruned trial is not dropped, but told through `Job.should_stop`, and may go on."""
+    """A pruned trial is not dropped, but told through `Row.stop`, and may go on."""
+    has_sampler = has_pruner = expects_failures = False
+    """What its user has brought along from Optuna: `sampler`, `pruner` and `catch`."""
+    call: Sequence[str] = ()
+    """How a user's code is run, which tells one study of it from another."""
+    file: Path | None = None
+    """What named that code."""
     checkpoint_suffix = ""
     saves_models = False
-    """If so, the checkpoints of the trials that may win are kept."""
+    """Whether a checkpoint holds a model that `hpo` can use."""
     size_label = "Size"
     packages: Sequence[str] = ()
     """Those whose versions are stored with a study."""
@@ -109,6 +136,10 @@ class Learner:
 
     def cleanup(self) -> None:
         """Give back what the last run held."""
+
+    def after_trial(self, launch: str) -> bool:
+        """Whether the worker may go on. The ids of its launch's workers start with `launch`."""
+        return True
 
     def close(self) -> None:
         """The worker is leaving."""
@@ -151,13 +182,16 @@ class Learner:
     def values(self, params: Params) -> Params:
         """The whole config that `params` stand for."""
         space = self.spec.space
-        return space.with_ties(params, space.fixed) | space.fixed
+        values = space.with_ties(params, space.fixed)
+        return values | {key: value for key, value in space.fixed.items() if key not in values}
 
     def config_text(self, trial: Trial, header: Sequence[str], origin: Mapping[str, Any]) -> str:
         """The TOML that `hpo export` writes, under the comment lines of `header`."""
         values = self.values(trial.params)
-        unset = [f"{key!r} is None, which TOML lacks." for key, v in values.items() if v is None]
-        table = tomlkit.dumps({key: value for key, value in values.items() if value is not None})
+        lacking = {k: v for k, v in values.items() if "null" in json.dumps(v) and v != str(v)}
+        unset = [f"{key!r} is {value}, which TOML lacks." for key, value in lacking.items()]
+        table = tomlkit.dumps({key: value for key, value in values.items() if key not in lacking})
+        header = header or [f"Exported by hpo: trial {trial.number}."]
         return "".join(f"# {line}\n" for line in (*header, *unset)) + table
 
     def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:

@@ -17,6 +17,17 @@ from hpo.storage.database import COMMAND_SECONDS, Database
 from hpo.storage.url import StorageURL
 
 THREADS = 4
+PROXY_HEADERS = {
+    f"HTTP_{name}"
+    for name in (
+        "FORWARDED",
+        "VIA",
+        "X_FORWARDED_FOR",
+        "X_FORWARDED_HOST",
+        "X_FORWARDED_PROTO",
+        "X_REAL_IP",
+    )
+}
 HEADERS = [
     ("X-Frame-Options", "DENY"),
     ("X-Content-Type-Options", "nosniff"),
@@ -61,7 +72,9 @@ class Guard:
         host = request.get("HTTP_HOST", "")
         reads = request["REQUEST_METHOD"] in ("GET", "HEAD")
         # Without a password, a page could reach us by pointing its own host name at 127.0.0.1.
-        if not self.password and not is_loopback(_host_name(host)):
+        # A proxy may give a host of its own, but shows itself by these or, as nginx, by HTTP/1.0.
+        proxied = request.keys() & PROXY_HEADERS or request["SERVER_PROTOCOL"] == "HTTP/1.0"
+        if not self.password and (proxied or not is_loopback(_host_name(host))):
             return "403 Forbidden", (
                 "Open the dashboard as localhost or 127.0.0.1, or to reach it by another name, as "
                 "behind a proxy, start it with HPO_DASHBOARD_PASSWORD set."
@@ -130,6 +143,12 @@ class Dashboard:
         self._app = partial(dashboard_app, database, allow_edits, password)
 
     def serve(self, ready: Callable[[], None] = lambda: None) -> None:
-        server = create_server(self._app(), sockets=[self._listener], threads=THREADS, ident="hpo")
+        server = create_server(
+            self._app(),
+            sockets=[self._listener],
+            threads=THREADS,
+            ident="hpo",
+            clear_untrusted_proxy_headers=False,
+        )
         ready()
         server.run()

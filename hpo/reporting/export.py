@@ -1,14 +1,18 @@
 """What leaves a study: a config to retrain, the winner's weights, or every trial as CSV."""
 
 import itertools
-import json
 import logging
+import shutil
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 from hpo.errors import InputError
 from hpo.files.csv import write_csv
+from hpo.files.json import json_text
+from hpo.files.outputs import FOLDER, TRIALS, output
 from hpo.learners.base import Learner
+from hpo.learners.custom.checkpoints import saved_folder
 from hpo.runtime.notices import UNSAVED, VARIED
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker.loop import check_same_data
@@ -31,8 +35,10 @@ class Export:
         """The trial of that number, or else the winner."""
         if number is None:
             if self.state.winner is None:
+                infeasible = not all(trial.feasible for trial in self.state.trials)
+                lacks = "meets its constraints" if infeasible else "has a score"
                 raise InputError(
-                    f"Study {self.storage.name!r} has no trial with a score yet: "
+                    f"No trial of study {self.storage.name!r} {lacks} yet: "
                     "`hpo status` shows how far it is."
                 )
             number = self.state.winner.number
@@ -64,12 +70,12 @@ class Export:
         return self.learner.config_text(trial, header, origin)
 
     def json(self, trial: Trial) -> str:
-        return json.dumps(self.learner.values(trial.params), indent=2) + "\n"
+        return json_text(self.learner.values(trial.params)) + "\n"
 
     def model(self, trial: Trial, runs: Path, folder: Path) -> None:
         """Save the best that the search trained of `trial`'s config, as it is."""
         if not self.learner.saves_models:
-            raise InputError("A study of your own code keeps no model: leave out --model.")
+            raise InputError("A study of your own code keeps no model: give --checkpoint.")
         place = RunFolder(runs, self.storage)
         kept = [row for row in self._with_weights(trial) if place.checkpoint(row).exists()]
         let_go = trial.state == "COMPLETE" and not self._is_contender(trial)
@@ -82,6 +88,21 @@ class Export:
             raise InputError(self._why_no_weights(trial, place))
         LOG.warning(f"Only the best keep their weights, so trial {trial.number} is trained again.")
         self.learner.train_model(trial, folder)
+
+    def checkpoint(self, trial: Trial, runs: Path) -> Path | None:
+        """The folder that a user's code last saved for `trial`, if it is still there."""
+        return saved_folder(RunFolder(runs.resolve(), self.storage).checkpoint(trial))
+
+    def copy_checkpoint(self, trial: Trial, runs: Path, folder: Path) -> None:
+        if not self.storage.spec.runs_user_code:
+            raise InputError("--checkpoint is for your own code: give --model for the network.")
+        if (saved := self.checkpoint(trial, runs)) is None:
+            raise InputError(
+                f"{runs} has no checkpoint of trial {trial.number}: only the best keep theirs, and "
+                "only if their code saves one."
+            )
+        with output(folder, FOLDER) as draft:
+            shutil.copytree(saved, draft, symlinks=True)
 
     def _is_contender(self, trial: Trial) -> bool:
         return trial.config_id in scheduler_for(self.storage.spec).contenders(self.state)
@@ -114,8 +135,21 @@ class Export:
             )
         used = (trial.params for trial in self.state.rows)
         keys = list(dict.fromkeys(itertools.chain(self.storage.spec.space.dimensions, *used)))
-        rows = ([*self._facts(t).values(), *map(t.params.get, keys)] for t in self.state.rows)
-        write_csv(path, [*self._facts(self.state.trials[0]), *keys], rows)
+        attributes = self.storage.user_attributes(trials := self.state.rows)
+        names = list(dict.fromkeys(itertools.chain(*attributes)))
+        header = list(self._facts(trials[0]))
+        for name in keys:
+            header.append(_distinct(name, "params_", header))
+        for name in names:
+            header.append(_distinct(f"user_attrs_{name}", "user_attrs_", header))
+        rows = (
+            [
+                *self._facts(t).values(),
+                *map(_cell, (*map(t.params.get, keys), *map(own.get, names))),
+            ]
+            for t, own in zip(trials, attributes, strict=True)
+        )
+        write_csv(path, TRIALS, header, rows)
 
     def _facts(self, trial: Trial) -> dict[str, object]:
         state, value = trial.in_optuna(self.metric)
@@ -139,3 +173,11 @@ class Export:
             "trial": trial.number if trial.rerun is None else next(same, None),
             **self.learner.measures(trial.params),
         }
+
+
+def _distinct(name: str, prefix: str, taken: Sequence[str]) -> str:
+    return _distinct(prefix + name, prefix, taken) if name in taken else name
+
+
+def _cell(value: object) -> object:
+    return json_text(value, None) if isinstance(value, list | dict) else value

@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
-from hpo.study.distributions import distribution_of
+from hpo.study.distributions import distribution_of, study_in_memory
 from hpo.study.ranking import ranked
 from hpo.study.space import Params, Range, Value
 from hpo.study.spec import StudySpec
@@ -43,7 +43,7 @@ def importances(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, float]:
     dimensions = spec.space.dimensions
     if len(finished) < LEAST_TRIALS or not dimensions:
         return {}
-    mirror, rung = optuna.create_study(), len(spec.rungs) - len(spec.pruning_rungs)
+    mirror, rung = study_in_memory(), len(spec.rungs) - len(spec.pruning_rungs)
     for trial in finished:
         point: dict[str, Any] = {}
         axes: dict[str, BaseDistribution] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from hpo.files.atomic import atomic
+from hpo.files.outputs import REPORT, output
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -18,7 +18,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     environment.filters["percent"] = lambda rate: f"{rate:.2%}"
     environment.filters["data_url"] = data_url
     text = environment.get_template(template).render(values)
-    with atomic(path) as draft:
+    with output(path, REPORT) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace")
 
 

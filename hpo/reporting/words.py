@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `hpo --help` imports this, and should not wait for Optuna
     from hpo.study.metric import Metric
+    from hpo.study.spec import StudySpec
     from hpo.study.state import StudyState
     from hpo.study.trial import Trial
 
@@ -19,6 +20,11 @@ def progress(state: "StudyState", metric: "Metric") -> str:
     if not state.budget:
         return trials
     return f"{trials} and {steps:,} of {count(state.budget, metric.step)}"
+
+
+def opening(state: "StudyState", spec: "StudySpec") -> str:
+    """How a launch finds its study."""
+    return f"{progress(state, spec.metric)} done; {spec.metric.name}, where {spec.metric.better}"
 
 
 def outcome(trial: "Trial", metric: "Metric") -> str:

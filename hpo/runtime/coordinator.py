@@ -10,14 +10,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from optuna.study._constrained_optimization import (
+    _get_constraints_from_system_attrs as constraints_in,
+)
+
+from hpo.learners.base import CALLER
 from hpo.schedulers.base import Scheduler
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage import heartbeats
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
-from hpo.study.distributions import dimension_of
-from hpo.study.space import Params, Range, widened
-from hpo.study.spec import InferredSpec
+from hpo.study.space import Params, Range
 from hpo.study.state import StudyState
 from hpo.study.trial import Annotation, Cause, Report, State, Stop, Trial, derive_seed
 
@@ -32,8 +35,6 @@ class Coordinator:
         self.storage = storage
         self.state = storage.state()
         """As it was last seen."""
-        self._kills_workers = not storage.spec.runs_user_code
-        """Whether a worker's death may be its trial's doing."""
         self._last_beat, self._woke = math.inf, -math.inf  # by the database's clock
 
     @property
@@ -46,11 +47,15 @@ class Coordinator:
 
     def update_control(self, change: Callable[[StudyState], StudyState]) -> None:
         """Change the target, close or reopen the search, or ask the workers to leave."""
-        self._write(lambda transaction: transaction.set_control(change(transaction.state)))
+        self.change(lambda transaction: transaction.set_control(change(transaction.state)))
+
+    def begin_no_more(self) -> None:
+        """Let the trials that have begun be the last, as Optuna's `stop` does."""
+        self.update_control(lambda state: replace(state, target=state.begun, budget=None))
 
     def choose_winner(self) -> None:
         """Store the winner afresh. Only a trial that was ended by hand makes this necessary."""
-        self._write(self._choose_winner)
+        self.change(self._choose_winner)
 
     def claim(
         self,
@@ -74,11 +79,9 @@ class Coordinator:
             for trial in prunable:
                 if trial.config_id != job.config_id and transaction.get(trial) == trial:
                     _prune(transaction, trial)
-            if job.rerun is None and job.config_id == state.begun and not state.unlimited:
-                target = max(state.target + job.failed, state.begun + 1)  # the queue may pass it
-                if target != state.target:
-                    transaction.set_control(replace(transaction.state, target=target))
-            if job.failed:  # a queued config that does not fit the space
+            if job.failed:  # a queued config that does not fit the space, and does not count
+                if not state.unlimited:
+                    transaction.set_control(replace(transaction.state, target=state.target + 1))
                 transaction.add(job)
                 return None
             job = replace(job, state="RUNNING", worker=worker.id)
@@ -91,9 +94,9 @@ class Coordinator:
             digest = derive_seed(sorted((job.proposal | job.params).items()), job.seed)
             return transaction.add(replace(job, checkpoint=f"{job.label}.{digest:x}{suffix}"))
 
-        return self._write(change)
+        return self.change(change)
 
-    def enqueue(self, params: Params) -> int:
+    def enqueue(self, params: Params, preferred: Params | None = None) -> int:
         """The number of the trial that will try `params`."""
         before = {trial.number for trial in self.state.trials}
 
@@ -101,14 +104,16 @@ class Coordinator:
             # A worker may have begun it already, if this is being run for the second time.
             begun = (t for t in transaction.state.trials if t.queued and t.number not in before)
             same = (t.number for t in begun if params.items() <= (t.proposal | t.params).items())
-            return next(same, None) or transaction.enqueue(params)
+            return next(same, None) or transaction.enqueue(params, preferred or {})
 
         return self.storage.write(change)
 
     def change_ranges(self, ranges: Mapping[str, Range]) -> None:
         def change(transaction: Transaction) -> None:
-            every = transaction.inferred.ranges | dict(ranges)
-            transaction.set_inferred(transaction.inferred.model_copy(update={"ranges": every}))
+            known, now = transaction.inferred, self.storage.spec.space.dimensions
+            first = {key: now[key] for key in ranges.keys() - known.ranges.keys()}
+            changes = {"ranges": known.ranges | dict(ranges), "unchanged": known.unchanged | first}
+            transaction.set_inferred(known.model_copy(update=changes))
 
         self.storage.write(change)
 
@@ -137,21 +142,27 @@ class Coordinator:
                 if isinstance(event, Annotation):
                     added.params.update(event.params)
                     added.attributes.update(event.attributes)
+                    added.system_attributes.update(event.system_attributes)
                 elif stored.state == "RUNNING":
-                    before, stored = stored, scheduler.on_report(transaction.state, stored, event)
-                    if stored is not before and event.step is not None and event.value is not None:
+                    stored = scheduler.on_report(transaction.state, stored, event)
+                    if event.step is not None and event.value is not None:
                         points.append((event.step, event.value))
                     if advisory and stored.state == "PRUNED" and event.stop is None:
                         stored = replace(stored, state="RUNNING")
+            new = {k: value for k, (value, _) in added.params.items() if k not in stored.params}
+            asked = {key: distribution for key, (_, distribution) in added.params.items()}
             stored = replace(
                 stored,
-                params=stored.params | {key: value for key, (value, _) in added.params.items()},
+                params=stored.params | new,
+                constraints=stored.constraints | constraints_in(added.system_attributes),
                 proposal=stored.proposal if stored.open else {},
                 seconds=trial.seconds,
                 environment=trial.environment,
             )
             transaction.update(stored, points, added)
-            transaction.set_inferred(self._infer(transaction.inferred, stored, added))
+            transaction.set_inferred(
+                transaction.inferred.after(self.storage.definition.spec, stored, asked)
+            )
             return stored
 
         return self._change_own(trial, change)
@@ -172,15 +183,18 @@ class Coordinator:
                 transaction.update(_released(trial))
             heartbeats.deregister(transaction.connection, [worker] if leaving else [])
 
-        self._write(change)
+        self.change(change)
 
     def mark_dead(self, worker: str, detail: str, cause: Cause = Cause.FAULT) -> None:
         def change(transaction: Transaction) -> None:
+            known = {
+                each.id: each for each in heartbeats.ages(transaction.connection, transaction.uid)
+            }
             for trial in transaction.state.running(worker):
-                _retry(transaction, trial, cause, detail, self._kills_workers)
+                _retry(transaction, trial, cause, detail, self._may_be_killed(known.get(worker)))
             heartbeats.deregister(transaction.connection, [worker])
 
-        self._write(change)
+        self.change(change)
 
     def beat(self, worker: WorkerInfo, grace: float) -> StudyState:
         """Send a heartbeat, and retry the trials of workers silent for over `grace` seconds."""
@@ -199,19 +213,18 @@ class Coordinator:
                 detail = f"its worker was silent for {grace:g} s"
                 for trial in transaction.state.running():
                     if trial.worker not in alive:
-                        _retry(transaction, trial, Cause.SILENCE, detail, self._kills_workers)
+                        last = next((each for each in ages if each.id == trial.worker), None)
+                        _retry(transaction, trial, Cause.SILENCE, detail, self._may_be_killed(last))
                 heartbeats.deregister(connection, list({each.id for each in ages} - alive))
             return transaction.state
 
-        return self._write(change)
+        return self.change(change)
 
-    def _infer(self, inferred: InferredSpec, trial: Trial, added: Annotation) -> InferredSpec:
-        steps, dimensions = inferred.steps, dict(inferred.dimensions)
-        if trial.state == "COMPLETE" and self.storage.definition.spec.steps is None:
-            steps = max(steps or 0, trial.step) or None
-        for key, (_, distribution) in added.params.items():
-            dimensions[key] = widened(dimensions.get(key), dimension_of(distribution))
-        return InferredSpec(steps=steps, dimensions=dimensions, ranges=inferred.ranges)
+    def _may_be_killed(self, worker: WorkerInfo | None) -> bool:
+        """Whether the worker's death may be its trial's doing."""
+        return not self.storage.spec.runs_user_code or (
+            worker is not None and worker.device == CALLER
+        )
 
     def _change_own(
         self, trial: Trial, change: Callable[[Transaction, Trial], Trial]
@@ -225,9 +238,11 @@ class Coordinator:
                 return stored if ended and stored.stop != "given up" else None
             return change(transaction, stored)
 
-        return self._write(fenced)
+        return self.change(fenced)
 
-    def _write(self, change: Callable[[Transaction], T]) -> T:
+    def change(self, change: Callable[[Transaction], T]) -> T:
+        """Make a change, and with it whatever follows for paused trials and the winner."""
+
         def changed(transaction: Transaction) -> T:
             before = transaction.state.search_over
             result = change(transaction)

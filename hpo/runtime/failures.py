@@ -12,6 +12,8 @@ def repeated_failure(spec: StudySpec, state: StudyState, launch: str) -> Trial |
 
     Failures end sooner than successes, so the first trials are those that began first.
     """
+    if not state.trials.failed:
+        return None
     ours = [t for t in state.trials if t.state != "LOST" and (t.worker or "").startswith(launch)]
     last = [trial for trial in ours if trial.finished][-GIVEN_UP_IN_A_ROW:]
     if [trial.stop for trial in last] == ["given up"] * GIVEN_UP_IN_A_ROW:
@@ -23,7 +25,9 @@ def repeated_failure(spec: StudySpec, state: StudyState, launch: str) -> Trial |
         if not any(trial.state == "COMPLETE" or trial.step > furthest for trial in sound):
             return late[-1]
     first = ours[:FIRST_TRIALS]
-    enough = len(first) == FIRST_TRIALS or (state.search_over and len(first) == len(state.finished))
+    enough = len(first) == FIRST_TRIALS or (
+        state.search_over and len(first) == state.trials.finished
+    )
     # Where the metric has a worst value, diverging is a score like any other.
     scored = ("diverged",) if spec.metric.worst is not None else ()
     all_failed = all(trial.failed and trial.stop not in scored for trial in first)

@@ -1,10 +1,16 @@
-"""A study's folder under `--runs`: a log for each trial, and the checkpoints still of use."""
+"""A study's folder under `--runs`: a log for each trial, and the checkpoints still of use.
 
+It names the database that owns it. A copy of that database may read it, and never changes it: when
+the copy is launched, it gets a copy of the folder.
+"""
+
+import json
+import os
 import re
 import shutil
 import time
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -12,18 +18,43 @@ from hpo.errors import InputError, OutageError, StudyError
 from hpo.files.atomic import DRAFT, atomic
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
-from hpo.storage.registry import copy_study
+from hpo.storage.registry import copy_study, study_uids
 from hpo.storage.study_storage import StudyStorage
+from hpo.storage.url import default_url
 from hpo.study.state import StudyState
-from hpo.study.trial import Trial
+from hpo.study.trial import Trial, derive_seed
 
 ABANDONED_SECONDS = 3600
+OWNER = "owner.json"
+LABEL = re.compile(r"config-(\d+)(-rerun-\d+)?")
 
 
 class RunFolder:
     def __init__(self, runs: Path, storage: StudyStorage) -> None:
-        self.path = _path(runs, storage.first_name, storage.definition.uid)
-        self.storage, self.checkpoints = storage, self.path / "checkpoints"
+        self.storage, self._first = storage, _path(runs, storage.first_name, storage.definition.uid)
+        database = storage.database
+        # A database that is moved along with its folder still owns it.
+        relative = database.url.file and os.path.relpath(database.url.file, runs.resolve())
+        self._names = [name for name in (database.identity, relative) if name]
+        others = sorted(runs.glob(f"{self._first.name}-copy-*"))
+        own = next((path for path in (self._first, *others) if self._owns(path)), None)
+        self.path, self.owned = own or self._first, own is not None
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    def claim(self) -> None:
+        """Make the folder this database's own, before anything in it is written or deleted."""
+        if not self.owned:
+            copy = f"{self._first.name}-copy-{derive_seed(self._names[0]):x}"
+            self.path, self.owned = self._first.with_name(copy), True
+            with suppress(OSError), atomic(self.path) as draft:  # another launcher may be first
+                _copy_tree(self._first, draft)
+        with suppress(OSError):  # with a full disk, trials that save nothing can still run
+            if self._owner(self.path) != self._names:
+                with atomic(self.path / OWNER, sync=False) as draft:
+                    draft.write_text(json.dumps(self._names), encoding="utf-8")
 
     def checkpoint(self, trial: Trial) -> Path:
         if trial.checkpoint:
@@ -44,25 +75,44 @@ class RunFolder:
             with file.open("a", encoding="utf-8", errors="replace") as log:
                 log.write(f"{datetime.now():%F %T} {message}\n")
 
-    def prune(self, state: StudyState, keep_contenders: bool) -> None:
-        """Delete the checkpoints of finished trials, and of the least promising paused ones.
-
-        With `keep_contenders`, not those that hold a model which may win.
-        """
-        scheduler = scheduler_for(self.storage.spec)
-        keep = scheduler.contenders(state) if keep_contenders else ()
-        spent = [*(trial for trial in state.rows if trial.finished), *scheduler.evicted(state)]
-        names = {trial.checkpoint or trial.label for trial in spent if trial.config_id not in keep}
+    def prune(self, state: StudyState) -> None:
+        """Delete the checkpoints of finished trials that cannot win, and of the least promising
+        paused ones."""
         with suppress(OSError):
-            for file in list(self.checkpoints.iterdir()):
+            if not (files := list(self.checkpoints.iterdir())):
+                return
+            scheduler = scheduler_for(self.storage.spec)
+            keep, evicted = scheduler.contenders(state), scheduler.evicted(state)
+            in_use = {t.label for t in state.trials.open} - {t.label for t in evicted}
+            ended = {t.label for t in state.reruns if t.finished}
+            for file in files:
                 if file.name.startswith(DRAFT):  # a worker may have been killed while writing it
                     if time.time() - file.stat().st_mtime > ABANDONED_SECONDS:
                         shutil.rmtree(file)
-                elif names & {file.name, file.name.partition(".")[0]}:
-                    (shutil.rmtree if file.is_dir() else Path.unlink)(file)
+                elif (label := LABEL.match(file.name)) and (config := int(label[1])) not in keep:
+                    over = config < state.begun and label[0] not in in_use
+                    if label[0] in ended if label[2] else over:
+                        (shutil.rmtree if file.is_dir() else Path.unlink)(file)
 
     def delete(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        if self.owned:
+            shutil.rmtree(self.path, ignore_errors=True)
+
+    def _owns(self, path: Path) -> bool:
+        if owner := self._owner(path):
+            return bool(set(owner) & set(self._names))
+        # Before format 3 none was named. Then it is the default database's, if that has the study.
+        default = default_url(path.parent)
+        if not path.exists() or default.file == self.storage.database.url.file:
+            return True
+        with closing(Database(default)) as database, suppress(InputError):
+            return self.storage.definition.uid not in study_uids(database)
+        return True
+
+    def _owner(self, path: Path) -> list[str]:
+        with suppress(OSError, ValueError):
+            return list(json.loads((path / OWNER).read_bytes()))
+        return []
 
 
 def copy_with_files(source: RunFolder, target: Database) -> RunFolder:
@@ -77,16 +127,21 @@ def copy_with_files(source: RunFolder, target: Database) -> RunFolder:
         with atomic(path) as draft:
             _copy_tree(source.path, draft)
     try:
-        return RunFolder(runs, copy_study(source.storage, target, uid))
+        copy = RunFolder(runs, copy_study(source.storage, target, uid))
     except (InputError, StudyError) as error:
         if not isinstance(error, OutageError):  # after which the copy may exist
             shutil.rmtree(path, ignore_errors=True)
         raise
+    if path.exists():
+        copy.claim()
+    return copy
 
 
 def _copy_tree(source: Path, target: Path) -> None:
     try:
-        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(f"{DRAFT}*"))
+        shutil.copytree(
+            source, target, symlinks=True, ignore=shutil.ignore_patterns(f"{DRAFT}*", OWNER)
+        )
     except shutil.Error as error:
         for file, _, cause in error.args[0]:
             if Path(file).exists():  # else a running worker has deleted it meanwhile

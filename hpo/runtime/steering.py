@@ -15,10 +15,12 @@ def enqueue(storage: StudyStorage, learner: Learner, given: Params) -> tuple[int
     spec, winner = storage.spec, coordinator.state.winner
     best = winner.params if winner else spec.baseline
     wanted, dimensions = queued_params(spec, given), spec.space.dimensions
-    if best is not None:
-        rest = {key: each.nearest(best[key]) for key, each in dimensions.items() if key in best}
-        unused = {} if spec.space.open else Prior(spec).mode
-        wanted = completed(spec, wanted, unused | rest, learner.is_feasible)
+    if best is None:
+        return coordinator.enqueue(wanted), wanted
+    rest = {key: each.nearest(best[key]) for key, each in dimensions.items() if key in best}
+    if spec.space.open:  # where a range may depend on what was asked for
+        return coordinator.enqueue(wanted, rest), rest | wanted
+    wanted = completed(spec, wanted, Prior(spec).mode | rest, learner.is_feasible)
     return coordinator.enqueue(wanted), wanted
 
 

@@ -1,16 +1,16 @@
 """The next config to try: a starting point, or a sampler's best candidate that is feasible."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from hpo.samplers.base import USUAL, Sampler, SamplerBudget
-from hpo.samplers.fitted import FittedSampler
 from hpo.samplers.prior import Points, Prior
 from hpo.samplers.tpe import TPESampler
 from hpo.study.space import Choice, Params, Value
 from hpo.study.spec import StudySpec
-from hpo.study.trial import Trial
+from hpo.study.trial import VOID, Trial
 
 MAX_DRAWS, MAX_REPEATS = 5000, 1000
 
@@ -39,7 +39,16 @@ class Proposer:
         mode = space.active(((spec.baseline or {}) if space.open else self.prior.mode) | favoured)
         if favoured and mode not in self.starts and is_feasible(mode):
             self.starts.append(mode)
-        self.sampler = _sampler(spec, self.prior, fitted) if space.dimensions else None
+        self._fitted = fitted
+
+    @cached_property
+    def sampler(self) -> Sampler | None:
+        """None for `random`, where the prior does it all."""
+        from hpo.samplers.fitted import FittedSampler  # SciPy, which a first trial need not await
+
+        if self.spec.search.sampler == "fitted":
+            return self._fitted() if self._fitted else FittedSampler(self.spec)
+        return TPESampler(self.spec, self.prior) if self.spec.search.sampler == "tpe" else None
 
     def propose(
         self, trials: Sequence[Trial], config_id: int, seed: int, budget: SamplerBudget = USUAL
@@ -49,7 +58,7 @@ class Proposer:
             return self.starts[config_id]
         if not self.spec.space.dimensions:
             return {}
-        repeats, trials = [], [trial for trial in trials if trial.stop != "refused"]
+        repeats, trials = [], [t for t in trials if t.stop != "refused" and t.config_id != VOID]
         for point in self._points(trials, np.random.default_rng(seed), budget):
             params = self.spec.space.active(self.prior.params(point))
             if self.is_feasible(params):
@@ -76,17 +85,12 @@ class Proposer:
             yield from self.prior.draw(50, generator)
 
 
-def _sampler(spec: StudySpec, prior: Prior, fitted: Callable[[], Sampler] | None) -> Sampler | None:
-    """The study's sampler, or None for `random`, where the prior does it all."""
-    if spec.search.sampler == "fitted":
-        return fitted() if fitted else FittedSampler(spec)
-    return TPESampler(spec, prior) if spec.search.sampler == "tpe" else None
-
-
 def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:
     """Whether a trial has had these values, of the keys that it used."""
     used = ((trial.open and not trial.rungs and trial.proposal) or trial.params for trial in trials)
-    return any(each and each.items() <= params.items() for each in used)
+    equal = (each for each in used if each and each.items() <= params.items())
+    # Two choices may be equal, as 1 and 1.0 are.
+    return any(all(type(v) is type(params[k]) for k, v in each.items()) for each in equal)
 
 
 def starts_from(

@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 
 from hpo.samplers.base import SamplerBudget
 from hpo.samplers.prior import Points, Prior
+from hpo.study.distributions import study_in_memory
 from hpo.study.ranking import rank_key
 from hpo.study.space import Choice
 from hpo.study.spec import StudySpec
@@ -23,7 +24,7 @@ class TPESampler:
     """A trial's value in its Optuna study is its rank, so pruned and failed ones count."""
 
     def __init__(self, spec: StudySpec, prior: Prior) -> None:
-        self.spec, self.prior, self.mirror = spec, prior, optuna.create_study()
+        self.spec, self.prior, self.mirror = spec, prior, study_in_memory()
         self.axes: dict[str, BaseDistribution] = {
             key: CategoricalDistribution(list(map(each.position, each.choices)))
             if isinstance(each, Choice)

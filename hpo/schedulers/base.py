@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hpo.schedulers.finalists import Finalists
-from hpo.study.ranking import ranked
+from hpo.study.ranking import leader
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Report, Stop, Trial
@@ -43,15 +43,16 @@ class Scheduler(ABC):
         self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint = lambda _: True
     ) -> Trial | None:
         """What a free worker should run: a waiting trial, the search's next, or a re-run."""
-        rows = [*([] if state.closed else state.trials), *self.finalists.reruns(state)]
+        rows = [*([] if state.closed else state.trials.open), *self.finalists.reruns(state)]
         job = next((trial for trial in rows if trial.state == "WAITING"), None)
         if not (job or state.closed or state.budget_spent):
-            job = propose() if state.queue else self._search_job(state, propose, has_checkpoint)
+            queued = state.queue and state.begun < state.target
+            job = propose() if queued else self._search_job(state, propose, has_checkpoint)
         return job or self.finalists.next_rerun(state)
 
     def on_report(self, state: StudyState, trial: Trial, report: Report) -> Trial:
         """`trial` after the report: still running, paused, pruned, complete or failed."""
-        after = self._recorded(trial, report)
+        after = self.recorded(trial, report)
         news = len(after.rungs) - len(trial.rungs)
         if after.state == "RUNNING" and after is not trial and not self._is_measured(after):
             spent = after.step != self.spec.steps and _spends_budget(state, after)
@@ -90,8 +91,8 @@ class Scheduler(ABC):
 
     def contenders(self, state: StudyState) -> set[int]:
         """The configs that may yet win, whose checkpoints hold a model."""
-        best = self.finalists.among(state.trials) + ranked(self.spec, state.trials)[:1]
-        return {each.config_id for each in (*best, state.winner) if each}
+        best = *self.finalists.among(state.trials), leader(self.spec, state.trials), state.winner
+        return {each.config_id for each in best if each}
 
     def evicted(self, state: StudyState) -> list[Trial]:
         """The paused trials whose checkpoints are not worth their room on disk."""
@@ -128,7 +129,8 @@ class Scheduler(ABC):
         """The value that a rung keeps."""
         return trial.value
 
-    def _recorded(self, trial: Trial, report: Report) -> Trial:
+    def recorded(self, trial: Trial, report: Report) -> Trial:
+        """`trial` with the report in it, before anything is decided."""
         metric = self.spec.metric
         if report.step is not None:
             if trial.first_step is not None and report.step <= trial.step and report.stop is None:
@@ -142,21 +144,23 @@ class Scheduler(ABC):
         if report.stop == "diverged":
             return replace(trial, state="FAILED", stop="diverged", value=None)
         value = next((v for v in (report.best, report.value, trial.value) if v is not None), None)
-        if value is None or not math.isfinite(value):
+        unknown = value is None or math.isnan(value)
+        # As under Optuna, a user's code may recover from a NaN, and an infinity is a value.
+        if (unknown and report.stop) or not (self.spec.runs_user_code or math.isfinite(value or 0)):
             detail = f"its {metric.name} is {value}"
             return replace(trial, state="FAILED", stop="diverged", value=None, detail=detail)
-        best = trial.best
-        if report.step is not None and (best is None or metric.loss(value) < metric.loss(best)):
-            best = value
+        value, best = None if unknown else value, trial.best
+        if report.step is not None:
+            best = min((v for v in (best, value) if v is not None), key=metric.loss, default=None)
         trial = replace(trial, value=value, best=best)
         if news := max(bisect.bisect(self.spec.all_rungs, trial.step) - len(trial.rungs), 0):
-            kept = self._at_rung(trial)
-            trial = replace(trial, rungs=trial.rungs + (value if kept is None else kept,) * news)
+            kept = metric.loss(math.inf) if unknown else self._at_rung(trial)
+            trial = replace(trial, rungs=trial.rungs + (kept or 0.0,) * news)
         return replace(trial, state="COMPLETE", stop=report.stop) if report.stop else trial
 
 
 def _spends_budget(state: StudyState, trial: Trial) -> bool:
     if state.budget is None:
         return False
-    others = state.spent - state.steps_taken.get(trial.config_id, 0)
-    return others + trial.steps_taken >= state.budget
+    counted = sum(t.steps_taken for t in state.trials.open if t.config_id == trial.config_id)
+    return state.spent - counted + trial.steps_taken >= state.budget

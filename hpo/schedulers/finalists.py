@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from hpo.schedulers import race
 from hpo.schedulers.race import Entrant
-from hpo.study.ranking import ranked
+from hpo.study.ranking import leader, ranked
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial, derive_seed
@@ -32,7 +32,7 @@ class Finalists:
 
     def chosen(self, state: StudyState) -> list[Trial]:
         """The finalists so far. The default is sure of its place before the search ends."""
-        if state.search_over:
+        if state.search_over or not self.spec.search.finalists:
             return self.among(state.trials)
         return self.among(t for t in state.trials if self.spec.is_baseline(t) and t.finished)
 
@@ -60,15 +60,17 @@ class Finalists:
         return Trial(config_id=trial.config_id, rerun=entrant.begun, params=trial.params, seed=seed)
 
     def winner(self, state: StudyState) -> Winner | None:
-        if not (order := ranked(self.spec, state.trials)):
+        if not (best := leader(self.spec, state.trials)):
             return None
         entrants = self._entrants(state) if state.search_over else []
         sound = [each for each in entrants if not each.out]
         if sound and not (any(each.running for each in entrants) or self.next_rerun(state)):
             return self._confirmed(sound)
-        best, complete = order[0], [trial for trial in order if trial.state == "COMPLETE"]
+        complete = state.trials.extremes
         # An unfinished default config is no yardstick.
-        default = next(filter(self.spec.is_baseline, [best, *complete]), None)
+        rows = [best, *state.trials] if self.spec.baseline is not None else []
+        scored = (t for t in rows if t is best or t.state == "COMPLETE")
+        default = next(filter(self.spec.is_baseline, scored), None)
         baseline = Estimate(default.value or 0.0) if default else None
         value, step = Estimate(best.value or 0.0), None if complete else best.step
         return Winner(best.number, best.config_id, best.params, False, value, baseline, step=step)

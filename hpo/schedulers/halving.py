@@ -19,7 +19,7 @@ class HalvingScheduler(Scheduler):
         return propose() if state.begun < state.target else None
 
     def _search_steps_left(self, state: StudyState) -> float:
-        return (state.target - len(state.finished)) * halving_steps(self.spec, self.share)
+        return (state.target - state.trials.finished) * halving_steps(self.spec, self.share)
 
     def _falls_behind(self, state: StudyState, trial: Trial) -> bool:
         return self.spec.decides_at(trial) and not passes_rung(self.spec, state, trial, self.share)

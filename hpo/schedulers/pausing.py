@@ -40,17 +40,15 @@ class PausingScheduler(Scheduler):
         state = state.with_trial(trial := replace(trial, state="PAUSED", stop="paused"))
         if not can_resume:
             return None if self._goes_on_now_or_never(state, trial) else "pruned"
-        if state.queue:
+        if state.queue and state.begun < state.target:
             return "paused"
         choice = self._choose(state, lambda each: each is trial or has_checkpoint(each))
         return None if choice is trial else "paused"
 
     def abandoned(self, state: StudyState) -> list[Trial]:
-        if state.closed or not state.paused:
-            return state.paused
-        if any(trial.open and not trial.paused for trial in state.trials):
+        if state.closed or not state.paused or len(state.paused) < len(state.trials.open):
             return []
-        goes_on = state.begun < state.target or state.queue or self._affordable(state)
+        goes_on = state.begun < state.target or self._affordable(state)
         return [] if goes_on and not state.budget_spent else state.paused
 
     def prunable(self, state: StudyState) -> list[Trial]:
@@ -84,14 +82,14 @@ class PausingScheduler(Scheduler):
             return float("inf")
         budget, last = Budget.of(self.spec, replace(state, horizon=None)), self.spec.steps or 1
         unbegun = state.target - state.begun
-        most = unbegun * last + sum(max(last - t.step, 0) for t in state.trials if t.open)
+        most = unbegun * last + sum(max(last - t.step, 0) for t in state.trials.open)
         return max(min(budget.left, most), unbegun * budget.first, 1)
 
     def _is_measured(self, trial: Trial) -> bool:
         return trial.rerun is not None
 
     def _at_rung(self, trial: Trial) -> float | None:
-        return trial.best
+        return trial.value if trial.best is None else trial.best
 
     def _choose(
         self, state: StudyState, has_checkpoint: HasCheckpoint
@@ -153,7 +151,7 @@ class PausingScheduler(Scheduler):
     ) -> Trial | None:
         """The most promising of those that there is still room to finish."""
         last = self.spec.steps or 2 * max(trial.step for trial in paused)
-        running = [trial for trial in state.trials if trial.state == "RUNNING"]
+        running = [trial for trial in state.trials.open if trial.state == "RUNNING"]
         left = budget.left - sum(max(last - trial.step, 0) for trial in running)
         needs = np.array([max(last - t.step * has_checkpoint(t), 1) for t in paused])
         fits = needs <= (budget.left / (len(running) + 1) if budget.sampler.timed else left)

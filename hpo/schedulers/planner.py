@@ -13,7 +13,7 @@ from hpo.study.space import Params
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.steering import completed, queued_params
-from hpo.study.trial import Stop, Trial, derive_seed
+from hpo.study.trial import Queued, Stop, Trial, derive_seed
 
 COMPLETIONS = 20  # tries at filling in a queued config so that it is feasible
 
@@ -26,15 +26,23 @@ class Planner:
         has_checkpoint: HasCheckpoint,
         starts: Sequence[Params] = (),
         worker: int = 0,
+        samples: bool = True,
     ) -> None:
-        """Workers that ask at the same moment get different configs, by their number `worker`."""
+        """Workers that ask at the same moment get different configs, by their number `worker`.
+
+        Unless it `samples`, the learner has a sampler of its own.
+        """
         self.spec, self.has_checkpoint, self.worker = spec, has_checkpoint, worker
         self.scheduler = scheduler_for(spec, worker)
         kind = StagedProposer if spec.space.stages else Proposer
         self.proposer = kind(spec, is_feasible, starts, lambda: self.scheduler.fitted)
+        self.samples = samples
 
     def next_job(self, state: StudyState) -> Trial | None:
         return self.scheduler.next_job(state, lambda: self._propose(state), self.has_checkpoint)
+
+    def prunable(self, state: StudyState) -> list[Trial]:
+        return self.scheduler.prunable(state) if state.paused else []
 
     def review(self, state: StudyState, trial: Trial, can_resume: bool) -> Stop | None:
         return self.scheduler.review(state, trial, can_resume, self.has_checkpoint)
@@ -47,40 +55,41 @@ class Planner:
         if now.closed:
             return None
         if job.config_id < seen.begun:
-            before, row = (next(t for t in s.trials if t.number == job.number) for s in (seen, now))
-            return job if row == before and not (row.paused and now.budget_spent) else None
+            before, row = (s.trials.get(job.number) for s in (seen, now))
+            return job if row and row == before and not (row.paused and now.budget_spent) else None
         if job.queued:
             wanted = any(each.number == job.number for each in now.queue)
         else:
-            wanted = now.begun < now.target or bool(now.queue and now.begun == seen.begun)
+            wanted = not now.queue or now.begun < len(self.proposer.starts)
             if now.begun != seen.begun:
                 opening = seen.begun < len(self.proposer.starts) or bool(self.spec.space.stages)
                 wanted &= not opening and not is_repeat(job.params, now.trials[len(seen.trials) :])
-        if not wanted or now.budget_spent:
+        if not wanted or now.budget_spent or now.begun >= now.target:
             return None
-        return replace(job, config_id=now.begun, seed=self._seed(now.begun))
+        return replace(job, config_id=now.begun, seed=self._seed(now))
 
     def _propose(self, state: StudyState) -> Trial:
-        trial = Trial(config_id=state.begun, params={}, seed=self._seed(state.begun))
+        trial = Trial(config_id=state.begun, params={}, seed=self._seed(state))
         if not state.queue or state.begun < len(self.proposer.starts):
             return replace(trial, params=self._params(state, 0))
         trial = replace(trial, number=state.queue[0].number, queued=True)
         try:
-            return replace(trial, params=self._completed(state, state.queue[0].params))
+            return replace(trial, params=self._completed(state, state.queue[0]))
         except InputError as error:
             return replace(trial, state="FAILED", stop="refused", detail=str(error))
 
     def _params(self, state: StudyState, attempt: int) -> Params:
-        seed = derive_seed(self.spec.search.seed, "proposal", state.begun, self.worker) + attempt
+        if not self.samples and state.begun >= len(self.proposer.starts):
+            return {}
+        seed = self._seed(state, "proposal", self.worker) + attempt
         budget = Budget.of(self.spec, state).sampler
         return self.proposer.propose(state.trials, state.begun, seed, budget)
 
-    def _completed(self, state: StudyState, given: Params) -> Params:
+    def _completed(self, state: StudyState, queued: Queued) -> Params:
         """A queued config, with the sampler's values for the keys that it leaves out."""
-        # An objective may yet ask for a key that no trial has met.
-        space, attempt = self.spec.space, 0
-        unmet = {k: v for k, v in given.items() if space.open and k not in space.dimensions}
-        wanted = unmet | queued_params(self.spec, {k: given[k] for k in given if k not in unmet})
+        if self.spec.space.open:  # only the objective knows what fits
+            return self._params(state, 0) | queued.preferred | queued.params
+        wanted, attempt = queued_params(self.spec, queued.params), 0
         while True:
             rest = self.proposer.prior.mode | self._params(state, attempt)
             try:
@@ -89,5 +98,7 @@ class Planner:
                 if (attempt := attempt + 1) == COMPLETIONS:
                     raise
 
-    def _seed(self, config_id: int) -> int:
-        return derive_seed(self.spec.search.seed, "trial", config_id)
+    def _seed(self, state: StudyState, use: str = "trial", *parts: int) -> int:
+        """For the next config. A study that has begun again does not draw what it drew before."""
+        again = [state.trials.void] if state.trials.void else []
+        return derive_seed(self.spec.search.seed, use, state.begun, *parts, *again)

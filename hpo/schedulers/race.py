@@ -34,7 +34,8 @@ class Entrant:
         runs = [run for run in reruns if run.config_id == trial.config_id and run.state != "LOST"]
         faults, running = sum(r.stop in MACHINE_FAULTS for r in runs), sum(r.open for r in runs)
         ended = [run for run in runs if run.finished]
-        losses = {r.rerun or 0: metric.loss(r.value) for r in ended if r.value is not None}
+        values = {r.rerun or 0: r.value for r in ended if r.value is not None and r.feasible}
+        losses = {seed: metric.loss(v) for seed, v in values.items() if math.isfinite(v)}
         out = faults > SPARE_SEEDS or len(ended) > len(losses) + faults
         return cls(trial, losses, running, len(runs), out)
 

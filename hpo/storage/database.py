@@ -10,6 +10,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from sqlalchemy.exc import DBAPIError
 from hpo.errors import InputError, OutageError, StudyError
 from hpo.storage.driver_errors import cause, driver_error, is_out_of_connections, is_outage
 from hpo.storage.heartbeats import WORKERS
-from hpo.storage.optuna_tables import REVISION, create_tables, schema_revision
+from hpo.storage.optuna_tables import REVISION, create_tables, foreign_tables, schema_revision
 from hpo.storage.optuna_view import installed_storage, optuna_view
 from hpo.storage.url import StorageURL, default_url, parse_url
 
@@ -52,11 +53,12 @@ class Database:
             pool_size=1,
             max_overflow=0,
             pool_timeout=OUTAGE_SECONDS,
-            pool_pre_ping=True,
+            pool_pre_ping=not url.file,
             **self._engine_options(),
         )
         self._turn = threading.RLock()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        if url.read_only:
+            sql.event.listen(self.engine, "connect", lambda c, _: c.execute("PRAGMA query_only=1"))
 
     def close(self) -> None:
         self.engine.dispose()
@@ -86,14 +88,29 @@ class Database:
 
         def create(connection: sql.Connection) -> None:
             if schema_revision(connection) is None:
+                if taken := foreign_tables(connection):
+                    raise InputError(
+                        f"{self.url} has a table {taken[0]!r} that is not Optuna's, and is left as "
+                        "it is: use another database."
+                    )
                 create_tables(connection)
             self._check_revision(connection)
             WORKERS.create(connection, checkfirst=True)
 
         self.prepare_optuna()
+        if self.url.read_only:
+            raise InputError(f"{self.url} holds no study, and is read-only: drop mode=ro.")
         if self.url.file:
             self.url.file.parent.mkdir(parents=True, exist_ok=True)
         self._run("", create)
+
+    @cached_property
+    def identity(self) -> str:
+        """What tells this database from a copy or a restored backup, by any route to it."""
+        if self.url.file:
+            return str(self.url.file)
+        query = sql.text("SELECT system_identifier, current_database() FROM pg_control_system()")
+        return self.read(lambda connection: "{} {}".format(*connection.execute(query).one()))
 
     def check_sound(self) -> None:
         """Read the whole of a SQLite file: damage to an index may otherwise only hide some rows."""
@@ -216,7 +233,7 @@ class Database:
 
     def _connect_args(self) -> dict[str, Any]:
         if self.url.file:
-            return {"timeout": 5, "check_same_thread": False}
+            return {"timeout": self.url.lock_seconds, "check_same_thread": False}
         # Keep-alives notice a server that vanished without closing the connection.
         defaults = {
             "connect_timeout": 5,
@@ -237,4 +254,6 @@ class Database:
 
 def connect(storage: str | None, runs: Path) -> Database:
     """The database at that URL, or else the SQLite file under `runs`."""
+    if not isinstance(storage, str | None):
+        raise InputError(f"The storage is a {type(storage).__name__}: give the database's URL.")
     return Database(parse_url(storage) if storage else default_url(runs), COMMAND_SECONDS)

@@ -10,7 +10,7 @@ as it is read. To change what is stored, raise `FORMAT` and add a migration from
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -22,6 +22,7 @@ from hpo.study.space import Params
 from hpo.study.spec import InferredSpec, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Queued, Trial
+from hpo.study.trials import Trials
 from hpo.study.winner import Winner
 
 FORMAT = 3
@@ -32,6 +33,12 @@ WINNER = "winner"
 """The user attribute that shows the winner in Optuna and the dashboard."""
 QUEUED = "fixed_params"
 """The system attribute in which Optuna's `enqueue_trial` leaves a waiting trial's parameters."""
+PREFERRED = "hpo:preferred"
+"""Beside it, values that `hpo enqueue` has taken from the winner."""
+LAUNCHED = "hpo:launched"
+"""A study's system attribute: the last launch's time, the configs begun by then, and its id."""
+SPARE = "hpo:spare"
+"""Starts the keys under which a study's companion keeps a copy of its two documents."""
 PAUSED = "paused"
 """The user attribute of a paused trial, which Optuna shows as waiting."""
 FINALISTS = ".finalists"
@@ -43,7 +50,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class StudyDefinition:
-    """Fixed when the study is created. With the learner and its data, all that a worker needs."""
+    """Only a launch changes it. With the learner and its data, all that a worker needs."""
 
     uid: str
     spec: StudySpec
@@ -52,6 +59,12 @@ class StudyDefinition:
     """The learner's, which changes when the same config would train differently."""
     starts: list[Params]
     versions: dict[str, str]
+    call: list[str] = field(default_factory=list)
+    """A user's command, or their function's name and its script's arguments. It is never run."""
+    file: str = ""
+    """The file that named that code: from a SQLite database's folder, or else in full."""
+    earlier: str = ""
+    """The study that `starts` came from."""
 
 
 _DEFINITION, _INFERRED = TypeAdapter(StudyDefinition), TypeAdapter(InferredSpec)
@@ -107,10 +120,9 @@ def encode_control(state: StudyState, inferred: InferredSpec, uid: str) -> Docum
 
 
 def decode_control(
-    stored: Document, trials: list[Trial], reruns: list[Trial], queue: list[Queued]
+    stored: Document, trials: Trials, reruns: Trials, queue: list[Queued]
 ) -> StudyState:
-    state = _decoded(_STATE, stored | {"trials": [], "reruns": []})
-    return replace(state, trials=trials, reruns=reruns, queue=queue)
+    return replace(_decoded(_STATE, stored | {"trials": trials, "reruns": reruns}), queue=queue)
 
 
 def decode_inferred(stored: Document) -> InferredSpec:
@@ -126,10 +138,11 @@ def decode_trial(stored: Document) -> Trial:
     return _decoded(_TRIAL, migrations.trial(stored, format_of(stored)))
 
 
-def winner_attribute(winner: Winner, key: str) -> Document:
+def winner_attribute(winner: Winner, key: str, uid: str) -> Document:
     """The winner as Optuna and the dashboard show it, with `key` as the name of its value."""
     names = {"value": key, "default_value": f"default_{key}"}
-    return {names.get(k, k): v for k, v in _WINNER.dump_python(winner, by_alias=True).items()}
+    fields = _WINNER.dump_python(winner, by_alias=True) | {"study": uid}
+    return {names.get(name, name): value for name, value in fields.items()}
 
 
 def user_attributes(trial: Trial, metric: Metric) -> Document:

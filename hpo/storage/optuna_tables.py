@@ -1,10 +1,10 @@
 """Every query on Optuna's tables. No other file knows their names or columns.
 
 Optuna's own calls take three queries for each parameter, and commit after each. These write in
-bulk, inside the caller's transaction.
+bulk, inside the caller's transaction. Those that every trial runs are plain SQL, as building an
+expression takes longer than running it.
 """
 
-import itertools
 import json
 import math
 from collections import defaultdict
@@ -15,6 +15,8 @@ from typing import Any
 import optuna
 import sqlalchemy as sql
 from optuna.distributions import BaseDistribution, distribution_to_json
+
+from hpo.study.distributions import internal_value
 
 REVISION = "v3.2.0.a"
 """Of the schema that these queries are written for."""
@@ -43,10 +45,25 @@ _TRIALS = _table(
 TRIAL_SYSTEM = _table("trial_system_attributes", "trial_id key value_json")
 TRIAL_USER = _table("trial_user_attributes", "trial_id key value_json")
 _PARAMS = _table("trial_params", "trial_id param_name param_value distribution_json")
-_VALUES = _table("trial_values", "trial_id objective value value_type")
 _CURVES = _table(
     "trial_intermediate_values", "trial_id step intermediate_value intermediate_value_type"
 )
+
+
+def _run(
+    connection: sql.Connection, query: str, values: Any = ()
+) -> sql.CursorResult[*tuple[Any, ...]]:
+    """`query` has a ? for each of `values`, which is a tuple or a list of them."""
+    marked = query if connection.dialect.name == "sqlite" else query.replace("?", "%s")
+    return connection.exec_driver_sql(marked, values)
+
+
+def foreign_tables(connection: sql.Connection) -> list[str]:
+    """Another program's tables that have the names of Optuna's."""
+    from optuna.storages._rdb.models import BaseModel
+
+    names = set(sql.inspect(connection).get_table_names())
+    return [] if _VERSION.name in names else sorted(names & BaseModel.metadata.tables.keys())
 
 
 def schema_revision(connection: sql.Connection) -> str | None:
@@ -90,27 +107,42 @@ def set_study_name(connection: sql.Connection, old: str, new: str) -> None:
 def study_attribute(connection: sql.Connection, name: str, key: str) -> Any:
     """A system attribute of the study that has this name now."""
     query = (
-        sql.select(STUDY_SYSTEM.c.value_json)
-        .join(_STUDIES, STUDY_SYSTEM.c.study_id == _STUDIES.c.study_id)
-        .where(_STUDIES.c.study_name == name, STUDY_SYSTEM.c.key == key)
+        "SELECT value_json FROM study_system_attributes JOIN studies USING (study_id) "
+        "WHERE study_name = ? AND key = ?"
     )
-    return json.loads(connection.scalar(query) or "null")
+    return json.loads(_run(connection, query, (name, key)).scalar() or "null")
 
 
-def studies_with(connection: sql.Connection, key: str) -> list[str]:
-    """The names of the studies that have this system attribute, oldest first."""
-    query = (
-        sql.select(_STUDIES.c.study_name)
-        .join(STUDY_SYSTEM, STUDY_SYSTEM.c.study_id == _STUDIES.c.study_id)
-        .where(STUDY_SYSTEM.c.key == key)
-        .order_by(_STUDIES.c.study_id)
-    )
-    return list(connection.scalars(query))
+def directions(connection: sql.Connection, study: int) -> list[str]:
+    query = "SELECT direction FROM study_directions WHERE study_id = ?"
+    return [each.lower() for each in _run(connection, query, (study,)).scalars()]
+
+
+def set_direction(connection: sql.Connection, study: int, direction: str) -> None:
+    query = "UPDATE study_directions SET direction = ? WHERE study_id = ?"
+    _run(connection, query, (direction.upper(), study))
+
+
+def studies_with(
+    connection: sql.Connection, key: str, table: sql.TableClause = STUDY_SYSTEM
+) -> list[str]:
+    """The names of the studies that have this attribute, oldest first."""
+    query = f"SELECT study_name FROM studies JOIN {table.name} USING (study_id) WHERE key = ?"
+    return list(_run(connection, f"{query} ORDER BY study_id", (key,)).scalars())
 
 
 def get_attribute(connection: sql.Connection, table: sql.TableClause, owner: int, key: str) -> Any:
-    query = sql.select(table.c.value_json).where(table.c[0] == owner, table.c.key == key)
-    return json.loads(connection.scalar(query) or "null")
+    query = f"SELECT value_json FROM {table.name} WHERE {table.c[0].name} = ? AND key = ?"
+    return json.loads(_run(connection, query, (owner, key)).scalar() or "null")
+
+
+def user_attributes(connection: sql.Connection, study: int) -> dict[int, dict[str, Any]]:
+    """Each trial's, by its number."""
+    query = "SELECT number, key, value_json FROM trial_user_attributes JOIN trials USING (trial_id)"
+    found = defaultdict[int, dict[str, Any]](dict)
+    for number, key, text in _run(connection, f"{query} WHERE study_id = ?", (study,)):
+        found[number][key] = json.loads(text)
+    return found
 
 
 def set_attributes(
@@ -122,18 +154,19 @@ def set_attributes(
 ) -> None:
     column = table.c[0].name
     action = "UPDATE SET value_json = excluded.value_json" if overwrite else "NOTHING"
-    upsert = sql.text(
-        f"INSERT INTO {table.name} ({column}, key, value_json) VALUES (:owner, :key, :value) "
+    upsert = (
+        f"INSERT INTO {table.name} ({column}, key, value_json) VALUES (?, ?, ?) "
         f"ON CONFLICT ({column}, key) DO {action}"
     )
-    if rows := [{"owner": owner, "key": k, "value": json.dumps(v)} for k, v in values.items()]:
-        connection.execute(upsert, rows)
+    if rows := [(owner, key, json.dumps(value)) for key, value in values.items()]:
+        _run(connection, upsert, rows)
 
 
 def delete_attribute(
     connection: sql.Connection, table: sql.TableClause, owner: int, key: str
 ) -> None:
-    connection.execute(table.delete().where(table.c[0] == owner, table.c.key == key))
+    query = f"DELETE FROM {table.name} WHERE {table.c[0].name} = ? AND key = ?"
+    _run(connection, query, (owner, key))
 
 
 def changed_trials(
@@ -141,80 +174,82 @@ def changed_trials(
 ) -> Sequence[tuple[int, int, str, str | None]]:
     """The trials after an id, or among some ids: each one's id, number and state, and the JSON of
     its system attribute `key`, if it has that."""
-    attribute = (TRIAL_SYSTEM.c.trial_id == _TRIALS.c.trial_id) & (TRIAL_SYSTEM.c.key == key)
     query = (
-        sql.select(_TRIALS.c.trial_id, _TRIALS.c.number, _TRIALS.c.state, TRIAL_SYSTEM.c.value_json)
-        .outerjoin(TRIAL_SYSTEM, attribute)
-        .where(_TRIALS.c.study_id == study)
-        .where((_TRIALS.c.trial_id > after) | _TRIALS.c.trial_id.in_(among))
-        .order_by(_TRIALS.c.trial_id)
+        "SELECT t.trial_id, number, state, value_json FROM trials t "
+        "LEFT JOIN trial_system_attributes a ON a.trial_id = t.trial_id AND key = ? "
+        "WHERE study_id = ? AND t.trial_id >= ? "
+        f"AND (t.trial_id > ? OR t.trial_id IN ({', '.join(map(str, among)) or -1})) ORDER BY 1"
     )
-    return connection.execute(query).all()
+    return _run(connection, query, (key, study, min(among, default=after), after)).all()
 
 
 def add_trial(connection: sql.Connection, study: int, state: str) -> tuple[int, int]:
     """The new trial's id and number."""
     if connection.dialect.name != "sqlite":  # Optuna takes this lock to number a trial it enqueues
-        connection.execute(_STUDIES.select().where(_STUDIES.c.study_id == study).with_for_update())
-    number = connection.scalar(sql.select(sql.func.count()).where(_TRIALS.c.study_id == study)) or 0
-    began = None if state == "WAITING" else _now()
-    insert = _TRIALS.insert().values(
-        study_id=study, number=number, state=_enum(state), datetime_start=began
+        _run(connection, "SELECT 1 FROM studies WHERE study_id = ? FOR UPDATE", (study,))
+    last = "SELECT number + 1 FROM trials WHERE study_id = ? ORDER BY trial_id DESC LIMIT 1"
+    insert = (
+        "INSERT INTO trials (study_id, number, state, datetime_start) "
+        f"VALUES (?, COALESCE(({last}), 0), ?, ?) RETURNING trial_id, number"
     )
-    return connection.execute(insert.returning(_TRIALS.c.trial_id)).scalar_one(), number
+    began = None if state == "WAITING" else _text(_now())
+    trial, number = _run(connection, insert, (study, study, state, began)).one()
+    return trial, number
 
 
 def add_params(
     connection: sql.Connection, trial: int, params: Mapping[str, tuple[Any, BaseDistribution]]
 ) -> None:
-    rows = [
-        {
-            "trial_id": trial,
-            "param_name": key,
-            "param_value": distribution.to_internal_repr(value),
-            "distribution_json": distribution_to_json(distribution),
-        }
+    columns = "trial_id, param_name, param_value, distribution_json"
+    if rows := [
+        (trial, key, internal_value(distribution, value), distribution_to_json(distribution))
         for key, (value, distribution) in params.items()
-    ]
-    if rows:
-        connection.execute(_PARAMS.insert(), rows)
+    ]:
+        _run(connection, f"INSERT INTO trial_params ({columns}) VALUES (?, ?, ?, ?)", rows)
 
 
 def set_state(
     connection: sql.Connection, trial: int, state: str, value: float | None, seconds: float | None
 ) -> None:
     """`seconds`, for a trial that has waited, is how long it has trained. That is its duration."""
-    ended = state not in ("WAITING", "RUNNING")
-    row: dict[str, Any] = {"state": _enum(state), "datetime_complete": _now() if ended else None}
+    start, end = None, None if state in ("WAITING", "RUNNING") else _now()
     if seconds is not None:
-        began = sql.select(_TRIALS.c.datetime_start).where(_TRIALS.c.trial_id == trial)
-        if ended and (start := connection.scalar(began)):
-            row["datetime_complete"] = min(start + timedelta(seconds=seconds), _now())
+        stored = sql.select(_TRIALS.c.datetime_start).where(_TRIALS.c.trial_id == trial)
+        if end and (began := connection.scalar(stored)):
+            end = min(began + timedelta(seconds=seconds), end)
         else:
-            row["datetime_start"] = _now() - timedelta(seconds=seconds)
-    connection.execute(_TRIALS.update().where(_TRIALS.c.trial_id == trial).values(row))
+            start = _now() - timedelta(seconds=seconds)
+    update = (
+        "UPDATE trials SET state = ?, datetime_start = COALESCE(?, datetime_start), "
+        "datetime_complete = ? WHERE trial_id = ?"
+    )
+    _run(connection, update, (state, start and _text(start), end and _text(end), trial))
     if state in ("COMPLETE", "PRUNED") and value is not None:
-        row = {"trial_id": trial, "objective": 0, "value": value, "value_type": _enum("FINITE")}
-        connection.execute(_VALUES.insert().values(row))
+        insert = "INSERT INTO trial_values (trial_id, objective, value, value_type)"
+        _run(connection, f"{insert} VALUES (?, 0, ?, ?)", (trial, *_stored(value)))
 
 
 def add_points(connection: sql.Connection, trial: int, points: Sequence[tuple[int, float]]) -> None:
-    for kind, same in itertools.groupby(points, lambda point: _kind(point[1])):
-        rows = [
-            {"trial_id": trial, "step": step, "intermediate_value": v if kind == "FINITE" else None}
-            for step, v in same
-        ]
-        connection.execute(_CURVES.insert().values(intermediate_value_type=_enum(kind)), rows)
+    """A step that has a value already gets the new one."""
+    upsert = (
+        "INSERT INTO trial_intermediate_values "
+        "(trial_id, step, intermediate_value, intermediate_value_type) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (trial_id, step) DO UPDATE "
+        "SET intermediate_value = excluded.intermediate_value, "
+        "intermediate_value_type = excluded.intermediate_value_type"
+    )
+    if points:
+        _run(connection, upsert, [(trial, step, *_stored(value)) for step, value in points])
 
 
 def cut_curve(connection: sql.Connection, trial: int, step: int) -> None:
-    """Delete the points from `step` on."""
-    connection.execute(_CURVES.delete().where(_CURVES.c.trial_id == trial, _CURVES.c.step >= step))
+    """Delete the points after `step`."""
+    connection.execute(_CURVES.delete().where(_CURVES.c.trial_id == trial, _CURVES.c.step > step))
 
 
 def copy_progress(connection: sql.Connection, source: int, target: int) -> None:
-    """Give a trial another's parameters, curve and user attributes."""
-    for table in (_PARAMS, _CURVES, TRIAL_USER):
+    """Give a trial another's parameters, curve and attributes."""
+    for table in (_PARAMS, _CURVES, TRIAL_USER, TRIAL_SYSTEM):
         rows = sql.select(sql.literal(target), *list(table.c)[1:]).where(table.c[0] == source)
         connection.execute(table.insert().from_select(list(table.c), rows))
 
@@ -233,15 +268,15 @@ def curves(connection: sql.Connection, study: int) -> dict[int, list[tuple[int, 
     return found
 
 
-def _kind(value: float) -> str:
+def _stored(value: float) -> tuple[float | None, str]:
+    """A value's two columns."""
     if math.isfinite(value):
-        return "FINITE"
-    return "NAN" if math.isnan(value) else "INF_POS" if value > 0 else "INF_NEG"
+        return value, "FINITE"
+    return None, "NAN" if math.isnan(value) else "INF_POS" if value > 0 else "INF_NEG"
 
 
-def _enum(name: str) -> sql.ColumnElement[Any]:
-    """A member of one of Optuna's enums, which PostgreSQL will not take as a string parameter."""
-    return sql.literal_column(f"'{name}'")
+def _text(moment: datetime) -> str:
+    return moment.isoformat(" ", "microseconds")
 
 
 def _now() -> datetime:

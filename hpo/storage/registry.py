@@ -1,42 +1,87 @@
 """A database's studies: creating, finding, copying, renaming and deleting them.
 
-A study that has no definition of ours is somebody's plain Optuna study, and is left alone.
+A study that has no definition of ours is somebody's plain Optuna study, and is left alone unless a
+launch names it.
 """
 
 import uuid
-import warnings
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import optuna
 import sqlalchemy as sql
+from optuna.study import StudyDirection
 
 from hpo.errors import InputError
 from hpo.storage import formats, heartbeats
 from hpo.storage import optuna_tables as tables
 from hpo.storage.database import Database
-from hpo.storage.formats import CONTROL, DEFINITION, FINALISTS, FIRST_NAME, StudyDefinition
-from hpo.storage.optuna_tables import STUDY_SYSTEM, set_attributes, study_attribute, study_id
+from hpo.storage.formats import (
+    CONTROL,
+    DEFINITION,
+    FINALISTS,
+    FIRST_NAME,
+    LAUNCHED,
+    SPARE,
+    WINNER,
+    StudyDefinition,
+)
+from hpo.storage.optuna_tables import (
+    STUDY_SYSTEM,
+    STUDY_USER,
+    set_attributes,
+    study_attribute,
+    study_id,
+)
 from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
+from hpo.study.distributions import quiet_optuna
+from hpo.study.metric import Metric
 from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
+from hpo.study.trials import Trials
 
 MAX_NAME = 200
+METRIC_NAMES = "study:metric_names"  # the system attribute that `set_metric_names` writes
 
 
 def study_names(database: Database) -> list[str]:
     """Our studies, oldest first."""
     if not database.has_schema():
         return []
+    for old, new in database.read(_renamed_elsewhere).items() if not database.url.read_only else ():
+        database.write(new, partial(_reattach, old, new))
     return database.read(lambda connection: tables.studies_with(connection, DEFINITION))
 
 
+def study_uids(database: Database) -> set[str | None]:
+    names = study_names(database)
+    return database.read(lambda c: {_uid(c, name) for name in names}) if names else set()
+
+
+def stored_direction(database: Database, name: str) -> str | None:
+    """The direction of the study of that name, ours or plain Optuna's, if there is one."""
+
+    def work(connection: sql.Connection) -> list[str]:
+        found = study_id(connection, name) if tables.schema_revision(connection) else None
+        return [] if found is None else tables.directions(connection, found)
+
+    if database.url.file and not database.url.file.exists():
+        return None
+    if len(directions := database.read(work)) > 1:
+        raise InputError(f"Study {name!r} has several objectives, and hpo optimises one at a time.")
+    return next(iter(directions), None)
+
+
 def open_study(database: Database, name: str | None, newest: bool = False) -> StudyStorage:
-    """The named study. With no name: the only one, or if `newest` is allowed, the newest."""
+    """The named study. With no name: the only one, or if `newest` is allowed, the last launched."""
     names = study_names(database)
     if not names:
         raise InputError(f"{database.url} holds no study: start one with `hpo launch`.")
     if name is None and (newest or len(names) == 1):
-        name = names[-1]
+        launched = database.read(lambda c: [study_attribute(c, n, LAUNCHED) or [] for n in names])
+        name = max(zip(launched, range(len(names)), names, strict=True))[2]
     if name not in names:
         cause = "holds several studies" if name is None else f"has no study {name!r}"
         listed = ", ".join(map(repr, names))
@@ -64,11 +109,15 @@ def name_and_uid(database: Database, optuna_id: int) -> tuple[str, str] | None:
     return database.read(work)
 
 
-def create_study(database: Database, name: str, definition: StudyDefinition) -> StudyStorage:
-    """The study of that name, made from `definition` if there is none yet."""
+def create_study(
+    database: Database, name: str, definition: StudyDefinition, adopt: bool = False
+) -> StudyStorage:
+    """The study of that name, made from `definition` if there is none yet.
+
+    With `adopt`, a plain Optuna study of that name becomes ours, with all that it holds.
+    """
     check_name(name)
-    metric, search = definition.spec.metric, definition.spec.search
-    direction = metric.direction
+    search, direction = definition.spec.search, definition.spec.metric.direction
     database.create_schema()
     database.check_sound()
     database.prepare_optuna()
@@ -76,24 +125,36 @@ def create_study(database: Database, name: str, definition: StudyDefinition) -> 
     def work(connection: sql.Connection) -> None:
         if _uid(connection, name):
             return
-        _refuse_taken(connection, database, name)
-        for each in (name + FINALISTS, name):  # the dashboard lists the newest first
-            storage = database.optuna_storage(connection)
-            study = optuna.create_study(storage=storage, study_name=each, direction=direction)
-            if metric.name != "value":  # a name changes the columns of `trials_dataframe`
-                with warnings.catch_warnings(action="ignore"):  # "experimental" since Optuna 3.2
-                    study.set_metric_names([metric.name])
-        state = StudyState(
-            [], [], search.trials, budget=search.budget, trial_timeout=search.trial_timeout
-        )
+        plain = study_id(connection, name) if adopt else None
+        if plain is not None and (found := tables.directions(connection, plain)) != [direction]:
+            raise InputError(f"Study {name!r} has the direction {found[0]}: give that one.")
+        # The dashboard lists the newest first.
+        names = [name + FINALISTS, name] if plain is None else [name + FINALISTS]
+        _refuse_taken(connection, database, names)
+        with quiet_optuna():
+            for each in names:
+                database.optuna_storage(connection).create_new_study(
+                    [StudyDirection.MINIMIZE], each
+                )
+        state = StudyState(Trials(), Trials(), search.trials, budget=search.budget)
+        state = replace(state, trial_timeout=search.trial_timeout)
         documents = {
             DEFINITION: formats.encode_definition(definition),
             CONTROL: formats.encode_control(state, InferredSpec(), definition.uid),
         }
-        set_attributes(connection, STUDY_SYSTEM, study_id(connection, name) or 0, documents)
+        _store_documents(connection, name, documents)
+        show_metric(connection, name, definition.spec.metric)
 
     database.write(name, work)
     return read_study(database, name)
+
+
+def show_metric(connection: sql.Connection, name: str, metric: Metric) -> None:
+    """Give Optuna's two studies the metric's direction and name."""
+    for each in (study_id(connection, name) or 0, study_id(connection, name + FINALISTS) or 0):
+        tables.set_direction(connection, each, metric.direction)
+        if metric.name != "value":  # a name changes the columns of `trials_dataframe`
+            set_attributes(connection, STUDY_SYSTEM, each, {METRIC_NAMES: [metric.name]})
 
 
 def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -> StudyStorage:
@@ -107,13 +168,16 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
     def give(connection: sql.Connection) -> None:
         if _uid(connection, name) == new_uid:
             return
-        _refuse_taken(connection, target, name)
+        _refuse_taken(connection, target, names)
         storage = target.optuna_storage(connection)
         for each in names:
-            optuna.copy_study(from_study_name=each, from_storage=between, to_storage=storage)
+            with quiet_optuna():
+                optuna.copy_study(from_study_name=each, from_storage=between, to_storage=storage)
         definition, control = (study_attribute(connection, name, k) for k in (DEFINITION, CONTROL))
-        documents = formats.with_uid(definition, control, new_uid)
-        set_attributes(connection, STUDY_SYSTEM, study_id(connection, name) or 0, documents)
+        _store_documents(connection, name, formats.with_uid(definition, control, new_uid))
+        copy = study_id(connection, name) or 0
+        if _shown_uid(shown := tables.get_attribute(connection, STUDY_USER, copy, WINNER)):
+            set_attributes(connection, STUDY_USER, copy, {WINNER: shown | {"study": new_uid}})
         transaction = Transaction(_read(connection, target, name), connection)
         for trial in transaction.state.running():
             transaction.update(replace(trial, state="WAITING", worker=None))
@@ -138,10 +202,10 @@ def rename_study(storage: StudyStorage, new: str) -> None:
             return
         Transaction(storage, connection)  # which checks that it is still there
         refuse_workers(connection, old, uid)
-        _refuse_taken(connection, database, new)
+        _refuse_taken(connection, database, (new, new + FINALISTS))
         for ending in ("", FINALISTS):
             tables.set_study_name(connection, old + ending, new + ending)
-        set_attributes(connection, STUDY_SYSTEM, storage.study_id, {FIRST_NAME: storage.first_name})
+        _store_documents(connection, new, {FIRST_NAME: storage.first_name})
 
     database.write(old, work)
 
@@ -198,6 +262,41 @@ def _read(connection: sql.Connection, database: Database, name: str) -> StudySto
     return StudyStorage(database, name, definition, (ids[0], ids[1]), first_name)
 
 
+def _store_documents(connection: sql.Connection, name: str, documents: dict[str, Any]) -> None:
+    spares = {SPARE + key: document for key, document in documents.items()}
+    for each, values in ((name, documents), (name + FINALISTS, spares)):
+        set_attributes(connection, STUDY_SYSTEM, study_id(connection, each) or 0, values)
+
+
+def _renamed_elsewhere(connection: sql.Connection) -> dict[str, str]:
+    """The new names of studies that plain optuna-dashboard has renamed, by their old ones.
+
+    It copies the trials and user attributes to a new study, and deletes the rest but the companion.
+    """
+    ours, renamed = set(tables.studies_with(connection, DEFINITION)), {}
+    for companion in tables.studies_with(connection, SPARE + DEFINITION):
+        if (old := companion.removesuffix(FINALISTS)) not in ours:
+            uid = study_attribute(connection, companion, SPARE + DEFINITION)["uid"]
+            for new in set(tables.studies_with(connection, WINNER, STUDY_USER)) - ours:
+                place = STUDY_USER, study_id(connection, new) or 0, WINNER
+                free = new == old or study_id(connection, new + FINALISTS) is None
+                if free and _shown_uid(tables.get_attribute(connection, *place)) == uid:
+                    renamed[old] = new
+    return renamed
+
+
+def _reattach(old: str, new: str, connection: sql.Connection) -> None:
+    if _renamed_elsewhere(connection).get(old) == new:
+        tables.set_study_name(connection, old + FINALISTS, companion := new + FINALISTS)
+        keys = DEFINITION, CONTROL, FIRST_NAME
+        documents = {key: study_attribute(connection, companion, SPARE + key) for key in keys}
+        _store_documents(connection, new, documents | {FIRST_NAME: documents[FIRST_NAME] or old})
+
+
+def _shown_uid(winner: object) -> str | None:
+    return winner.get("study") if isinstance(winner, dict) else None
+
+
 def _uid(connection: sql.Connection, name: str) -> str | None:
     """The uid of our study of that name, or None if there is none."""
     with formats.reading(name):
@@ -209,8 +308,8 @@ def _extent(state: StudyState) -> object:
     return state.target, state.budget, len(state.queue), [(t.state, t.step) for t in state.rows]
 
 
-def _refuse_taken(connection: sql.Connection, database: Database, name: str) -> None:
-    for each in (name, name + FINALISTS):
+def _refuse_taken(connection: sql.Connection, database: Database, names: Iterable[str]) -> None:
+    for each in sorted(names):
         if study_id(connection, each) is not None:
             raise InputError(
                 f"{database.url} already has a study named {each!r}, which is left as it is: "

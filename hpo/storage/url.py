@@ -24,9 +24,13 @@ class StorageURL:
     engine_url: URL
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """libpq's `password`, and its other secret options, such as `sslpassword`."""
+    read_only: bool = False
+    lock_seconds: float = 5.0
+    """How long SQLite waits for another writer, before the transaction is tried again."""
 
     def __str__(self) -> str:
         text = self.engine_url.render_as_string().replace("%2C", ",")
+        text += "?mode=ro" * self.read_only
         return text if self.file else text.replace(_DRIVER, "postgresql", 1).replace("+", "%20")
 
     @property
@@ -48,12 +52,24 @@ def parse_url(text: str) -> StorageURL:
             raise ValueError
         if backend in ("postgres", "postgresql"):
             return _postgresql(rest)
-        file = make_url(f"sqlite://{rest}").database if backend == "sqlite" else None
-        if file and file != ":memory:":
-            return StorageURL(URL.create("sqlite", database=str(Path(file).expanduser().resolve())))
+        if backend == "sqlite" and (url := _sqlite(make_url(f"sqlite://{rest}"))):
+            return url
     except (ArgumentError, ValueError, RuntimeError):  # the last is for the home of an unknown user
         raise InputError(f"The storage is not a URL: {_FORMS}.") from None
     raise InputError(f"The storage must be PostgreSQL or a SQLite file: {_FORMS}.")
+
+
+def _sqlite(url: URL) -> StorageURL | None:
+    options, file = dict(url.query), url.database or ""
+    if options.pop("uri", None):
+        file = file.removeprefix("file:")
+    mode, seconds = options.pop("mode", "rwc"), float(str(options.pop("timeout", 5)))
+    if options.keys() - {"check_same_thread"} or mode not in ("ro", "rwc"):
+        raise InputError("A SQLite URL takes only the options mode=ro and timeout: drop the rest.")
+    if file in ("", ":memory:"):
+        return None
+    path = str(Path(file).expanduser().resolve())
+    return StorageURL(URL.create("sqlite", database=path), {}, mode == "ro", seconds)
 
 
 def _postgresql(text: str) -> StorageURL:

@@ -29,6 +29,10 @@ class Metric(Section):
     def worst(self) -> float | None:
         return max(self.bounds, key=self.loss) if self.bounds else None
 
+    @property
+    def better(self) -> str:
+        return "lower is better" if self.direction == "minimize" else "higher is better"
+
     def loss(self, value: float) -> float:
         """The value, turned so that lower is better."""
         return value if self.direction == "minimize" else -value

@@ -1,15 +1,24 @@
 """The search space: which parameters vary, and over what."""
 
+import itertools
 import math
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import AllowInfNan, Field
 
 from hpo.files.toml import Section
 
-Value = bool | int | float | str | None
+Value = bool | int | Annotated[float, AllowInfNan()] | str | list[Any] | dict[str, Any] | None
 Params = dict[str, Value]
+
+
+def index_of(choices: Sequence[Any], value: Any) -> int | None:
+    """Where `value` is among `choices`. To this, 1 and 1.0 are two choices, and NaN is one."""
+    text = repr(value)
+    same = (index for index, each in enumerate(choices) if repr(each) == text)
+    equal = (index for index, each in enumerate(choices) if each == value)
+    return next(itertools.chain(same, equal), None)
 
 
 class Range(Section):
@@ -76,23 +85,21 @@ class Range(Section):
 
 
 class Choice(Section):
-    model_config = ConfigDict(allow_inf_nan=True)
-
     choices: list[Value]
     prior: Value | None = None
     spread: float | None = Field(default=None, gt=0)
 
     def holds(self, value: Any) -> bool:
-        return value in self.choices
+        return index_of(self.choices, value) is not None
 
     def position(self, value: Value) -> float:
-        return (self.choices.index(value) + 0.5) / len(self.choices)
+        return ((index_of(self.choices, value) or 0) + 0.5) / len(self.choices)
 
     def value(self, position: float) -> Value:
         return self.choices[min(max(int(position * len(self.choices)), 0), len(self.choices) - 1)]
 
     def nearest(self, value: Value) -> Value:
-        return value if value in self.choices else self.choices[0]
+        return self.choices[index_of(self.choices, value) or 0]
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.choices))
@@ -174,9 +181,12 @@ class Space(Section):
 def widened(known: Dimension | None, seen: Dimension) -> Dimension:
     """A dimension that holds both, as a range that depends on earlier values needs."""
     if isinstance(known, Choice) and isinstance(seen, Choice):
-        return Choice(choices=[*known.choices, *(c for c in seen.choices if not known.holds(c))])
+        choices = {repr(each): each for each in (*known.choices, *seen.choices)}
+        return known if len(choices) == len(known.choices) else Choice(choices=[*choices.values()])
     if isinstance(known, Range) and isinstance(seen, Range) and known.whole == seen.whole:
         low, high = min(known.low, seen.low), max(known.high, seen.high)
         spacing = known.spacing if known.spacing == seen.spacing else "linear"
+        if (low, high, spacing) == (known.low, known.high, known.spacing):
+            return known
         return known.model_copy(update={"low": low, "high": high, "spacing": spacing})
     return known or seen

@@ -80,7 +80,7 @@ def read_dimension(key: str, entry: dict[str, Any], kind: type) -> Dimension:
     dimension: Dimension
     if "choices" in entry:
         dimension = checked(Choice, entry, f"space.{key}.")
-        if len(set(dimension.choices)) < max(2, len(dimension.choices)):
+        if len(set(map(repr, dimension.choices))) < max(2, len(dimension.choices)):
             raise InputError(
                 f"space.{key} needs two or more different choices: add one, or fix it."
             )

@@ -1,14 +1,18 @@
 """A study's spec: what is searched, for what, and how."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
+from optuna.distributions import BaseDistribution
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from hpo.files.toml import Section, flatten
+from hpo.study.distributions import dimension_of
 from hpo.study.metric import Metric
-from hpo.study.space import Dimension, Params, Range, Space
+from hpo.study.space import Dimension, Params, Range, Space, widened
 from hpo.study.trial import Trial
+from hpo.study.units import read_seconds
 
 MAX_TRIALS = 100_000
 LIMITS = "trials", "budget", "trial_timeout"
@@ -59,6 +63,11 @@ class Search(Section):
         former, current = FORMER_NAMES[str(info.field_name)]
         return current if value == former else value
 
+    @field_validator("trial_timeout", mode="before")
+    @classmethod
+    def _seconds(cls, value: object) -> float | None:
+        return read_seconds(value, "trial_timeout")
+
 
 class InferredSpec(Section):
     """What a study has found out from its trials, and been told since, that its spec lacks."""
@@ -67,6 +76,21 @@ class InferredSpec(Section):
     dimensions: dict[str, Dimension] = Field(default={})
     ranges: dict[str, Range] = Field(default={})
     """As `hpo range` has changed them."""
+    unchanged: dict[str, Range] = Field(default={})
+    """The same keys' ranges before that."""
+
+    def after(
+        self, spec: "StudySpec", trial: Trial, asked: Mapping[str, BaseDistribution]
+    ) -> "InferredSpec":
+        """With what `trial` has shown. `spec` is as the study was defined."""
+        steps, dimensions = self.steps, dict(self.dimensions)
+        if trial.state == "COMPLETE" and spec.steps is None:
+            steps = max(steps or 0, trial.step) or None
+        for key, distribution in asked.items() if spec.space.open else ():
+            dimensions[key] = widened(dimensions.get(key), dimension_of(distribution))
+        if (steps, dimensions) == (self.steps, self.dimensions):
+            return self
+        return self.model_copy(update={"steps": steps, "dimensions": dimensions})
 
 
 class StudySpec(Section):
@@ -88,7 +112,7 @@ class StudySpec(Section):
     baseline: Params | None = None
     """The default config. It is the first trial, and what the winner is measured against."""
     runs_user_code: bool = Field(default=False, alias="isolated")
-    """Such code has a process of its own: it may be edited, and cannot kill a worker."""
+    """Such code runs apart from its worker, and is judged as Optuna would judge it."""
 
     @property
     def all_rungs(self) -> list[int]:
@@ -126,7 +150,7 @@ class StudySpec(Section):
         mine, theirs = self.flat(), other.flat()
         keys = [key for key in mine | theirs if key.removeprefix("search.") not in LIMITS]
         pairs = {key: (mine.get(key), theirs.get(key)) for key in keys}
-        return {key: (a, b) for key, (a, b) in pairs.items() if a != b}
+        return {key: (a, b) for key, (a, b) in pairs.items() if a != b and repr(a) != repr(b)}
 
     def flat(self) -> dict[str, Any]:
         search = self.search.model_dump() | {f"{self.metric.step}s": self.steps}

@@ -1,20 +1,21 @@
 """A study at one moment. Samplers and schedulers decide from this alone."""
 
-import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pydantic import InstanceOf
+
 from hpo.study.spec import MAX_TRIALS
 from hpo.study.trial import Queued, Trial
+from hpo.study.trials import Trials
 from hpo.study.winner import Winner
 
 
 @dataclass(frozen=True)
 class StudyState:
-    trials: Sequence[Trial]
-    """In the order of their numbers."""
-    reruns: Sequence[Trial]
+    trials: InstanceOf[Trials]
+    reruns: InstanceOf[Trials]
     """The finalists' runs on fresh seeds."""
     target: int
     closed: bool = False
@@ -30,10 +31,10 @@ class StudyState:
     """Under a time limit: the steps that the trials are expected to have taken by then."""
     queue: Sequence[Queued] = ()
 
-    @cached_property
+    @property
     def begun(self) -> int:
         """Configs that have a row. Each ends as exactly one finished trial."""
-        return 1 + max((trial.config_id for trial in self.trials), default=-1)
+        return self.trials.begun
 
     @cached_property
     def finished(self) -> list[Trial]:
@@ -41,12 +42,12 @@ class StudyState:
 
     @cached_property
     def paused(self) -> list[Trial]:
-        return [trial for trial in self.trials if trial.paused]
+        return [trial for trial in self.trials.open if trial.paused]
 
     @property
     def tried(self) -> int:
         """Configs that have been trained, however briefly. One that is resumed stays counted."""
-        return sum(t.finished or (t.open and bool(t.configs_at_rung)) for t in self.trials)
+        return self.trials.finished + sum(bool(t.configs_at_rung) for t in self.trials.open)
 
     @property
     def unlimited(self) -> bool:
@@ -59,17 +60,12 @@ class StudyState:
 
     @property
     def search_over(self) -> bool:
-        spent = self.budget_spent and not any(trial.open for trial in self.trials)
-        return self.closed or spent or (len(self.finished) >= self.target and not self.queue)
+        spent = self.budget_spent and not self.trials.open
+        return self.closed or spent or self.trials.finished >= self.target
 
-    @cached_property
-    def steps_taken(self) -> dict[int, int]:
-        """Each config's steps."""
-        return {t.config_id: t.steps_taken for t in self.trials if t.state != "LOST"}
-
-    @cached_property
+    @property
     def spent(self) -> int:
-        return sum(self.steps_taken.values())
+        return self.trials.spent
 
     @property
     def budget_spent(self) -> bool:
@@ -77,15 +73,16 @@ class StudyState:
 
     def with_trial(self, trial: Trial) -> "StudyState":
         """The state with `trial` in place of the row of its number, or as a new row."""
-        changed = list(self.trials if trial.rerun is None else self.reruns)
-        index = bisect.bisect_left(changed, trial.number, key=lambda each: each.number)
-        known = index < len(changed) and changed[index].number == trial.number
-        changed[index : index + known] = [trial]
         if trial.rerun is None:
             queue = [each for each in self.queue if each.number != trial.number]
-            return replace(self, trials=changed, queue=queue)
-        return replace(self, reruns=changed)
+            return replace(self, trials=self.trials.with_rows([trial]), queue=queue)
+        return replace(self, reruns=self.reruns.with_rows([trial]))
+
+    def with_room_for_queue(self) -> "StudyState":
+        """The state with a target that holds every queued config."""
+        return replace(self, target=min(max(self.target, self.begun + len(self.queue)), MAX_TRIALS))
 
     def running(self, worker: str | None = None) -> list[Trial]:
         """The trials and re-runs that this worker, or any, has in hand."""
-        return [t for t in self.rows if t.state == "RUNNING" and worker in (None, t.worker)]
+        rows = *self.trials.open, *self.reruns.open
+        return [t for t in rows if t.state == "RUNNING" and worker in (None, t.worker)]

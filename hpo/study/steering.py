@@ -63,7 +63,8 @@ def changed_range(spec: StudySpec, key: str, low: float | None, high: float | No
 def _value(spec: StudySpec, key: str, value: Value) -> Value:
     dimension = spec.space.dimensions[key]
     if isinstance(dimension, Choice):
-        same = [c for c in dimension.choices if c == value or str(c) == str(value)]
+        same = [dimension.nearest(value)] if dimension.holds(value) else []
+        same += [each for each in dimension.choices if str(each) == str(value)]
         if not same:
             raise InputError(f"{key} is {value!r}: use one of {dimension}.")
         return same[0]

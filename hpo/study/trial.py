@@ -17,6 +17,8 @@ State = Literal["WAITING", "RUNNING", "PAUSED", "COMPLETE", "PRUNED", "FAILED", 
 Ending = Literal["budget", "patience", "diverged", "pruned"]
 Stop = Literal[Ending, "paused", "too large", "error", "timed out", "given up", "refused", "lost"]
 Environment = dict[str, str | int]
+VOID = -1
+"""The config of a lost attempt that no retry follows, because the whole study began again."""
 MAX_STEP = 2**31 - 1  # the most that Optuna's column holds
 
 
@@ -46,10 +48,11 @@ class Report:
 
 @dataclass(frozen=True)
 class Annotation:
-    """What a learner with an open space adds to its trial: parameters, and users' attributes."""
+    """What a learner with an open space adds to its trial: parameters, and Optuna's attributes."""
 
     params: dict[str, tuple[Value, BaseDistribution]] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
+    system_attributes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,9 +88,11 @@ class Trial:
     redone: int = 0
     """Steps that it took again, because its checkpoint was gone."""
     value: float | None = None
-    """The latest. A trial that failed has none."""
+    """The latest. A trial that failed, or last reported NaN, has none."""
     best: float | None = None
     """The best that it has reported at a step."""
+    constraints: dict[str, float] = field(default_factory=dict)
+    """Optuna's: it is feasible if none is above zero."""
     stop: Stop | None = None
     """On a running trial, "pruned" or "paused" is a request that its learner has yet to act on."""
     cause: Cause | None = None
@@ -115,6 +120,10 @@ class Trial:
     @property
     def failed(self) -> bool:
         return self.state == "FAILED"
+
+    @property
+    def feasible(self) -> bool:
+        return all(value <= 0 for value in self.constraints.values())
 
     @cached_property
     def steps_taken(self) -> int:
@@ -144,6 +153,8 @@ class Queued:
 
     number: int
     params: Params
+    preferred: Params = field(default_factory=dict)
+    """Values for other keys, which give way to the ranges that an objective asks with."""
 
 
 def derive_seed(*parts: object) -> int:

@@ -37,7 +37,7 @@ class Winner:
     def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
         task = f" The task is {spec.metric.task}." if spec.metric.task else ""
-        return self._verdict(spec) + task
+        return f"{self._verdict(spec)} {spec.metric.better.capitalize()}.{task}"
 
     def _verdict(self, spec: StudySpec) -> str:
         metric = spec.metric

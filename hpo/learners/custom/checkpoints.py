@@ -1,4 +1,5 @@
-"""An objective's checkpoint: a folder `step-N`, which gets that name only once it is whole."""
+"""Where a user's code saves: a command in `files`, and an objective in `step-N`, which gets that
+name only once it is whole."""
 
 import shutil
 from collections.abc import Iterator
@@ -6,6 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hpo.files.atomic import atomic
+
+FILES = "files"
+
+
+def saved_folder(checkpoint: Path) -> Path | None:
+    """What the code last saved, if anything."""
+    files = (each.parent for each in checkpoint.glob(f"{FILES}/*"))
+    return latest(checkpoint)[0] or next(files, None)
 
 
 def latest(checkpoint: Path) -> tuple[Path | None, int]:

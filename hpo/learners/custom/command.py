@@ -1,6 +1,7 @@
 """A command as a learner. It gets `--KEY VALUE` arguments, and reports by printing a line."""
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,33 +14,38 @@ import numpy as np
 from hpo.errors import InputError
 from hpo.learners.base import Job, Resources, TrialError
 from hpo.learners.custom.base import CustomLearner, digest, environment
-from hpo.learners.custom.process import POLL_SECONDS, ProcessGroup
+from hpo.learners.custom.checkpoints import FILES
+from hpo.learners.custom.process import POLL_SECONDS, ProcessGroup, program
+from hpo.learners.custom.resuming import ResumingRun
 from hpo.study.space import Value
 from hpo.study.spec import StudySpec
-from hpo.study.trial import MAX_STEP, Environment, Report
+from hpo.study.trial import MAX_STEP, Report
 
 PREFIX = "hpo:"
+REPORT = re.compile(r"(?:^\s*hpo:|hpo:(?=\s*\{)).*?(?=hpo:\s*\{|$)")
+"""A report may follow a line that was left unended, such as a progress bar."""
+_JSON = json.JSONDecoder(parse_int=float)
 EXAMPLE = 'hpo: {"step": 3, "value": 0.41}'
 MARKER = "report"
 MAX_SCRIPT_BYTES = 10**6  # a larger file among the arguments is data, and not part of the code
 
 
 class CommandLearner(CustomLearner):
-    def __init__(self, spec: StudySpec, command: Sequence[str], folder: Path) -> None:
-        """The command runs in `folder`."""
+    def __init__(self, spec: StudySpec, command: Sequence[str], file: Path) -> None:
+        """The command runs in the folder of its study `file`."""
         super().__init__(spec, join(command))
-        self.command, self.folder = command, folder.resolve()
+        self.call, self.file, self.folder = command, file.resolve(), file.parent.resolve()
         self._run: CommandRun | None = None
 
     def fingerprint(self, resources: Resources | None) -> str:
-        program = self.command[0]
+        program = self.call[0]
         if not shutil.which(self.folder / program if "/" in program else program):
             raise InputError(
                 f"The command's program {program!r} is not on PATH or is not executable: "
                 "check `command` in the study file."
             )
         scripts = []
-        for argument in self.command:
+        for argument in self.call:
             with suppress(OSError):
                 file = self.folder / argument
                 if file.is_file() and file.stat().st_size <= MAX_SCRIPT_BYTES:
@@ -51,106 +57,99 @@ class CommandLearner(CustomLearner):
 
     def start(self, job: Job) -> "CommandRun":
         pairs = ((f"--{key}", _argument(value)) for key, value in self.values(job.params).items())
-        arguments = [*self.command, *(part for pair in pairs for part in pair)]
+        arguments = [*self.call, *(part for pair in pairs for part in pair)]
         self._run = CommandRun(arguments, self.folder, job, self.spec.steps)
         return self._run
 
     def cleanup(self) -> None:
         if self._run:
-            self._run.group.stop()
+            self._run.abandon()
         self._run = None
 
 
-class CommandRun:
+class CommandRun(ResumingRun):
     """The checkpoint is a folder that the command fills, and beside it the last line reported."""
 
     can_save = False
 
     def __init__(self, arguments: Sequence[str], folder: Path, job: Job, steps: int | None) -> None:
-        self.arguments, self.folder, self.job, self.steps = arguments, folder, job, steps
-        self.files, self.marker = job.checkpoint / "files", job.checkpoint / MARKER
-        self.environment: Environment = {"device": job.resources.device}
-        self.environment["threads"] = job.resources.threads
-        self.last: Report | None = None
-        with suppress(OSError, TrialError):
-            self.last = parse_report(self.marker.read_text(encoding="utf-8"))
-            job.log(f"resumed at step {self.last.step}")
-        self._start()
+        super().__init__(job)
+        self.arguments, self.folder, self.steps = arguments, folder, steps
+        self.files, self.marker = job.checkpoint / FILES, job.checkpoint / MARKER
+        self.group: ProcessGroup | None = None
 
     @property
     def can_resume(self) -> bool:
         return self.marker.exists()
 
-    def _start(self) -> None:
-        arguments, folder, job = self.arguments, self.folder, self.job
-        if self.last is None:
+    def _saved(self) -> Report | None:
+        with suppress(OSError, ValueError, TrialError):
+            return parse_report(self.marker.read_text(encoding="utf-8"))
+        return None
+
+    def _saved_step(self) -> int | None:
+        return saved.step if (saved := self._saved()) else None
+
+    def abandon(self) -> None:
+        if self.group:
+            self.group.stop()
+        self.group = None
+
+    def _start(self, saved: Report | None) -> ProcessGroup:
+        job = self.job
+        if saved is None:
             shutil.rmtree(job.checkpoint, ignore_errors=True)
         with suppress(OSError):  # with a full disk, a command that saves nothing can still run
             self.files.mkdir(parents=True, exist_ok=True)
         variables = environment(job.resources) | {
             "HPO_SEED": str(job.seed),
             "HPO_CHECKPOINT": str(self.files),
-            "HPO_STEP": str(self.last.step if self.last else 0),
+            "HPO_STEP": str(saved.step if saved else 0),
             "HPO_TRIAL": str(job.number),
         }
         try:
-            self.group = ProcessGroup(arguments, variables, folder, job.log)
+            return ProcessGroup(program(self.arguments, variables, self.folder), job.log)
         except OSError as error:
             raise InputError(
-                f"The command {arguments[0]!r} cannot be started ({error.strerror}): a script "
+                f"The command {self.arguments[0]!r} cannot be started ({error.strerror}): a script "
                 "needs a #! line, or its interpreter before it in `command`."
             ) from None
 
-    def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        yield from filter(None, [resumed := self.last])
-        try:
-            yield from self._attempt(pause)
-        except TrialError as error:
-            if resumed is None or self.last is not resumed or error.stop != "error":
-                raise
-            # The checkpoint may be at fault and not the config, so it costs only a retraining.
-            self.job.log(f"it starts again, since on resuming {error}\n{error.traceback}")
-            self.group.stop()
-            self.last = None
-            self._start()
-            yield from self._attempt(pause)
-
     def _attempt(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        final, ended, resumed = None, False, self.last
+        self.group = group = self._start(last := self._saved())
+        yield from filter(None, [last])
+        final, ended = None, False
         while not ended:
             if pause():
                 return
-            ended = self.group.process.poll() is not None
-            for line in self.group.drain() if ended else self.group.read(POLL_SECONDS):
-                if not (line := line.strip()).startswith(PREFIX):
+            ended = group.process.poll() is not None
+            lines = group.drain() if ended else group.read(POLL_SECONDS)
+            for text in (found for line in lines for found in REPORT.findall(line)):
+                if (report := parse_report(text)).step is None:
+                    final = report
                     continue
-                if (report := parse_report(line)).step is None:
-                    final = report.value
-                else:
-                    self._mark(line)
-                    yield report
-                    self.last = report
-        if self.group.process.returncode:
-            raise self.group.failure("the command")
-        silent = final is None and self.last is resumed
-        if silent and resumed and (resumed.step or 0) < (self.steps or 0):
-            raise TrialError("error", "the command printed nothing more")
-        if final is None and self.last is None:
+                if last is None or (last.step or 0) < report.step:
+                    self._mark(text, report.step)
+                yield (last := report)
+        if group.process.returncode:
+            raise group.failure("the command")
+        if (ending := final or last) is None:
             detail = f"the command printed no value: have it print a line such as {EXAMPLE}"
-            raise TrialError("error", detail, "\n".join(self.group.tail))
+            raise TrialError("error", detail, "\n".join(group.tail))
         if final is None:  # it may have left early, on a signal that is also on its way to us
             time.sleep(POLL_SECONDS)
             if pause():
                 return
-        yield Report(None, final, stop="budget")
+        yield Report(None, ending.value, stop="budget")
 
     def save(self) -> None:
         """The command saves when it likes."""
 
-    def _mark(self, line: str) -> None:
+    def _mark(self, line: str, step: int) -> None:
         """Record that whatever the command has saved so far belongs to this line's step."""
         with suppress(OSError):
-            if any(self.files.iterdir()):
+            # From the last step there would be nothing to go on to.
+            if step != self.steps and any(self.files.iterdir()):
                 (draft := self.marker.with_suffix(".draft")).write_text(line, encoding="utf-8")
                 draft.replace(self.marker)
 
@@ -160,7 +159,7 @@ def parse_report(line: str) -> Report:
         return TrialError("error", f"the command printed {line[:200]!r}, {cause}, as in {EXAMPLE}")
 
     try:
-        fields = json.loads(line.removeprefix(PREFIX), parse_int=float)
+        fields = _JSON.raw_decode(line.partition(PREFIX)[2].lstrip())[0]
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

@@ -2,14 +2,15 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
+from typing import IO, Any, Protocol, cast
 
 import psutil
 
@@ -23,48 +24,65 @@ TAIL_LINES, MAX_LINE = 25, 2**16
 GUARD = "/bin/sh", "-c", "trap '' TERM INT; read -r _; kill -s KILL 0"
 
 
+class Process(Protocol):
+    """As `subprocess.Popen` has it."""
+
+    pid: int
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+    def kill(self) -> None: ...
+
+
+Starter = Callable[[int], tuple[Process, Sequence[IO[bytes]]]]
+"""Starts a process in the group of that id. With it come its output and errors, if piped."""
+
+
+def program(arguments: Sequence[str], variables: Mapping[str, str], folder: Path | None) -> Starter:
+    def start(group: int) -> tuple[Process, Sequence[IO[bytes]]]:
+        process = subprocess.Popen(
+            arguments,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=folder,
+            env=variables,
+            process_group=group,
+        )
+        assert process.stdout and process.stderr
+        return process, (process.stdout, process.stderr)
+
+    return start
+
+
 class ProcessGroup:
-    def __init__(
-        self,
-        arguments: Sequence[str],
-        environment: Mapping[str, str],
-        folder: Path | None,
-        log: Callable[[str], None],
-        pass_fds: Sequence[int] = (),
-    ) -> None:
+    def __init__(self, start: Starter, log: Callable[[str], None]) -> None:
         self.log, self.tail = log, deque[str](maxlen=TAIL_LINES)
         self.guard = subprocess.Popen(
             GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
         )
         try:
-            self.process = subprocess.Popen(
-                arguments,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=folder,
-                env=environment,
-                pass_fds=pass_fds,
-                process_group=self.guard.pid,
-            )
-        except OSError:
+            self.process, self._pipes = start(self.guard.pid)
+        except BaseException:
             self.guard.communicate()
             raise
-        assert self.process.stdout and self.process.stderr
-        self._stdout = self.process.stdout.fileno()
-        self._partial = {self._stdout: b"", self.process.stderr.fileno(): b""}
+        self._partial = {pipe.fileno(): b"" for pipe in self._pipes}
+        self._stdout = next(iter(self._partial), -1)
 
-    def read(self, seconds: float, wake: int | None = None) -> list[str]:
-        """Wait for output, the end, or something to read on `wake`.
+    @property
+    def pipes(self) -> list[int]:
+        """Those that are still open."""
+        return list(self._partial)
 
-        All output goes to the log, and the lines of standard output are also returned.
-        """
-        if not self._partial and wake is None:
+    def read(self, seconds: float) -> list[str]:
+        """Wait for output or the end. All goes to the log, and standard output is also returned."""
+        if not self._partial:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(seconds)
             return []
-        ready = select.select([*self._partial, *([wake] if wake else [])], [], [], seconds)[0]
-        lines = {each: self._lines(each, os.read(each, MAX_LINE)) for each in ready if each != wake}
+        ready = cast(list[int], wait(self.pipes, seconds))
+        lines = {each: self._lines(each, os.read(each, MAX_LINE)) for each in ready}
         return lines.get(self._stdout, [])
 
     def drain(self) -> list[str]:
@@ -102,8 +120,11 @@ class ProcessGroup:
             with suppress(psutil.Error):
                 each.kill()
         self.drain()
-        with self.process, self.guard:  # which closes their pipes, and waits for them
-            self._partial = {}
+        self._partial = {}
+        for pipe in self._pipes:
+            pipe.close()
+        self.process.wait()
+        self.guard.communicate()
 
     def _lines(self, pipe: int, chunk: bytes) -> list[str]:
         *whole, rest = re.split(rb"[\r\n]", self._partial.pop(pipe) + chunk)

@@ -1,7 +1,8 @@
 """A study of a user's own code: from `FILE.py:FUNCTION`, a function, or a study file."""
 
 import os
-from collections.abc import Callable, Mapping
+import secrets
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +13,13 @@ from hpo.errors import InputError
 from hpo.files.toml import Section, checked, flatten, nest, read_table
 from hpo.learners.custom.base import CustomLearner
 from hpo.learners.custom.command import CommandLearner
-from hpo.learners.custom.objective import SEVERAL, ObjectiveLearner
-from hpo.learners.custom.source import Objective, function_source, named_source
+from hpo.learners.custom.objective.learner import FileLearner, FunctionLearner
+from hpo.learners.custom.objective.runner import SEVERAL
+from hpo.learners.custom.objective.source import Objective, named_source
 from hpo.learners.custom.space_file import read_baseline, read_space
 from hpo.study.metric import Metric
 from hpo.study.overrides import take, with_overrides
+from hpo.study.space import Range
 from hpo.study.spec import MAX_TRIALS, Search, StudySpec
 from hpo.study.trial import MAX_STEP
 
@@ -45,15 +48,20 @@ class Code:
     learner: Callable[[StudySpec], CustomLearner]
 
 
-def read_code(study: str | os.PathLike[str] | Objective) -> Code | None:
-    """The code that `study` names, or None for a study of the Siamese network."""
+def read_code(
+    study: str | os.PathLike[str] | Objective, arguments: Sequence[str] = ()
+) -> Code | None:
+    """The code that `study` names, or None for the Siamese network. `arguments` are the code's."""
     if not isinstance(study, str | os.PathLike):
-        source = function_source(study)
-        return Code("objective", source.study_name, {}, lambda s: ObjectiveLearner(s, source))
-    path, text = Path(study), os.fspath(study)
+        if not callable(study) or arguments:
+            raise InputError(f"The objective is {study!r}: give a function, and no arguments.")
+        label = str(getattr(study, "__name__", type(study).__name__)).strip("<>")[:100]
+        name = f"{label}-{secrets.token_hex(4)}"  # nothing can tell that it is what it was before
+        return Code("objective", name, {}, lambda s: FunctionLearner(s, study, label))
+    path, text = Path(study).expanduser(), os.fspath(study)
     if path.suffix == ".py" or (":" in path.name and not path.exists()):
-        source = named_source(text, Path())
-        return Code("objective", source.study_name, {}, lambda s: ObjectiveLearner(s, source))
+        source = named_source(text, Path(), arguments)
+        return Code("objective", source.study_name, {}, lambda s: FileLearner(s, source))
     table = read_table(path, FORMAT) if path.suffix and path.is_file() else {}
     named: dict[str, Any] = {k: table.pop(k) for k in ("objective", "command") if k in table}
     if isinstance(named.get("command"), str):
@@ -62,10 +70,11 @@ def read_code(study: str | os.PathLike[str] | Objective) -> Code | None:
     if header.objective is not None and header.command:
         raise InputError(f"{path} has both an objective and a command: keep one.")
     if header.objective is not None:
-        source = named_source(header.objective, path.parent)
-        return Code("objective", path.stem, table, lambda s: ObjectiveLearner(s, source))
-    if command := header.command:
-        return Code("command", path.stem, table, lambda s: CommandLearner(s, command, path.parent))
+        source = named_source(header.objective, path.parent, arguments)
+        return Code("objective", path.stem, table, lambda s: FileLearner(s, source, path.resolve()))
+    if header.command:
+        command = [*header.command, *arguments]
+        return Code("command", path.stem, table, lambda s: CommandLearner(s, command, path))
     return None
 
 
@@ -88,6 +97,13 @@ def load_study(
         raise InputError("--set cannot change the code: name it in place of the study.")
     names = code.table["space"] if isinstance(code.table.get("space"), dict) else {}
     space = read_space(ranges, names, is_open=code.kind == "objective")
+    for key, span in space.dimensions.items() if stored is None else ():
+        unit = isinstance(span, Range) and span.whole and -1 <= span.low < span.high <= 1
+        if isinstance(span, Range) and unit and f"{key}.step" not in ranges:
+            raise InputError(
+                f"space.{key} would take only whole numbers: write {span.low:.1f} and "
+                f"{span.high:.1f} for all that lie between, or else add step = 1."
+            )
     return StudySpec(
         learner=code.kind,
         settings=flatten({"space": ranges, "baseline": chosen}),

@@ -14,6 +14,7 @@ from hpo.learners.siamese.learner import SiameseLearner
 from hpo.learners.siamese.study_file import load_study
 from hpo.schedulers.choice import scheduler_for
 from hpo.study.state import StudyState
+from hpo.study.trials import Trials
 from oneshot.config.shapes import images_per_step, steps_per_epoch
 from oneshot.data.data_module import load_data
 from oneshot.data.datasets import downloads, mnist
@@ -71,7 +72,7 @@ def _examine(device: Device, count_workers: Workers) -> Iterator[Finding]:
 
     keep_freed_memory()
     rate = images_per_second(Trainer(config, dataset, device), TIMED_SECONDS)
-    planned = scheduler_for(spec).steps_left(StudyState([], [], spec.search.trials))
+    planned = scheduler_for(spec).steps_left(StudyState(Trials(), Trials(), spec.search.trials))
     epochs = sum(planned) + learner.configs.epochs
     images = epochs * steps_per_epoch(config) * images_per_step(config)
     # Each CPU worker has a core to itself, while a GPU's workers share it.

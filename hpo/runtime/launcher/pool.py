@@ -1,19 +1,23 @@
-"""The workers of one launcher. The supervisor sees local processes and Ray actors alike."""
+"""The workers of one launcher. The supervisor sees processes, threads and Ray actors alike."""
 
 import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from hpo.learners.base import Learner, Resources
+from hpo.learners.custom.objective.caller import in_thread
 from hpo.learners.interpreter import python_path
 from hpo.runtime.machine.placement import free_resources
 from hpo.runtime.worker.config import Timing, WorkerConfig, WorkerExit, WorkerSlot
+from hpo.runtime.worker.loop import work
 
 KILL_SECONDS = 2.0
 
@@ -69,6 +73,22 @@ class ProcessWorker:
             self.process.wait(KILL_SECONDS)
         self.input.close()
         self.output.close()
+
+
+class ThreadWorker:
+    """For an objective that is tied to its caller's process. Its trials may still run elsewhere."""
+
+    def __init__(self, config: WorkerConfig, slot: WorkerSlot) -> None:
+        self.leave, own = threading.Event(), replace(config, learner=copy(config.learner))
+        self.ended = in_thread(lambda: work(replace(own, is_guest=True), slot, self.leave))
+
+    def poll(self) -> WorkerExit | None:
+        return self.ended.result() if self.ended.done() else None
+
+    def request_stop(self) -> None:
+        self.leave.set()
+
+    kill = request_stop
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Cause, Trial
 
 LOG = logging.getLogger("hpo")
-POLL_SECONDS = 0.5
+POLL_SECONDS, GLANCE_SECONDS = 0.5, 0.05  # between looks at the database, and at the workers
 NOTE_SECONDS = 5.0
 STOP_SECONDS = 8.0
 FIRST_MODEL_SECONDS = 120.0  # a shorter timeout waits this long for a staged search's first model
@@ -83,9 +83,6 @@ class Supervisor:
     def run(
         self, timeout: float | None = None, watch: Callable[[Progress], None] = lambda _: None
     ) -> Ending:
-        if timeout is not None and not timeout >= 0:
-            raise InputError(f"The timeout is {timeout}: give a number of seconds, or none.")
-        timeout = timeout if timeout != math.inf else None
         database, state = self.storage.database, self.coordinator.state
         if self.coordinator.scheduler.is_done(state):
             finalists = self.storage.spec.search.finalists
@@ -95,6 +92,7 @@ class Supervisor:
         gave_up, database.give_up = database.give_up, self.interrupt.is_set
         try:
             self.storage.write(Transaction.upgrade)
+            self.folder.claim()
             return self._supervise(timeout, watch)
         except StudyError:
             if self.interrupt.is_set():
@@ -126,25 +124,25 @@ class Supervisor:
             # One stage's pace says nothing of the next's, which may be a hundred times as slow.
             foreseen = pace and not self.storage.spec.space.stages
             watch(Progress(state, done, min(left, search + finals) if foreseen else None))
-            if failed := repeated_failure(self.storage.spec, state, self.config.launch):
+            failed = repeated_failure(self.storage.spec, state, self.config.launch)
+            if failed and not self.pool.learner.expects_failures:
                 raise StudyError(
                     f"Trials keep failing. Trial {failed.number}, with its log in "
                     f"{self.folder.log_file(failed)}: {failed.detail}\n{failed.traceback}".rstrip()
                 )
             stopped = state.stops != self.config.stops
             if done or stopped or left <= 0:
-                if not (done or stopped) and self._leaves_paused_trials():
-                    self._close()  # which prunes them
-                    state = self.coordinator.state
                 self._update_note(state, 0)
-                self.folder.prune(state, self.pool.learner.saves_models)
+                self.folder.prune(state)
                 return _ending(state) if done else "stopped" if stopped else "timeout"
             if timeout:
                 self._keep_to_time(state, timeout, left, finals, pace and pace / workers)
             self._kill_silent(ages)
-            self._replace_leavers()
+            self._start_missing()
             self._update_note(state, NOTE_SECONDS)
-            self.interrupt.wait(POLL_SECONDS)
+            for _ in range(round(POLL_SECONDS / GLANCE_SECONDS)):
+                if self.interrupt.wait(GLANCE_SECONDS) or self._collect_leavers():
+                    break
         return "interrupted"
 
     def _time_allowed(self, state: StudyState, timeout: float | None) -> float:
@@ -183,10 +181,6 @@ class Supervisor:
         if finals and left <= reserve and has_result:
             self._close()
 
-    def _leaves_paused_trials(self) -> bool:
-        ours = all(each.id.startswith(self.config.launch) for each in self.storage.workers())
-        return ours and self.storage.spec.search.pruner == "pause"
-
     def _close(self) -> None:
         self.coordinator.update_control(lambda state: replace(state, closed=True))
 
@@ -203,15 +197,19 @@ class Supervisor:
                 detail = f"its worker was silent for {timing.hang:g} s"
                 self.coordinator.mark_dead(slot.id, detail, Cause.SILENCE)
 
-    def _replace_leavers(self) -> None:
+    def _start_missing(self) -> None:
         for index, resources in enumerate(self.pool.resources):
             if all(slot.index != index for slot in self.workers):
                 slot = WorkerSlot(self.config.launch + uuid.uuid4().hex, index, resources)
                 self.workers[slot] = self.pool.start(self.config, slot)
+
+    def _collect_leavers(self) -> bool:
+        """Whether the last worker has left, which most often means that the study is done."""
         for slot, worker in list(self.workers.items()):
             if ended := worker.poll():
                 del self.workers[slot]
                 self._on_exit(slot, ended)
+        return not self.workers
 
     def _on_exit(self, slot: WorkerSlot, ended: WorkerExit) -> None:
         if ended.message:
@@ -247,4 +245,4 @@ class Supervisor:
 
 
 def _ending(state: StudyState) -> Ending:
-    return "timeout" if state.closed and len(state.finished) < state.target else "done"
+    return "timeout" if state.closed and state.trials.finished < state.target else "done"

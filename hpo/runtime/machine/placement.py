@@ -37,6 +37,8 @@ class Placement:
     gpus_per_worker: float | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.devices, str):
+            object.__setattr__(self, "devices", [self.devices])
         if (workers := self.workers) not in (None, *range(1, MOST_WORKERS + 1)):
             raise InputError(f"--workers {workers} cannot be used: give 1 to {MOST_WORKERS:,}.")
         if self.devices if self.ray else self.gpus_per_worker is not None:

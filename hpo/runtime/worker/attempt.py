@@ -6,16 +6,18 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from hpo.errors import InputError, StudyError
 from hpo.files.atomic import DRAFT
 from hpo.files.disk import is_full
-from hpo.learners.base import Job, Learner, LostError, Resources, Run, TrialError
+from hpo.learners.base import Job, Learner, LostError, Row, Run, TrialError
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.machine.placement import free_resources
 from hpo.runtime.notices import CORES, UNSAVED, VARIED
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker.clock import awake_seconds
+from hpo.runtime.worker.config import WorkerSlot
 from hpo.runtime.worker.recorder import Recorder
 from hpo.runtime.worker.watchdog import Watchdog
 from hpo.study.state import StudyState
@@ -50,9 +52,9 @@ class Attempt:
         self._facts = {key: value for key, value in trial.environment.items() if key == VARIED}
         """What the attempt adds to the run's `environment`."""
 
-    def run(self, resources: Resources, unwanted: Callable[[], bool]) -> None:
+    def run(self, slot: WorkerSlot, unwanted: Callable[[], bool]) -> None:
         """Run the trial until it ends or pauses, or save and release it once `unwanted()`."""
-        trial, recorder = self.trial, self.recorder
+        trial, resources = self.trial, slot.resources
         given = free_resources(resources)
         if given.threads != trial.environment.get("threads", given.threads):
             self._facts[VARIED] = 1
@@ -69,12 +71,8 @@ class Attempt:
             log=self._log_output,
             number=trial.number,
             config_id=trial.config_id,
-            ranges=self.coordinator.storage.inferred.ranges,
-            should_stop=lambda: recorder.trial.stop in ("pruned", "paused"),
-            study=self.coordinator.storage.optuna_study,
-            stop_study=lambda: self.coordinator.update_control(
-                lambda state: replace(state, target=state.begun, budget=None)
-            ),
+            worker=slot.index,
+            row=self._row(),
         )
         try:
             self._follow(self.learner.start(job), unwanted)
@@ -84,6 +82,26 @@ class Attempt:
             self._ended_by(error)
         finally:
             self.learner.cleanup()
+
+    def _row(self) -> Row:
+        trial, storage = self.trial, self.coordinator.storage
+
+        def call(method: str, /, *arguments: Any, **keywords: Any) -> Any:
+            if method != "_get_trials":  # which leaves the running trial to its own process
+                self.recorder.flush()
+            return storage.call_optuna(method, *arguments, **keywords)
+
+        return Row(
+            study=storage.name,
+            trial_id=storage.optuna_id(trial),
+            is_trial=trial.rerun is None,
+            is_blank=not (trial.queued or trial.params or trial.environment or trial.attempt > 1),
+            params=trial.params,
+            inferred=storage.inferred,
+            call=call,
+            stop=lambda: self.recorder.trial.stop,
+            stop_study=self.coordinator.begin_no_more,
+        )
 
     def _follow(self, run: Run, unwanted: Callable[[], bool]) -> None:
         recorder, limit = self.recorder, self.coordinator.state.trial_timeout
@@ -109,8 +127,8 @@ class Attempt:
             recorder.trial = replace(recorder.trial, seconds=seconds, environment=environment)
             if isinstance(event, Report):
                 self._log_report(event)
-                if event.stop in ("budget", "patience") and self.learner.saves_models:
-                    self._save(run)  # this may be the winner
+                if event.stop in ("budget", "patience") and self._may_win(event):
+                    self._save(run)
             rungs = recorder.trial.rungs
             recorder.add(event)
             if recorder.running and recorder.trial.rungs != rungs and not recorder.trial.stop:
@@ -130,8 +148,21 @@ class Attempt:
         else:
             self.log(recorder.trial.state.lower() if recorder.owned else "no longer ours")
 
+    def _may_win(self, end: Report) -> bool:
+        spec, winner = self.learner.spec, self.coordinator.state.winner
+        if (
+            self.learner.saves_models
+            or spec.search.finalists
+            or not winner
+            or winner.step is not None
+        ):
+            return True
+        return spec.metric.loss(end.value or 0.0) <= spec.metric.loss(winner.value.mean)
+
     def _decide(self, run: Run) -> None:
         """Pause or prune the trial if the review says so. A pause is saved before it is stored."""
+        if self.learner.has_pruner:
+            return
         if stop := self.review(self.coordinator.state, self.recorder.trial, run.can_resume):
             if stop == "paused":
                 self._save(run)
@@ -143,7 +174,8 @@ class Attempt:
         expected = isinstance(error, TrialError | LostError)
         self.log(f"ended: {error}" if expected else traceback.format_exc())
         self.recorder.flush()
-        if self.learner.spec.runs_user_code and self.leave.wait(SIGNAL_SECONDS):
+        raised = isinstance(error, TrialError) and self.learner.stops_itself and error.traceback
+        if self.learner.spec.runs_user_code and self.leave.wait(0 if raised else SIGNAL_SECONDS):
             return  # one signal went to us both, and the worker releases the trial as it leaves
         by_own_code = isinstance(error, TrialError) and error.stop == "error"
         if (by_own_code or not expected) and is_full(self.checkpoint):

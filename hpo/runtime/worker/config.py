@@ -32,6 +32,8 @@ class WorkerConfig:
     """Starts the id of each of this launcher's workers."""
     stops: int
     timing: Timing
+    is_guest: bool = False
+    """It is a thread in a user's process, which it must never end."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 from hpo.errors import InputError, StudyError
-from hpo.learners.base import Learner
+from hpo.learners.base import CALLER, Learner
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
 from hpo.runtime.machine.placement import free_resources
@@ -78,6 +78,9 @@ class Worker:
         self.storage = storage = read_study(database, config.study)
         self.coordinator = Coordinator(storage)
         self.folder = RunFolder(config.runs, storage)
+        self.folder.claim()
+        self._sound_at = 0
+        """How many trials had failed when they were last found to be no reason to stop."""
         self._planner: Planner | None = None
         self.current: Attempt | None = None
         self._thread = threading.get_ident()
@@ -91,9 +94,10 @@ class Worker:
         heartbeat = threading.Thread(target=self._beat, daemon=True)
         heartbeat.start()
         try:
-            while not self._is_over(state := self.coordinator.refresh()):
-                self.folder.prune(state, self.learner.saves_models)
-                self._work_once(state)
+            state = self.coordinator.refresh()
+            while not self._is_over(state):
+                self.folder.prune(state)
+                state = self._work_once(state)
         except StudyError:
             if not self.leave.is_set():  # else it only stopped waiting for the database
                 raise
@@ -117,6 +121,7 @@ class Worker:
                 lambda trial: self.learner.has_checkpoint(self.folder.checkpoint(trial)),
                 self.storage.definition.starts,
                 self.slot.index,
+                samples=not self.learner.has_sampler,
             )
         return self._planner
 
@@ -126,19 +131,31 @@ class Worker:
     def _leaving(self) -> bool:
         return self.leave.is_set() or self.coordinator.state.stops != self.config.stops
 
-    def _work_once(self, seen: StudyState) -> None:
+    def _work_once(self, seen: StudyState) -> StudyState:
+        """Run a job, or wait for one, and give the study as it is afterwards."""
         # Choosing takes a while, so it is done before taking the lock, on a slightly older view.
         planner = self.planner
         job = planner.next_job(seen)
-        if job is None or repeated_failure(planner.spec, seen, self.config.launch):
+        if job is None or self._keeps_failing(seen):
             self.leave.wait(IDLE_SECONDS)
-        elif trial := self.coordinator.claim(
+            return self.coordinator.refresh()
+        if trial := self.coordinator.claim(
             self.info,
             lambda now: planner.revalidate(job, seen, now),
             self.learner.checkpoint_suffix,
-            planner.scheduler.prunable(seen),
+            planner.prunable(seen),
         ):
             self._attempt(trial)
+            if not self.learner.after_trial(self.config.launch):
+                self.leave.set()
+        return self.coordinator.state
+
+    def _keeps_failing(self, state: StudyState) -> bool:
+        if state.trials.failed != self._sound_at and not self.learner.expects_failures:
+            if repeated_failure(self.storage.spec, state, self.config.launch):
+                return True
+            self._sound_at = state.trials.failed
+        return False
 
     def _attempt(self, trial: Trial) -> None:
         self.drop.clear()
@@ -148,7 +165,7 @@ class Worker:
             self.folder.log(trial, str(trial.params))
         parts = self.learner, self.coordinator, self.folder, self.leave
         self.current = attempt = Attempt(trial, *parts, lambda *at: self.planner.review(*at))
-        attempt.run(self.slot.resources, lambda: self.drop.is_set() or self._leaving())
+        attempt.run(self.slot, lambda: self.drop.is_set() or self._leaving())
         self.current = None
 
     def _beat(self) -> None:
@@ -157,7 +174,7 @@ class Worker:
             attempt = self.current
             try:
                 state = self.coordinator.beat(self.info, timing.grace)
-                if attempt and attempt is self.current:
+                if attempt and attempt is self.current and self.info.device != CALLER:
                     self._exit_if_hung(attempt, state)
             except (InputError, StudyError) as error:
                 self.failure = None if self.leave.is_set() else error
@@ -181,6 +198,8 @@ class Worker:
             return
         detail = f"it hung, with no sign of work for {limit:.0f} s"
         self.coordinator.retry(trial, detail, Cause.HANG)
+        if self.config.is_guest:  # its trial's process is ended as the attempt is dropped
+            return self.drop.set()
         # The log may be on the very disk that has hung.
         threading.Timer(self.config.timing.beat, os._exit, [HUNG_STATUS]).start()
         for child in psutil.Process().children(recursive=True):

@@ -47,7 +47,8 @@ def curve_of(trial: Trial, spec: StudySpec, skipped: int, end: int) -> Curve:
     losses = [spec.metric.loss(value) for value in trial.rungs[skipped : skipped + end]]
     rows = list(zip(range(end), losses, trial.configs_at_rung[skipped:], strict=False))
     if trial.state == "COMPLETE" and trial.value is not None:
-        rows.append((end, spec.metric.loss(trial.value), trial.configs_at_end))
+        loss = spec.metric.loss(trial.value) if trial.feasible else math.inf
+        rows.append((end, loss, trial.configs_at_end))
     elif trial.finished and trial.stop not in NO_RESULT and (trial.failed or not rows):
         # It failed, or gave itself up before the first rung. A machine's fault says nothing.
         levels = sorted({len(rows), end}) if trial.failed else [0]
@@ -88,7 +89,7 @@ def targets(losses: Array) -> Array:
     middle = (np.searchsorted(order, losses) + np.searchsorted(order, losses, "right")) / 2
     ranks = _standard(ndtri(middle / len(losses)))
     cap = np.quantile(finite, CAP, method="higher")
-    capped = losses.clip(max=cap)
+    capped = losses.clip(finite.min(), cap)
     capped = _standard(capped / (np.abs(capped).max() or 1))
     return _standard(RANK_SHARE * ranks + (1 - RANK_SHARE) * capped.clip(-FLOOR))
 

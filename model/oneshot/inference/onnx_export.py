@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hpo.files.atomic import atomic
+from hpo.files.outputs import ONNX, output
 from oneshot.data.images.pictures import DRAWING_SIDE
 from oneshot.data.poses import in_pose
 from oneshot.data.preprocess import is_ready, resample
@@ -79,7 +79,7 @@ def export_onnx(model: Model, path: Path) -> None:
     inputs = {"images": _canvases(model), "support": torch.zeros(3, model.width)}
     program = _exported(_Scores(model), inputs, ["embeddings", "scores", "same"])
     program.model.metadata_props.update({key: str(value) for key, value in model.calibration})
-    with atomic(path) as draft:
+    with output(path, ONNX) as draft:
         program.save(draft, external_data=False)
 
 
@@ -100,7 +100,7 @@ def export_classifier(classifier: Classifier, threshold: float, path: Path) -> N
     proto.graph.node.append(helper.make_node("Gather", ["choices", "indices"], ["labels"]))
     for name, length in (("labels", "queries"), ("classes", len(names))):
         proto.graph.output.append(helper.make_tensor_value_info(name, TensorProto.STRING, [length]))
-    with atomic(path) as draft:
+    with output(path, ONNX) as draft:
         save(proto, draft, format="protobuf")
 
 

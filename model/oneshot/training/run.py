@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from hpo.files.disk import refuse_occupied
+from hpo.files.outputs import FOLDER, check_output
 from oneshot.config.encoders import PINNED
 from oneshot.config.formats import digest, read_config
 from oneshot.config.schema import Config, Encoder
@@ -75,14 +75,19 @@ def train(
 
     `data` is a user's images, or the folder that holds Omniglot. `watch` gives what hears results.
     """
-    config = config if isinstance(config, Config) else read_config(Path(config))
-    refuse_occupied(Path(output), "the output")
+    config = config if isinstance(config, Config) else read_config(Path(config).expanduser())
+    output, runs, data = (
+        Path(output).expanduser(),
+        Path(runs).expanduser(),
+        data and Path(data).expanduser(),
+    )
+    check_output(output, FOLDER)
     try:
-        run = Retraining(config, Path(data) if data else None, find_device(device), Path(runs))
+        run = Retraining(config, Path(data) if data else None, find_device(device), runs)
         run.run(watch(run.trainer), pause)
         if not run.trainer.finished:
             return None
-        save_model(model := best_model(run.trainer), Path(output))
+        save_model(model := best_model(run.trainer), output)
     except (RuntimeError, MemoryError, OSError) as error:
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             raise StudyError(

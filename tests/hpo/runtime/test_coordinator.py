@@ -13,7 +13,7 @@ from benchmarks.service.fake_learner import FakeLearner, fake_spec
 from hpo.learners.base import Resources
 from hpo.learners.siamese.study_file import load_study
 from hpo.runtime.coordinator import Coordinator
-from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.opening import Request, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.storage.database import Database
 from hpo.storage.registry import copy_study, delete_study, open_study, study_names
@@ -161,7 +161,7 @@ def test_a_copy_is_whole_and_resumes_there(storage, tmp_path):
 def test_a_limit_stays_until_a_launch_gives_another(storage):
     def relaunch(**limits):
         pool = WorkerPool(FakeLearner(fake_spec()), [Resources()], Path())
-        state = open_for_launch(Database(parse_url(storage)), "fake", pool, limits).state()
+        state = open_for_launch(Database(parse_url(storage)), "fake", pool, Request(limits)).state()
         return state.target, state.budget, state.trial_timeout
 
     assert relaunch(trials=300, budget=50) == relaunch() == (300, 50, None)

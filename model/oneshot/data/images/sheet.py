@@ -6,9 +6,10 @@ from pathlib import Path
 
 import PIL.Image
 from PIL import ImageDraw
+from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
-from hpo.files.atomic import atomic
+from hpo.files.outputs import SHEET, SHEET_MARK, output
 
 CELL, GAP, CAPTION = 64, 4, 16
 MOST_CLASSES, COLUMNS = 60, 2
@@ -38,6 +39,7 @@ def write_sheet(samples: Mapping[str, Tensor], path: Path) -> int:
         for place, image in enumerate(samples[label]):
             cell = shown(image).resize((CELL, CELL), PIL.Image.Resampling.NEAREST)
             sheet.paste(cell, (left + place * (CELL + GAP), top + CAPTION))
-    with atomic(path) as draft:
-        sheet.save(draft, "PNG")
+    (mark := PngInfo()).add_text("Software", SHEET_MARK)
+    with output(path, SHEET) as draft:
+        sheet.save(draft, "PNG", pnginfo=mark)
     return len(labels)

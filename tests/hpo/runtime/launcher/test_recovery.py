@@ -14,7 +14,7 @@ from benchmarks.service.chaos import chaos
 from benchmarks.service.fake_learner import Behaviour, FakeLearner, fake_spec
 from benchmarks.service.launcher import QUICK
 from hpo.learners.base import Resources
-from hpo.runtime.launcher.launching import open_for_launch
+from hpo.runtime.launcher.opening import Request, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.launcher.supervisor import Supervisor
 from hpo.runtime.run_folder import RunFolder
@@ -165,7 +165,7 @@ def test_a_launcher_waits_out_an_outage_before_and_after_its_workers_run(postgre
 
     pool = WorkerPool(FakeLearner(fake_spec()), [Resources()], tmp_path)
     database = Database(parse_url(postgres.new_database()), patience=0)
-    study = open_for_launch(database, "fake", pool, {"trials": 7})
+    study = open_for_launch(database, "fake", pool, Request({"trials": 7}))
     assert read_in_an_outage() == 7
     assert Supervisor(study, pool).run(timeout=1e-9) == "timeout"
     assert read_in_an_outage() == 7
