@@ -1,126 +1,119 @@
-"""What the service adds to a trial and to a report, beside stock Optuna on the same database.
+"""What a trial, a report and the start cost, beside Optuna with the same sampler and database.
 
 python -m benchmarks.overhead
 
-The objective does no work. Both tools have one worker, their default sampler, and a pruner that is
-consulted after every report and never prunes. The objective reads the clock itself, so start-up is
-not counted: a trial lasts from one call's start to the next, which includes all that is stored.
+The objective does no work, and reads the clock itself: a trial lasts from one call's start to the
+next, which includes all that is stored. Both tools have one worker, and take turns.
 """
 
-import json
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from contextlib import ExitStack
+from itertools import pairwise
 from tempfile import TemporaryDirectory
-from urllib.request import urlopen
+from typing import Any
 
 import optuna
 import typer
+from optuna.pruners import MedianPruner, SuccessiveHalvingPruner
+from optuna.samplers import RandomSampler, TPESampler
 
 import hpo
 from benchmarks.figures import print_table
 from benchmarks.service.postgres import running_postgres
 
-PARAMETERS = 5
-REST = 0.4  # seconds: hpo stores reports that are this far apart one by one
+WINDOW, REPORTS, STARTS = 100, 300, 7
 Objective = Callable[[optuna.Trial], float]
 
+SCRIPT = """
+import os, time
+import {}
+def objective(trial):
+    trial.suggest_float("x", 0, 1)
+    print(time.time(), flush=True)
+    os._exit(0)
+{}
+"""
+FIRST_TRIALS = (
+    SCRIPT.format("optuna", "optuna.create_study(storage='sqlite:///s.db').optimize(objective)"),
+    SCRIPT.format("hpo", "hpo.optimize(objective)"),
+)
 
-def timed_objective(steps: int, rest: float, file: Path) -> Objective:
+
+def stock(objective: Objective, trials: int, url: str, folder: str, **options: Any) -> None:
+    plain = url.replace("postgresql:", "postgresql+psycopg:")
+    optuna.create_study(storage=plain, **options).optimize(objective, n_trials=trials)
+
+
+def ours(objective: Objective, trials: int, url: str, folder: str, **options: Any) -> None:
+    hpo.optimize(objective, n_trials=trials, storage=url, runs=folder, **options)
+
+
+def milliseconds(
+    tool: Callable[..., None], url: str | None, trials: int, keys: int, steps: int, **options: Any
+) -> list[float]:
+    """Of each trial. With no `url`, the database is a new SQLite file."""
+    starts = []
+
     def objective(trial: optuna.Trial) -> float:
-        times = [time.monotonic()]
-        value = sum(trial.suggest_float(f"x{n}", -1, 1) ** 2 for n in range(PARAMETERS))
+        starts.append(time.perf_counter())
+        value = sum(trial.suggest_float(f"x{n}", -1, 1) ** 2 for n in range(keys))
         for step in range(1, steps + 1):
-            if rest:
-                time.sleep(rest)
-            began = time.monotonic()
             trial.report(-trial.number, step)  # each trial leads, so that none is pruned
             if trial.should_prune():
                 raise AssertionError("A trial was pruned.")
-            times.append(time.monotonic() - began)
-        with file.open("a") as output:
-            print(json.dumps(times), file=output)
         return value
 
-    return objective
+    with TemporaryDirectory() as folder:
+        tool(objective, trials + 1, url or f"sqlite:///{folder}/db", folder, **options)
+    return [1000 * (b - a) for a, b in pairwise(starts)]
 
 
-def stock(objective: Objective, trials: int, url: str, folder: Path) -> None:
-    plain = url.replace("postgresql:", "postgresql+psycopg:")
-    optuna.create_study(storage=plain).optimize(objective, n_trials=trials)
+def start_up(script: str) -> float:
+    """Milliseconds from starting Python until the first trial has its first parameter."""
+    with TemporaryDirectory() as folder:
+        began = time.time()
+        said = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True)
+    return 1000 * (float(said.stdout) - began)
 
 
-def ours(objective: Objective, trials: int, url: str, folder: Path) -> None:
-    hpo.optimize(objective, trials=trials, workers=1, storage=url, runs=folder)
+def rows(url: str | None, longest: int) -> Iterator[tuple[str, float, float]]:
+    def both(trials: int, keys: int, steps: int, **kinds: Callable[[], Any]) -> list[list[float]]:
+        return [
+            milliseconds(tool, url, trials, keys, steps, **{k: new() for k, new in kinds.items()})
+            for tool in (stock, ours)
+        ]
+
+    def near(times: list[list[float]], trial: int) -> tuple[float, float]:
+        a, b = (statistics.fmean(each[trial - WINDOW // 2 :][:WINDOW]) for each in times)
+        return a, b
+
+    times = both(longest + WINDOW // 2, 5, 0, sampler=RandomSampler)
+    for trial in (100, longest):
+        yield f"Trial {trial:,}, 5 parameters, random", *near(times, trial)
+    yield "Trial 100, 1 parameter, random", *near(both(150, 1, 0, sampler=RandomSampler), 100)
+    yield "Trial 100, 5 parameters, TPE", *near(both(150, 5, 0, sampler=TPESampler), 100)
+    for pruner in (MedianPruner, SuccessiveHalvingPruner):
+        a, b = map(statistics.fmean, both(8, 5, REPORTS, sampler=RandomSampler, pruner=pruner))
+        yield f"{REPORTS} reports, {pruner.__name__}", a, b
+    a, b = map(statistics.fmean, both(8, 5, REPORTS))
+    yield f"{REPORTS} reports, each tool's defaults", a, b
+    if url is None:
+        turns = [list(map(start_up, FIRST_TRIALS)) for _ in range(STARTS)]
+        a, b = map(statistics.median, zip(*turns, strict=True))
+        yield "From Python's start to the first trial", a, b
 
 
-def measure(
-    tool: Callable[..., None], steps: int, rest: float, trials: int, url: str
-) -> list[float]:
-    """Milliseconds: a trial, a report, and a report among a curve's first and last hundred."""
-    with TemporaryDirectory() as name:
-        file = Path(name, "times")
-        tool(timed_objective(steps, rest, file), trials + 1, url, Path(name))
-        runs = [json.loads(line) for line in file.read_text().splitlines()]
-    found = [(runs[-1][0] - runs[0][0]) / trials - steps * rest]
-    reports = [run[1:] for run in runs]
-    for part in (slice(None), slice(100), slice(-100, None))[: 3 if steps > 200 else min(steps, 1)]:
-        found.append(statistics.fmean(each for run in reports for each in run[part]))
-    return [1000 * each for each in found]
-
-
-def start_up(folder: Path) -> float:
-    """Seconds from the command until its dashboard shows a finished trial."""
-    (folder / "train.py").write_text("objective = lambda trial: trial.suggest_float('x', 0, 1)")
-    command = "-m hpo launch train.py:objective --trials 1 --workers 1 --dashboard --port 0"
-    began = time.monotonic()
-    with subprocess.Popen(
-        [sys.executable, *command.split()],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as launcher:
-        try:
-            url = next(line for line in launcher.stdout or () if "Dashboard: " in line).split()[1]
-            while b"Complete" not in urlopen(url.replace("/dashboard/", "/api/")).read():
-                time.sleep(0.1)
-            return time.monotonic() - began
-        finally:
-            launcher.kill()
-
-
-def main(trials: int = 60, long_trials: int = 2) -> None:
-    cases = [(0, 0.0, trials), (10, 0.0, trials), (10, REST, long_trials), (1000, 0.0, long_trials)]
+def main(longest: int = 3000, postgresql: bool = False) -> None:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    with running_postgres() as server, TemporaryDirectory() as folder:
-
-        def rows() -> Iterator[list[str]]:
-            for database, url in (
-                ("PostgreSQL", server.new_database()),
-                ("SQLite", f"sqlite:///{folder}/db"),
-            ):
-                for steps, rest, count in cases:
-                    theirs, mine = (
-                        measure(tool, steps, rest, count, url) for tool in (stock, ours)
-                    )
-                    names = "trial", "report", "report 1 to 100", "report 901 to 1,000"
-                    for name, a, b in zip(names, theirs, mine, strict=False):
-                        yield [
-                            database,
-                            f"{steps:,}" + (f", {rest} s apart" if rest else ""),
-                            name,
-                            f"{a:,.2f}",
-                            f"{b:,.2f}",
-                            f"{a / b:.1f}",
-                        ]
-
-        print_table(("Database", "Steps", "One", "Optuna, ms", "hpo, ms", "Times faster"), rows())
-        print(
-            f"From the command to a first result in the dashboard: {start_up(Path(folder)):.1f} s."
+    with ExitStack() as stack:
+        url = stack.enter_context(running_postgres()).new_database() if postgresql else None
+        print_table(
+            ("", "Optuna, ms", "hpo, ms", "Ratio"),
+            ((name, f"{a:,.1f}", f"{b:,.1f}", f"{b / a:.2f}") for name, a, b in rows(url, longest)),
         )
 
 

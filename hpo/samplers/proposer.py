@@ -10,7 +10,7 @@ from hpo.samplers.prior import Points, Prior
 from hpo.samplers.tpe import TPESampler
 from hpo.study.space import Choice, Params, Value
 from hpo.study.spec import StudySpec
-from hpo.study.trial import VOID, Trial
+from hpo.study.trial import VOID, Trial, signature
 
 MAX_DRAWS, MAX_REPEATS = 5000, 1000
 
@@ -87,10 +87,8 @@ class Proposer:
 
 def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:
     """Whether a trial has had these values, of the keys that it used."""
-    used = ((trial.open and not trial.rungs and trial.proposal) or trial.params for trial in trials)
-    equal = (each for each in used if each and each.items() <= params.items())
-    # Two choices may be equal, as 1 and 1.0 are.
-    return any(all(type(v) is type(params[k]) for k, v in each.items()) for each in equal)
+    wanted = signature(params)
+    return any(trial.signature and trial.signature <= wanted for trial in trials)
 
 
 def starts_from(

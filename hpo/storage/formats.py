@@ -61,8 +61,8 @@ class StudyDefinition:
     versions: dict[str, str]
     call: list[str] = field(default_factory=list)
     """A user's command, or their function's name and its script's arguments. It is never run."""
-    file: str = ""
-    """The file that named that code: from a SQLite database's folder, or else in full."""
+    paths: list[str] = field(default_factory=list)
+    """Of the file that named that code: in full, and from a SQLite database's folder."""
     earlier: str = ""
     """The study that `starts` came from."""
 

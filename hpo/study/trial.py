@@ -130,6 +130,11 @@ class Trial:
         """The steps that it has cost. A step 0 is one, and so is an end with no report."""
         return max(self.step + (self.first_step == 0), int(self.finished)) + self.redone
 
+    @cached_property
+    def signature(self) -> frozenset[tuple[str, str]]:
+        """Of the values that it has used, or until that is known, of those proposed for it."""
+        return signature((self.open and not self.rungs and self.proposal) or self.params)
+
     @property
     def label(self) -> str:
         """A name that its attempts share."""
@@ -155,6 +160,11 @@ class Queued:
     params: Params
     preferred: Params = field(default_factory=dict)
     """Values for other keys, which give way to the ranges that an objective asks with."""
+
+
+def signature(params: Params) -> frozenset[tuple[str, str]]:
+    """By this 1 and 1.0 differ, as two choices may, and NaN is NaN."""
+    return frozenset((key, repr(value)) for key, value in params.items())
 
 
 def derive_seed(*parts: object) -> int:

@@ -51,9 +51,9 @@ def open_for_launch(
     check_name(name)
     learner, spec = pool.learner, pool.learner.spec
     given = checked(Search, dict(request.limits), "search.").model_dump(exclude_unset=True)
-    file = str(learner.file or "")
-    if file and database.url.file:  # so that a project's folder can be moved
-        file = os.path.relpath(file, database.url.file.parent)
+    paths = [str(learner.file)] if learner.file else []
+    if paths and database.url.file:  # so that a project's folder can be moved
+        paths.append(os.path.relpath(paths[0], database.url.file.parent))
     wanted = StudyDefinition(
         uid=uuid.uuid4().hex,
         spec=spec,
@@ -62,7 +62,7 @@ def open_for_launch(
         starts=starts_from(spec, learner.is_feasible, request.starts),
         versions=versions(learner.packages),
         call=list(learner.call),
-        file=file,
+        paths=paths,
         earlier=request.earlier,
     )
     database.patience = pool.timing.outage  # a first contact that fails is still told at once
@@ -76,7 +76,7 @@ def open_for_launch(
     stored = storage.definition
     _check_same_search(storage, spec)
     check_same_problem(storage, learner, wanted.fingerprint)
-    check_same_code(storage, wanted.call, wanted.fingerprint, wanted.file, request.named)
+    check_same_code(storage, wanted.call, wanted.fingerprint, paths, request.named)
     if request.earlier and not (
         stored.earlier == request.earlier if stored.earlier else stored.starts
     ):
@@ -86,8 +86,8 @@ def open_for_launch(
         )
     kept = stored.spec.model_copy(update={"search": stored.spec.search.model_copy(update=now)})
     latest = replace(stored, spec=kept)
-    if wanted.file:
-        latest = replace(latest, call=wanted.call, file=file, fingerprint=wanted.fingerprint)
+    if paths:
+        latest = replace(latest, call=wanted.call, paths=paths, fingerprint=wanted.fingerprint)
     launch = uuid.uuid4().hex
 
     def reopen(transaction: Transaction) -> None:
@@ -117,7 +117,7 @@ def check_same_code(
     storage: StudyStorage,
     call: Sequence[str],
     fingerprint: str,
-    file: str = "",
+    paths: Sequence[str] = (),
     named: bool = False,
 ) -> None:
     """Refuse a user's code that is not the study's, as far as that can be seen."""
@@ -129,9 +129,11 @@ def check_same_code(
             f"Study {name!r} runs {stored.call}, and this is {list(call)}: "
             "use the same to resume it, or another --name."
         )
-    moved = stored.file and file and stored.file != file
+    moved = stored.paths and paths and not set(stored.paths) & set(paths)
     if moved or stored.fingerprint != fingerprint:
-        cause = f"began with {stored.file}, not {file}" if moved else "began with other code"
+        cause = (
+            f"began with {stored.paths[0]}, not {paths[0]}" if moved else "began with other code"
+        )
         if not named:
             raise InputError(
                 f"Study {name!r} {cause}: launch under another --name, or if their values still "

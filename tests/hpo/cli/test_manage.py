@@ -40,7 +40,7 @@ def test_a_copy_has_files_of_its_own(hpo, storage):
     hpo("copy", storage)
     copy = stored(storage)
     assert files(copy) == FILES | running
-    folder(copy).prune(finish(copy).state(), keep_contenders=False)
+    folder(copy).prune(finish(copy).state())
     assert files(copy) == FILES
     hpo("delete", "--yes", "--storage", storage)
     assert not folder(copy).path.exists() and files(original) == FILES | running

@@ -16,6 +16,7 @@ from hpo.study.space import Choice, Range, Space
 from hpo.study.spec import Search, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Report, Trial
+from hpo.study.trials import Trials
 from oneshot.config.schema import CONVOLUTIONS, LAYERS
 from oneshot.config.shapes import macs_per_image
 
@@ -37,7 +38,9 @@ def search(spec, value_of, trials):
                 report = Report(
                     step, value + 0.1 / step, stop="budget" * (step == spec.steps) or None
                 )
-                trial = scheduler.on_report(StudyState([*done, trial], [], trials), trial, report)
+                trial = scheduler.on_report(
+                    StudyState(Trials([*done, trial]), Trials(), trials), trial, report
+                )
         done.append(trial)
     return done
 

@@ -12,6 +12,7 @@ from hpo.study.space import Stage
 from hpo.study.state import StudyState
 from hpo.study.trial import Report as at
 from hpo.study.trial import Trial
+from hpo.study.trials import Trials
 
 STUDY = load_study("demo", {"search.pruner": "halving"})  # rungs at 1 and 4, of 16 epochs
 
@@ -21,7 +22,9 @@ def trial(config_id, **facts):
 
 
 def advance(spec, trial, report, others):
-    return HalvingScheduler(spec).on_report(StudyState(others, [], 200), trial, report)
+    return HalvingScheduler(spec).on_report(
+        StudyState(Trials(others), Trials(), 200), trial, report
+    )
 
 
 RIVALS = [trial(n, rungs=(n / 10,), state="PRUNED", stop="pruned") for n in range(1, 8)]

@@ -10,6 +10,7 @@ from hpo.schedulers.choice import scheduler_for
 from hpo.study.explanation import why
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
+from hpo.study.trials import Trials
 
 
 def race(result, rivals=2, reruns=2):
@@ -17,7 +18,7 @@ def race(result, rivals=2, reruns=2):
     scheduler = scheduler_for(fake_spec(finalists=rivals, reruns=reruns))
     ended = {"state": "COMPLETE", "stop": "budget", "params": {}, "seed": 0}
     trials = [Trial(number=n, config_id=n, value=n, **ended) for n in range(rivals + 1)]
-    state = StudyState(trials, [], len(trials))
+    state = StudyState(Trials(trials), Trials(), len(trials))
     while run := scheduler.next_job(state, None):
         assert not scheduler.is_done(state) and not scheduler.winner(state).confirmed
         got = result(run.config_id, run.rerun)

@@ -9,6 +9,7 @@ from hpo.study.spec import Search, StudySpec
 from hpo.study.stages import read_stages
 from hpo.study.state import StudyState
 from hpo.study.trial import Queued, Report
+from hpo.study.trials import Trials
 
 SPACE = Space(
     dimensions={
@@ -37,7 +38,7 @@ def started():
         {"body": "a", "size": 1, "rate": 0.2},
     )
     spec = StudySpec(learner="test", space=space, search=search, steps=2, baseline=baseline)
-    return Planner(spec, lambda _: True, lambda _: True), StudyState([], [], 18)
+    return Planner(spec, lambda _: True, lambda _: True), StudyState(Trials(), Trials(), 18)
 
 
 def run(planner, state, count):

@@ -103,7 +103,7 @@ class ObjectiveRun(ResumingRun):
                 case ("report", step, value, has_save):
                     last, self.can_resume = step, self.can_resume or has_save
                     # From the last step there would be nothing to go on to.
-                    if has_save and step != self.hosts.spec.steps:
+                    if has_save and step != (self.hosts.spec.steps or self.row.inferred.steps):
                         self._saveable = call, step
                     yield Report(step, value)
                     if pause():

@@ -5,10 +5,11 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
+from copy import copy
 from functools import partialmethod
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial
@@ -80,18 +81,28 @@ class Remote(RDBStorage):
             self._forward("set_trial_system_attr", trial_id, key, value)
 
     def get_trial(self, trial_id: int) -> FrozenTrial:
-        own = self.running if self._is_running(trial_id) else None
-        return own or self._forward("get_trial", trial_id)
+        if not (self.running and self._is_running(trial_id)):
+            return cast(FrozenTrial, self._forward("get_trial", trial_id))
+        row = copy(self.running)  # a pruner counts on what it has read staying as it was
+        for name in (
+            "params",
+            "distributions",
+            "intermediate_values",
+            "user_attrs",
+            "system_attrs",
+        ):
+            setattr(row, name, dict(getattr(row, name)))
+        return row
 
     def _get_trials(
         self, study_id: int, states: Any, included_trial_ids: set[int], trial_id_greater_than: int
     ) -> list[FrozenTrial]:
         """For the cache, which lists each unfinished row that it was given. Ours is known here."""
-        own = [self.running] if self.running and self.running.number >= 0 else []
-        others = included_trial_ids - {each._trial_id for each in own}
+        own = [self.running._trial_id] if self.running and self.running.number >= 0 else []
+        others = included_trial_ids - set(own)
         rows = self._forward("_get_trials", study_id, states, others, self._newest)
         self._newest = max([self._newest, *(row._trial_id for row in rows)])
-        return [*rows, *own]
+        return [*rows, *map(self.get_trial, own)]
 
     def _is_running(self, trial_id: int) -> bool:
         return self.running is not None and self.running._trial_id == trial_id

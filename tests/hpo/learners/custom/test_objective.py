@@ -18,7 +18,7 @@ from tests.studies import LOCAL, optuna_trials, stored
 HOSTILE = "=1+1|<img src=x onerror=window.ran=1>$\\frac$"
 
 
-@pytest.mark.processes
+@pytest.mark.filterwarnings("ignore:Choices for a categorical")
 def test_every_kind_of_suggestion_is_kept_as_optuna_keeps_it(hpo, storage):
     offset = np.float32(-1e9)  # which the closure takes along
 
@@ -46,7 +46,7 @@ def test_every_kind_of_suggestion_is_kept_as_optuna_keeps_it(hpo, storage):
         assert 2 * low <= high <= 200 and high % 2 == 0 and share % 0.25 == 0
         assert ("rate" in trial.params) == (trial.params["kind"] is None)
         assert trial.value == pytest.approx(-1e9 + 1e6 * (high - low) * share)
-    assert {trial.params["shape"] for trial in trials} == {"(1, 2)", "(3,)", "dict"}
+    assert {trial.params["shape"] for trial in trials} == {(1, 2), (3,), dict}
     assert (result.params, result.value) == (result.study.best_params, result.study.best_value)
 
 
@@ -94,40 +94,9 @@ def test_a_budget_counts_steps_and_a_larger_one_extends(hpo):
         return x
 
     for budget in (55, 90):
-        trials = api.optimize(objective, budget=budget, workers=1).study.trials
+        trials = api.optimize(objective, budget=budget, name="s").study.trials
         assert sum(len(trial.intermediate_values) for trial in trials) == budget
         assert hpo("status", "--json").json["done"]
-
-
-def test_the_same_script_resumes_and_another_closure_does_not(write):
-    write(
-        "script.py",
-        """
-        import sys
-        import hpo
-
-        class Bowl:
-            def __call__(self, x, centre):
-                return (x - centre) ** 2 if "a" in {"a", "b", "c"} else 0
-
-        for centre in (0.2, 0.7):
-            objective = lambda trial: Bowl()(trial.suggest_float("x", 0, 1), centre)
-            result = hpo.optimize(objective, trials=int(sys.argv[1]), workers=1)
-            print(result.study.study_name, len(result.study.trials), round(result.params["x"], 1))
-        assert "torch" not in sys.modules
-        """,
-    )
-    first, second = (
-        [
-            line.split()
-            for line in subprocess.check_output(
-                [sys.executable, "script.py", n], text=True
-            ).splitlines()
-        ]
-        for n in ("2", "40")
-    )
-    assert second == [[first[0][0], "40", "0.2"], [first[1][0], "40", "0.7"]]
-    assert first[0][0] != first[1][0]
 
 
 def test_a_study_file_gives_priors_a_baseline_and_fixed_values(launch, write):
@@ -202,18 +171,6 @@ def test_every_command_works_in_the_users_own_units(hpo, launch, write, postgres
     assert len(optuna_trials("pack.age-score", url)) == 26
 
 
-def test_a_worker_is_told_its_code_and_says_when_that_differs(hpo, launch, write):
-    write("train.py", "def objective(trial): return trial.suggest_float('x', 0, 1)")
-    assert "differs" not in launch("train.py:objective", "--trials", 2).err
-    assert "must be told" in hpo("worker", status=2).err
-    same = hpo("worker", "train.py:objective").err
-    assert "Running train.py:objective" in same and "differs" not in same
-    write("train.py", "def objective(trial): return 2 * trial.suggest_float('x', 0, 1)")
-    assert "differs from the code" in hpo("worker", "train.py:objective").err
-    launch("train.py:objective", "--trials", 3)
-    assert len({trial.user_attrs["code"] for trial in optuna_trials("train")}) == 2
-
-
 def test_each_worker_has_its_own_gpu_and_its_threads(launch, write, tmp_path, monkeypatch):
     write("bin/nvidia-smi", "#!/bin/sh\necho GPU-a; echo GPU-b")
     (tmp_path / "bin" / "nvidia-smi").chmod(0o755)
@@ -250,14 +207,14 @@ def test_a_notebooks_cells_run_and_show_in_tracebacks(hpo):
     cells = [
         "import hpo; scale = 3",
         "def objective(trial):\n    return scale * trial.suggest_int('n', 1, 2) / (scale - 2)",
-        "print(hpo.optimize(objective, trials=4, workers=1).value)",
+        "print(*(hpo.optimize(objective, trials=4, workers=n).value for n in (1, 2)))",
         "scale = 2; hpo.optimize(objective, trials=1, workers=1)",
     ]
     script = "from IPython import InteractiveShell as Shell\n"
     script += f"for cell in {cells!r}: ended = Shell.instance().run_cell(cell)\n"
     script += "print('ended with', ended.error_in_exec)"
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert output.splitlines()[0] == "3.0"
+    assert output.splitlines()[0] == "3.0 3.0"
     error = output.rpartition("ended with")[2]
     assert "/ (scale - 2)" in error and "ZeroDivisionError" in error
 

@@ -7,7 +7,6 @@ from collections import Counter
 from dataclasses import replace
 
 import optuna
-import pytest
 
 import hpo as api
 from benchmarks.search.ours import VirtualStudy
@@ -94,10 +93,9 @@ def test_the_service_and_the_virtual_clock_make_the_same_decisions(hpo, tmp_path
     ]
     order = [number for number, _ in steps]
     assert order != sorted(order) and len(steps) == 200
-    assert not list(tmp_path.glob("hpo-runs/*/checkpoints/*"))
+    assert list(tmp_path.glob("hpo-runs/*/checkpoints/*")) == [result.checkpoint.parent]
 
 
-@pytest.mark.processes
 def test_workers_resume_each_others_trials_and_repeat_no_step(hpo, tmp_path):
     trials = api.optimize(objective_in(tmp_path), steps=STEPS, trials=24, workers=3).study.trials
     assert Counter(t.state.name for t in trials).keys() == {"COMPLETE", "PRUNED"}
@@ -122,8 +120,8 @@ def test_a_command_is_resumed_and_starts_again_if_its_checkpoint_is_bad(write, l
         assert {trial.state.name for trial in optuna_trials(name)} == {"COMPLETE", "PRUNED"}
 
 
-def test_a_time_limit_ends_with_a_finished_winner_and_nothing_paused(hpo, tmp_path, step_clock):
+def test_a_time_limit_ends_with_a_finished_winner_and_keeps_the_paused(hpo, tmp_path, step_clock):
     result = api.optimize(objective_in(tmp_path), steps=STEPS, timeout=300, workers=1)
     state = stored(LOCAL, result.study.study_name).state()
     assert result.study.trials[result.trial].state.name == "COMPLETE"
-    assert not state.paused and state.horizon
+    assert state.paused and state.horizon

@@ -19,7 +19,7 @@ Y = X + "space.y = { low = 1, high = 5, "
         ("train.py", "write it as train.py:objective"),
         ("no.module:objective", "no module 'no.module'"),
         ("train.py:objective --direction up", "direction is 'up'"),
-        ("train.py:objective --trial-timeout 0", "trial_timeout is 0"),
+        ("train.py:objective --trial-timeout 0", "trial_timeout 0 leaves"),
         ("train.py:objective --images .", "--images is for the Siamese network"),
         ("demo --direction maximize", "--direction is for your own code"),
         ('objective = "train.py:objective"\n' + COMMAND, "both an objective and a command"),

@@ -15,6 +15,7 @@ from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker.watchdog import Watchdog, hang_seconds
 from hpo.study.state import StudyState
 from hpo.study.trial import Cause, Trial
+from hpo.study.trials import Trials
 from tests.studies import eventually, is_gone, stored
 
 IMPATIENT = replace(QUICK, grace=2.0, hang=1.5)
@@ -80,7 +81,7 @@ def test_the_time_allowed_grows_with_the_studys_steps_and_with_each_hang():
     hung = replace(trial, state="LOST", cause=Cause.HANG)
 
     def allowed(*rows, runs_user_code=False, limit=None, preparing=False):
-        state = StudyState(rows, [], 9, trial_timeout=limit)
+        state = StudyState(Trials(rows), Trials(), 9, trial_timeout=limit)
         return hang_seconds(state, trial, 600, runs_user_code, preparing)
 
     assert [allowed(), allowed(slow), allowed(hung), allowed(hung, hung)] == [600, 2000, 2400, 9600]
