@@ -67,7 +67,11 @@ def objective_pool(
         raise InputError(f"space.{unused[0]} is for hpo's own sampler: leave out one of them.")
     with ExitStack() as stack:
         if isinstance(learner, FunctionLearner) and not _forks(request, database, name):
-            threads = placement.threads and fixed_threads(placement.threads, usable_cores())
+            threads = (
+                None
+                if placement.threads is None
+                else fixed_threads(placement.threads, usable_cores())
+            )
             resources = [Resources(CALLER, threads or 0)]
             if threads:
                 stack.enter_context(forks.limited_threads(threads))
@@ -100,9 +104,10 @@ class Callbacks:
 
     def __call__(self, launch: str) -> None:
         study, coordinator = self.study, Coordinator(self.storage)
-        for trial in coordinator.state.finished:
-            if trial.number not in self.ended and (trial.worker or "").startswith(launch):
-                self.ended.add(trial.number)
+        # Stopping the study may prune paused trials, which then have their turn.
+        while news := [t for t in coordinator.state.finished if t.number not in self.ended]:
+            self.ended.update(trial.number for trial in news)
+            for trial in (each for each in news if (each.worker or "").startswith(launch)):
                 row = study._storage.get_trial(self.storage.optuna_id(trial))
                 study._thread_local.in_optimize_loop, study._stop_flag = True, False
                 try:

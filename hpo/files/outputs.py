@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from hpo.files.atomic import atomic
 from hpo.files.disk import nearest_folder
 
 HEAD_BYTES = 2**20
+STDOUT = Path("/dev/stdout")  # which may stand for a file that a shell has opened
 SHEET_MARK = "hpo check"
 SUFFIXES = ".csv .db .gallery .html .json .onnx .png .py .toml .tsv .xlsx .yaml .yml .jpg .pdf"
 """Those that promise a format. A name with any other ending may hold any output."""
@@ -97,9 +97,9 @@ def output(path: Path, kind: Kind) -> Iterator[Path]:
         return
     with TemporaryDirectory() as folder:
         yield (draft := Path(folder, f"output{kind.suffix}"))
-        with draft.open("rb") as source, path.open("ab") as target:
-            shutil.copyfileobj(source, target)
+        with os.fdopen(os.dup(1), "wb") if path == STDOUT else path.open("wb") as target:
+            target.write(draft.read_bytes())
 
 
 def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device() or path == Path("/dev/stdout")
+    return path.is_fifo() or path.is_char_device() or path == STDOUT

@@ -36,9 +36,9 @@ class Export:
         if number is None:
             if self.state.winner is None:
                 infeasible = not all(trial.feasible for trial in self.state.trials)
-                lacks = "meets its constraints" if infeasible else "has a score"
+                lacks = "that meets its constraints" if infeasible else "with a score"
                 raise InputError(
-                    f"No trial of study {self.storage.name!r} {lacks} yet: "
+                    f"Study {self.storage.name!r} has no trial {lacks} yet: "
                     "`hpo status` shows how far it is."
                 )
             number = self.state.winner.number

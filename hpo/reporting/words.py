@@ -24,7 +24,8 @@ def progress(state: "StudyState", metric: "Metric") -> str:
 
 def opening(state: "StudyState", spec: "StudySpec") -> str:
     """How a launch finds its study."""
-    return f"{progress(state, spec.metric)} done; {spec.metric.name}, where {spec.metric.better}"
+    verb = spec.metric.direction.replace("ize", "ising")
+    return f"{progress(state, spec.metric)} done, {verb} the {spec.metric.name}"
 
 
 def outcome(trial: "Trial", metric: "Metric") -> str:

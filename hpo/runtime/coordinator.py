@@ -21,6 +21,7 @@ from hpo.storage import heartbeats
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.space import Params, Range
+from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Annotation, Cause, Report, State, Stop, Trial, derive_seed
 
@@ -243,7 +244,7 @@ class Coordinator:
     def change(self, change: Callable[[Transaction], T]) -> T:
         """Make a change, and with it whatever follows for paused trials and the winner."""
 
-        def changed(transaction: Transaction) -> T:
+        def changed(transaction: Transaction) -> tuple[T, InferredSpec]:
             before = transaction.state.search_over
             result = change(transaction)
             for trial in self.scheduler.abandoned(transaction.state):
@@ -251,9 +252,12 @@ class Coordinator:
             if transaction.changed_ranks or transaction.state.search_over != before:
                 self._choose_winner(transaction)
             self.state = transaction.state
-            return result
+            return result, transaction.inferred
 
-        return self.storage.write(changed)
+        result, inferred = self.storage.write(changed)
+        if inferred is not self.storage.inferred:
+            self.refresh()  # which brings the spec up to date
+        return result
 
     def _choose_winner(self, transaction: Transaction) -> None:
         state = transaction.state

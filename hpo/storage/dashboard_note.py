@@ -30,7 +30,9 @@ def update_note(storage: StudyStorage) -> None:
         keys = (f"{PART}{index}" for index in itertools.count())
         stored = (get_attribute(*place, key) for key in keys)
         before = list(itertools.takewhile(lambda part: part is not None, stored))
-        text = _note(storage.spec, transaction.state) + "".join(before).partition(OWN_NOTES)[2]
+        ours, marker, theirs = "".join(before).partition(OWN_NOTES)
+        theirs = theirs if marker or not ours else f"\n\n{ours}"  # all of it is a user's
+        text = _note(storage.spec, transaction.state) + theirs
         count = max(len(before), len(text) // PART_LENGTH + 1)
         parts = {f"{PART}{n}": text[n * PART_LENGTH : (n + 1) * PART_LENGTH] for n in range(count)}
         set_attributes(*place, parts | {VERSION: (get_attribute(*place, VERSION) or 0) + 1})

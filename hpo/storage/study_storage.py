@@ -193,12 +193,13 @@ class Transaction:
     def note_launch(self, launch: str) -> bool | None:
         """Whether another launch is at work, or about to be. None if this one was noted before."""
         place = self.connection, STUDY_SYSTEM, self.storage.study_id
-        when, begun, last = get_attribute(*place, formats.LAUNCHED) or (0, 0, "")
+        when, rows, last = get_attribute(*place, formats.LAUNCHED) or (0, 0, "")
         if last == launch:
             return None
         now = heartbeats.now(self.connection)
-        set_attributes(*place, {formats.LAUNCHED: (now, self.state.begun, launch)})
-        starting = now - when < STARTING_SECONDS and begun == self.state.begun < self.state.target
+        set_attributes(*place, {formats.LAUNCHED: (now, len(self.state.trials), launch)})
+        starting = now - when < STARTING_SECONDS and rows == len(self.state.trials)
+        starting &= self.state.begun < self.state.target
         return starting or self.has_workers()
 
     def asked_for(self, trial: Trial) -> tuple[Params, Params]:

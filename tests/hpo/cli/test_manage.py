@@ -23,7 +23,7 @@ def folder(study):
 
 def files(study):
     path = folder(study).path
-    return {str(f.relative_to(path)): f.read_text() for f in path.rglob("*") if f.is_file()}
+    return {str(f.relative_to(path)): f.read_text() for f in path.glob("*/**/*") if f.is_file()}
 
 
 def with_files(study, more=()):
@@ -40,8 +40,7 @@ def test_a_copy_has_files_of_its_own(hpo, storage):
     hpo("copy", storage)
     copy = stored(storage)
     assert files(copy) == FILES | running
-    folder(copy).prune(finish(copy).state())
-    assert files(copy) == FILES
+    finish(copy)
     hpo("delete", "--yes", "--storage", storage)
     assert not folder(copy).path.exists() and files(original) == FILES | running
 

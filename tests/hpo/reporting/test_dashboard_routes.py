@@ -6,8 +6,10 @@ import threading
 from contextlib import closing
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from wsgiref.simple_server import make_server
 
 import optuna
+import optuna_dashboard
 import pytest
 from playwright.sync_api import expect
 
@@ -126,3 +128,24 @@ def test_a_proxy_is_told_what_the_dashboard_needs(tmp_path):
     named["Authorization"] = f"Basic {base64.b64encode(b'anyone:sesame').decode()}"
     status, _, headers = ask(serve(storage, "sesame"), "GET", "/dashboard", headers=named)
     assert status == 200 and "default-src 'self'" in dict(headers)["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "Via", "X-Real-IP"])
+def test_a_proxy_that_passes_for_this_machine_still_needs_the_password(tmp_path, header):
+    port = serve(f"sqlite:///{tmp_path}/studies.db")
+    assert ask(port, "GET", "/api/studies")[0] == 200
+    assert ask(port, "GET", "/api/studies", headers={header: "192.0.2.1"})[0] == 403
+
+
+def test_a_study_that_is_renamed_by_plain_optuna_dashboard_stays_whole(storage, tmp_path):
+    study = finish(new_study(storage, 3))
+    before, path = study.state(), RunFolder(tmp_path, study).path
+    for name in ("second", "third"):
+        theirs = optuna_dashboard.wsgi(plain(storage))
+        server = make_server("127.0.0.1", 0, theirs)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with server:
+            assert rename(server.server_port, study.study_id, name)[0] == 201
+        study = stored(storage, name)
+        assert study.state() == before and RunFolder(tmp_path, study).path == path
+    assert not list(violations(finish(new_study(storage, 4, "third")), 4))

@@ -49,9 +49,9 @@ def test_a_writer_that_waited_for_the_lock_sees_what_was_written_meanwhile(postg
     with ThreadPoolExecutor() as threads:
 
         def enqueue_while_the_other_waits(transaction):
-            waiting = threads.submit(second.write, lambda late: late.enqueue({"x0": 0.2}))
+            waiting = threads.submit(second.write, lambda late: late.enqueue({"x0": 0.2}, {}))
             eventually(lambda: execute(url, "SELECT 1 FROM pg_locks WHERE NOT granted"))
-            return transaction.enqueue({"x0": 0.1}), waiting
+            return transaction.enqueue({"x0": 0.1}, {}), waiting
 
         number, waiting = first.write(enqueue_while_the_other_waits)
     assert (number, waiting.result()) == (0, 1)
@@ -127,7 +127,9 @@ def test_a_damaged_page_is_named_wherever_it_is(tmp_path):
             try:
                 with closing(Database(parse_url(url))) as database:
                     for name in study_names(database):
-                        read_study(database, name).optuna_study()
+                        (study := read_study(database, name)).call_optuna(
+                            "get_all_trials", study.study_id
+                        )
             except InputError as error:
                 assert "damaged" in str(error)
                 named += 1
@@ -165,7 +167,7 @@ def test_more_workers_than_connections_are_refused_at_once(hpo, postgres):
 def test_one_connection_makes_a_study_and_a_second_is_told_why_it_is_refused(hpo, postgres):
     study = new_study(url := limited(postgres, 1))
     train(study, claim(study))
-    assert len(study.optuna_study().trials) == 1
+    assert len(study.call_optuna("get_all_trials", study.study_id)) == 1
     assert "raise its limit" in hpo("status", "--storage", url, status=2).err
 
 

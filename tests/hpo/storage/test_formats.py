@@ -76,7 +76,7 @@ def test_the_stored_keys_are_those_of_the_format(tmp_path):
     control, spec = formats.encode_control(state, study.inferred, "uid"), definition["spec"]
     dimensions = spec["space"]["dimensions"]
     for document, keys in [
-        (definition, "format uid spec fingerprint revision starts versions"),
+        (definition, "format uid spec fingerprint revision starts versions call paths earlier"),
         (spec, "learner settings request description metric search steps space baseline isolated"),
         (spec["metric"], "name key direction bounds percent step cost task"),
         (
@@ -94,14 +94,14 @@ def test_the_stored_keys_are_those_of_the_format(tmp_path):
             control,
             "format study uid target closed stops budget trial_timeout winner horizon learnt",
         ),
-        (control["learnt"], "steps dimensions ranges"),
+        (control["learnt"], "steps dimensions ranges unchanged"),
         (control["winner"], "number ordinal params confirmed value default_value gain step"),
         (control["winner"]["value"], "mean ci95"),
         (
             formats.encode_trial(state.trials[0]),
             "format number state ordinal rerun params proposal seed attempt worker checkpoint "
-            "queued first_step step rungs begun_then begun_at_end redone value best stop cause "
-            "detail traceback cost seconds conditions",
+            "queued first_step step rungs begun_then begun_at_end redone value best constraints "
+            "stop cause detail traceback cost seconds conditions",
         ),
     ]:
         assert set(document) == set(keys.split())

@@ -58,7 +58,8 @@ class ObjectiveLearner(CustomLearner):
     def next_call(self, job: Job) -> tuple[Host, Call]:
         """The host, once it has loaded the objective, and its call for a trial."""
         self._uncaught = None
-        if self._host and self._host.job.resources.threads != job.resources.threads:
+        changed = self._host and self._host.job.resources.threads != job.resources.threads
+        if changed and not self.has_sampler:
             self.close()  # libraries read their thread count once
         if self._host is None:
             self._host, self.reseed = self._new_host(job), True

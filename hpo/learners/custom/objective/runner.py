@@ -101,6 +101,8 @@ class Runner:
         except InputError as error:
             return Ending(TrialState.FAIL, detail=str(error), refused=True)
         except (Exception, SystemExit) as error:
+            if isinstance(error, SystemExit) and not self.sends:
+                raise  # it is the caller's own exit, such as Lightning's on Ctrl-C
             line, trace = _explained(error)
             ending = Ending(TrialState.FAIL, None, f"the objective raised {line}", trace)
             if self.options.catch is not None and not isinstance(error, self.options.catch):

@@ -53,6 +53,9 @@ class Remote(RDBStorage):
                 answer = connection.recv()
             except (EOFError, OSError):
                 raise ConnectionError("The trial has been stopped.") from None
+            except BaseException:  # such as Ctrl-C, after which answers would be out of step
+                self._connections.pop(pid)[0].close()
+                raise
             if isinstance(answer, BaseException):
                 raise answer
             return self._saving(answer) if isinstance(answer, Path) else answer

@@ -220,12 +220,15 @@ def test_n_trials_adds_to_a_named_study_and_trials_is_its_total(hpo, caplog):
 
 
 def test_a_plain_study_goes_on_with_its_trials_direction_queue_and_attributes(hpo, storage):
+    from optuna_dashboard import get_note, save_note
+
     theirs = optuna.create_study(study_name="old", storage=plain(storage), direction="maximize")
     theirs.optimize(lambda trial: 10 * line(trial), n_trials=4)
     theirs.tell(theirs.ask(), state=TrialState.FAIL)
     unanswered, before = theirs.ask(UNIT), theirs.trials
     theirs.enqueue_trial({"x": 0.25})
     theirs.set_user_attr("winner", "Ada")
+    save_note(theirs, "What I found")
     with pytest.raises(api.InputError, match="direction maximize"):
         api.optimize(line, name="old", storage=storage, direction="minimize")
 
@@ -236,6 +239,7 @@ def test_a_plain_study_goes_on_with_its_trials_direction_queue_and_attributes(hp
     for old, new in zip(before, after, strict=False):
         assert (old.state, old.value, old.user_attrs) == (new.state, new.value, new.user_attrs)
     assert result.study.user_attrs == {"winner": "Ada"}
+    assert get_note(theirs).endswith("\n\nWhat I found")
 
     theirs.tell(unanswered, 99)
     assert hpo("status", "--storage", storage, "--json").json["best"]["value"] == 99

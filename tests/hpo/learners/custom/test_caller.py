@@ -98,6 +98,12 @@ print(json.dumps([t.value == os.getpid() or t.user_attrs["stop"] for t in trials
     assert cause in warning and "FILE.py:FUNCTION" in warning
 
 
+def test_an_exit_in_the_function_is_its_callers(hpo):
+    with pytest.raises(SystemExit, match="no data"):
+        api.optimize(lambda trial: sys.exit("no data"), name="s")
+    assert [trial.state.name for trial in optuna_trials("s")] == ["WAITING"]
+
+
 def test_a_time_limit_interrupts_the_function_and_hands_its_trial_back(hpo):
     cleaned = []
 

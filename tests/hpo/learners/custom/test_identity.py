@@ -110,7 +110,8 @@ def test_commands_with_no_name_take_the_study_last_launched_but_delete_never_gue
     for name in "aba":
         write(f"{name}.toml", COMMAND.format("", ""))
         ended = launch(f"{name}.toml", "--trials", 1)
-    for text in (ended.out, ended.err, hpo("status").out, hpo("status", "--all").out):
+    assert "minimising the value" in ended.err
+    for text in (ended.out, hpo("status").out, hpo("status", "--all").out):
         assert "lower is better" in text.lower()
     assert hpo("status", "--json").json["name"] == "a" and "Study a." in hpo("export").err
     assert "several studies" in hpo("delete", "--yes", status=2).err
