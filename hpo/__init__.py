@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any
 from hpo.errors import InputError, StudyError
 
 if TYPE_CHECKING:
-    from hpo.api import Result, Winner, evaluate, launch, optimize, train, winner
+    from hpo.api import Pruner, Result, Sampler, Winner, evaluate, launch, optimize, train, winner
 
 __all__ = [
     "InputError",
+    "Pruner",
     "Result",
+    "Sampler",
     "StudyError",
     "Winner",
     "evaluate",

@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+import hpo
 from benchmarks.search.clock import Setting
+from benchmarks.search.peers.optuna import TPE
 from benchmarks.search.task import Config, Parameter
 from hpo.learners.custom.study_file import SEARCH
 from hpo.samplers.proposer import Feasible
@@ -99,6 +101,28 @@ class Ours:
 
 class NoResuming(Ours):
     resumes = False
+
+
+class ByTrials(Ours):
+    """As with `trials` alone: the budget's trainings are its trials, and it may spend less."""
+
+    def changed(self, spec: StudySpec) -> StudySpec:
+        limits = {"trials": self.setting.budget // self.setting.task.steps, "budget": None}
+        return spec.model_copy(update={"search": spec.search.model_copy(update=limits)})
+
+
+class ByTrialsNoResuming(ByTrials):
+    resumes = False
+
+
+class InOptuna(TPE):
+    def sampler(self) -> hpo.Sampler:
+        return hpo.Sampler(self.setting.seed)
+
+
+class PrunedInOptuna(InOptuna):
+    def pruner(self) -> hpo.Pruner:
+        return hpo.Pruner()
 
 
 class RandomSampling(Ours):

@@ -22,6 +22,8 @@ from hpo.api.objectives import (
     options_of,
     optuna_study,
 )
+from hpo.api.plugins import Pruner as Pruner
+from hpo.api.plugins import Sampler as Sampler
 from hpo.api.studies import Launch, as_in_a_file, learner_of, overrides_of
 from hpo.errors import InputError
 from hpo.files.outputs import FOLDER, check_output

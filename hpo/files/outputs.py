@@ -34,7 +34,8 @@ def _starts(pattern: str) -> Callable[[bytes], object]:
 
 _BOM = "(?:\xef\xbb\xbf)?"  # which a spreadsheet may have dropped
 # One that has since been made into a study file is its user's own work.
-_NO_STUDY = r"(?!.*\n\s*(\[*\s*(space|search|stages)\s*[].=]|(command|objective)\s*=\s*(\[|.\S+:)))"
+_STUDY_KEY = r"\[*(space|search|stages)(\]|\.| *= *\{)|command *= *\[|objective[^\n]*\.py:"
+_NO_STUDY = rf"(?!.*\n *({_STUDY_KEY}))"
 CONFIG = Kind("a config", ".toml", _starts(rf"{_NO_STUDY}# (Exported by hpo|Winner: trial)"))
 TRIALS = Kind("a table of trials", ".csv", _starts(f"{_BOM}study,config,rerun,"))
 ANSWERS = Kind("a table of answers", ".csv", _starts(f"{_BOM}image,label,status,candidate_1,"))

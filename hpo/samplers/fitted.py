@@ -1,7 +1,8 @@
 """The default sampler: configs with the greatest expected improvement under the fitted model.
 
-A model is wrong in ways that it cannot see, so not every config is the best that it can find. Half
-are only its pick of a few drawn ones, and some are just drawn.
+As far as the surface near the best config is trusted, they come from there. The rest come from the
+whole space, where a model is wrong in ways that it cannot see. So half of those are only its pick
+of a few drawn ones, and some are just drawn.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpo.samplers.base import SamplerBudget
-from hpo.samplers.gp.acquisition import Forecast
+from hpo.samplers.gp.acquisition import INSIDE, Forecast, unfounded_bounds
 from hpo.samplers.gp.kernel import Array
 from hpo.samplers.gp.model import CurveModel
 from hpo.samplers.prior import Points
@@ -17,8 +18,10 @@ from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial, derive_seed
 
 STARTUP_SHARE, LEAST_STARTUP, STARTUP_A_PARAMETER = 0.22, 5, 10
+SPARE_DRAWS, MOST_DRAWS = 4, 20
 JUST_DRAWN, PICKED, FEW = 0.1, 0.5, 50
 DRAWN, NEARBY, REFINED, REFINEMENTS = 100, 100, 50, 3
+EVIDENCE = 0.5  # standard deviations
 REACH = 0.1, 1.5  # of a variation, in the prior's spreads
 LEAST_DOUBT, DOUBTED_AFTER = 0.05, 8  # the share of draws that ignore a prior, and when it may grow
 
@@ -27,18 +30,33 @@ class FittedSampler:
     def __init__(self, spec: StudySpec, worker: int = 0) -> None:
         self.model, self.worker = CurveModel(spec), worker
         self.prior = self.model.prior
+        self.design = min(len(self.prior.dimensions) + SPARE_DRAWS, MOST_DRAWS)
+        """How many whole trials are drawn before a surface is fitted to them."""
         self._last: tuple[Forecast, Points] | None = None
 
     def startup(self, budget: SamplerBudget) -> float:
         """How many configs are drawn before the model proposes any."""
-        most = STARTUP_A_PARAMETER * len(self.prior.dimensions) + 2
+        size, spec = len(self.prior.dimensions), self.model.spec
+        # First looks that are cheap are worth more of.
+        looks = (spec.steps or 1) / next(iter(spec.pruning_rungs), spec.steps or 1)
+        most = min(STARTUP_A_PARAMETER * size + 2, self.design * looks)
         return min(max(STARTUP_SHARE * budget.configs, LEAST_STARTUP), most)
 
     def candidates(
         self, trials: Sequence[Trial], generator: np.random.Generator, budget: SamplerBudget
     ) -> Points:
+        if len(trials) <= 1 and not self.prior.informed.any():  # none is nearer to every optimum
+            middle = self.prior.rounded(self.prior.centre[None])
+            return np.concatenate([middle, self._draw(FEW, generator, None)])
+        startup, share = self.startup(budget), generator.random()
+        # The region sees only the trials that ran to their end.
+        scored = [t.state == "COMPLETE" for t in trials if t.rungs or t.state == "COMPLETE"]
+        if len(trials) >= startup and share * len(scored) < sum(scored):
+            region = self.model.region(trials, min(self.design, startup))
+            if region and generator.random() < region.trust:
+                return region.candidates(generator)
         turn = generator.random()
-        drawn = len(trials) < self.startup(budget) or turn < JUST_DRAWN
+        drawn = len(trials) < startup or turn < JUST_DRAWN
         may_doubt = self.prior.informed.any() and len(trials) > DOUBTED_AFTER
         is_asked = may_doubt or budget.timed or not drawn
         forecast = self.model.forecast(trials, budget.timed) if is_asked else None
@@ -62,7 +80,12 @@ class FittedSampler:
                 log_ei = np.concatenate([log_ei, theirs])
                 order = np.argsort(-log_ei, kind="stable")
                 points, log_ei = np.concatenate([points, more])[order], log_ei[order]
-            self._last = forecast, points
+            unfounded = np.isin(points, (0, 1))
+            # This model is coarse: the loss must fall towards a bound, and be higher in the middle.
+            unfounded[0] = unfounded_bounds(points[0], forecast.gains, 0)
+            unfounded[0] |= unfounded_bounds(points[0], forecast.gains, EVIDENCE, 0.5)
+            inside = np.abs(points - generator.uniform(0, INSIDE, points.shape))
+            self._last = forecast, self.prior.rounded(np.where(unfounded, inside, points))
         return self._last[1]
 
     def _draw(

@@ -56,8 +56,7 @@ class Prior:
         return steps
 
     def draw(self, count: int, generator: np.random.Generator) -> Points:
-        believed = self.centre + self.steps(count, generator)
-        believed = np.abs((believed + 1) % 2 - 1)  # folded, or draws would pile up at the ends
+        believed = folded(self.centre + self.steps(count, generator))
         anywhere = generator.random(believed.shape)
         # A choice has no neighbours: a long step from its prior leads to any of the others.
         chosen = np.where(np.abs(believed - self.centre) < NEAR_CHOICE, self.centre, anywhere)
@@ -80,6 +79,12 @@ class Prior:
     def category(self, points: Points) -> Points:
         category: Points = np.minimum(np.floor(points * self.choices), self.choices - 1)
         return category
+
+
+def folded(points: Points) -> Points:
+    """Reflected at the ends of their ranges, where clipping would pile them up."""
+    inside: Points = np.abs((points + 1) % 2 - 1)
+    return inside
 
 
 def _mode(key: str, dimension: Dimension, spec: StudySpec) -> Value:

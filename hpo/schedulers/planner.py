@@ -6,6 +6,7 @@ from dataclasses import replace
 from hpo.errors import InputError
 from hpo.samplers.proposer import Feasible, Proposer, is_repeat
 from hpo.samplers.staged import StagedProposer
+from hpo.samplers.threads import one_thread
 from hpo.schedulers.base import HasCheckpoint
 from hpo.schedulers.budget import Budget
 from hpo.schedulers.choice import scheduler_for
@@ -38,12 +39,21 @@ class Planner:
         self.proposer = kind(spec, is_feasible, starts, lambda: self.scheduler.fitted)
         self.samples = samples
 
+    @one_thread()
     def next_job(self, state: StudyState) -> Trial | None:
         return self.scheduler.next_job(state, lambda: self._propose(state), self.has_checkpoint)
 
+    @one_thread()
     def prunable(self, state: StudyState) -> list[Trial]:
-        return self.scheduler.prunable(state) if state.paused else []
+        return self.scheduler.prunable(state)
 
+    @one_thread()
+    def params(self, state: StudyState, seed: int) -> Params:
+        """The sampler's next config."""
+        budget = Budget.of(self.spec, state).sampler
+        return self.proposer.propose(state.trials, state.begun, seed, budget)
+
+    @one_thread()
     def review(self, state: StudyState, trial: Trial, can_resume: bool) -> Stop | None:
         return self.scheduler.review(state, trial, can_resume, self.has_checkpoint)
 
@@ -81,9 +91,7 @@ class Planner:
     def _params(self, state: StudyState, attempt: int) -> Params:
         if not self.samples and state.begun >= len(self.proposer.starts):
             return {}
-        seed = self._seed(state, "proposal", self.worker) + attempt
-        budget = Budget.of(self.spec, state).sampler
-        return self.proposer.propose(state.trials, state.begun, seed, budget)
+        return self.params(state, self._seed(state, "proposal", self.worker) + attempt)
 
     def _completed(self, state: StudyState, queued: Queued) -> Params:
         """A queued config, with the sampler's values for the keys that it leaves out."""

@@ -4,7 +4,13 @@ from collections.abc import Hashable
 from typing import Any
 
 import optuna
-from optuna.pruners import BasePruner, HyperbandPruner, NopPruner, SuccessiveHalvingPruner
+from optuna.pruners import (
+    BasePruner,
+    HyperbandPruner,
+    MedianPruner,
+    NopPruner,
+    SuccessiveHalvingPruner,
+)
 from optuna.samplers import BaseSampler, CmaEsSampler, GPSampler, RandomSampler, TPESampler
 
 from benchmarks.search.clock import Setting
@@ -48,6 +54,17 @@ class TPE:
                 self.study.tell(running, state=optuna.trial.TrialState.PRUNED)
                 return False
         return True
+
+
+class DefaultsByTrials(TPE):
+    """`create_study().optimize(objective, n_trials)`, with a trial for each training."""
+
+    def pruner(self) -> BasePruner:
+        return MedianPruner()
+
+    def ask(self) -> tuple[Hashable, Config] | None:
+        more = len(self.trials) < self.setting.budget // self.setting.task.steps
+        return super().ask() if more else None
 
 
 class TPEHalving(TPE):

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import erfcx, ndtr
 
-from hpo.samplers.gp.features import Features, conditions
-from hpo.samplers.gp.kernel import Array, Indices, Posterior
+from hpo.samplers.gp.features import Features, as_used, conditions
+from hpo.samplers.gp.kernel import Array, Indices, Mask, Posterior
 from hpo.samplers.prior import Points
 
 NEVER = -1e12
@@ -16,6 +16,7 @@ NEVER = -1e12
 # Small improvements differ by many orders of magnitude, so dividing by a cost alone would seldom
 # change their order. A config that is e times as dear must also be this much better.
 COST_MARGIN = 0.15
+INSIDE = 0.01  # of a range
 RESUME_MARGIN = 0.7  # the share of `margin` that a paused trial must clear
 
 
@@ -74,6 +75,9 @@ class Forecast:
         gap = mean - self.incumbent + self.margin + COST_MARGIN * cost
         return log_improvement(gap, deviation) - cost
 
+    def gains(self, points: Points) -> Array:
+        return self.process.gains(self.features.of(self._used(points)))
+
     def knowledge_gradient(self, rows: Indices) -> Array:
         """`[level, row]`: the log of how much better the leader is expected to be, once that
         trial's value at that level is known: the knowledge gradient of the trial's own mean."""
@@ -96,14 +100,21 @@ class Forecast:
         return conditions(self.points, self.features.prior.grids)
 
     def _used(self, points: Points) -> Points:
-        """`points`, with NaN where the learner will not use a key, so that it is not explored."""
-        used = points.copy()
-        for key, parent, values in self._conditions:
-            used[(points[:, parent, None] == values).any(1), key] = np.nan
-        return used
+        return as_used(points, self._conditions)
 
     def _inputs(self, points: Points) -> tuple[Array, Array]:
         return self.features.of(points), self.features.unlikeliness(points)
+
+
+def unfounded_bounds(
+    point: Points, gains: Callable[[Points], Array], evidence: float, step: float = INSIDE
+) -> Mask:
+    """Where `point` is on a bound that does not beat what lies `step` inside it, by that many
+    standard deviations. Only doubt has drawn it there."""
+    unfounded = np.isin(point, (0, 1))
+    inward = np.where(np.diag(unfounded), np.abs(point - step), point)[unfounded]
+    unfounded[unfounded] = gains(np.concatenate([[point], inward]))[1:] < evidence
+    return unfounded
 
 
 def log_improvement(gap: Array, deviation: Array) -> Array:

@@ -24,6 +24,7 @@ class Features:
         choices = np.repeat(self.unordered, counts[self.unordered])
         self.groups = np.concatenate([self.ordered, choices, len(counts) + np.arange(len(members))])
         """Which length each feature has."""
+        self.width = len(self.groups) - len(members)
         relative = np.concatenate([np.where(prior.in_family, IN_FAMILY, 1), np.ones(len(members))])
         self.usual_lengths = LENGTH * math.sqrt((relative**-2).sum()) * relative
 
@@ -47,6 +48,10 @@ class Features:
             count = self.prior.choices[index]
             columns.append((np.floor(points[:, index, None] * count) == np.arange(count)) / 2)
         return np.concatenate([*columns, centred @ self.means.T], 1)
+
+    def own(self, points: Points) -> Array:
+        """Without the families' means, which a metric that can turn has no need of."""
+        return self.of(points)[:, : self.width]
 
     def unlikeliness(self, points: Points) -> Array:
         """How far each lies from the prior's centre: 0 with no prior, and about 1 for its draws."""
@@ -76,3 +81,11 @@ def conditions(points: Points, grids: Sequence[Points]) -> list[tuple[int, int, 
         if best[0] > 1:
             found.append((key, *best[1:]))
     return found
+
+
+def as_used(points: Points, unused: Sequence[tuple[int, int, Points]]) -> Points:
+    """`points`, with NaN where by those `conditions` a key is unused, and not to be explored."""
+    used = points.copy()
+    for key, parent, values in unused:
+        used[(points[:, parent, None] == values).any(1), key] = np.nan
+    return used

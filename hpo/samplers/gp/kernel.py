@@ -19,6 +19,7 @@ from scipy.optimize import minimize
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Number = Array | float
 
 ITERATIONS = 20
@@ -38,6 +39,34 @@ PRIORS = np.array(
     ]
 )
 LENGTH_SPREAD = 0.6
+
+
+def distances(a: Array, b: Array) -> Array:
+    """`[len(a), len(b)]`, times the root of five, as Matérn 5/2 has them."""
+    squared = a @ (-10 * b.T) + 5 * (a**2).sum(1)[:, None] + 5 * (b**2).sum(1)
+    roots: Array = np.sqrt(squared.clip(0, out=squared), out=squared)
+    return roots
+
+
+def matern(distance: Number) -> Array:
+    return np.asarray((1 + distance * (1 + distance / 3)) * np.exp(-distance))
+
+
+def matern_slope(distance: Array) -> Array:
+    """The slope of its logarithm, by the squared distance in lengths."""
+    return (-5 / 6) * (1 + distance) / (1 + distance * (1 + distance / 3))
+
+
+def standard_gains(cross: Array, weights: Array, whitening: Array, before: Array) -> Array:
+    """Each point's mean above the first's, in standard deviations of that difference.
+
+    `cross` are the points' covariances with the observations, and `before` the differences'
+    variances without those.
+    """
+    apart = cross - cross[0]
+    left = before - np.square(apart @ whitening).sum(1)
+    gains: Array = apart @ weights / np.sqrt(left.clip(1e-16))
+    return gains
 
 
 @dataclass(frozen=True)
@@ -70,17 +99,12 @@ class Kernel:
         The arguments broadcast. `same` is 1 within one trial, and `trends` is their product.
         """
         apart, grown = np.square(a - b), self.growth**a * self.growth**b
-        alike = (1 + distance * (1 + distance / 3)) * np.exp(-distance)
-        surface = alike * (self.surface * grown * np.exp(-self.surface_drift * apart))
+        surface = matern(distance) * (self.surface * grown * np.exp(-self.surface_drift * apart))
         own = same * (self.own * grown * np.exp(-self.own_drift * apart))
         return surface, own, LEVEL_VARIANCE * np.exp(-LEVEL_DRIFT * apart) + TREND_VARIANCE * trends
 
     def distances(self, a: Array, b: Array) -> Array:
-        """`[len(a), len(b)]`, times the root of five, as Matérn 5/2 has them."""
-        a, b = a / self.lengths, b / self.lengths
-        squared = a @ (-10 * b.T) + 5 * (a**2).sum(1)[:, None] + 5 * (b**2).sum(1)
-        distances: Array = np.sqrt(squared.clip(0, out=squared), out=squared)
-        return distances
+        return distances(a / self.lengths, b / self.lengths)
 
     def factorised(self, inputs: Inputs) -> tuple[Array, Array, Array, Array]:
         """The Cholesky factor of the values' covariance, their distances, and two of its parts."""
@@ -113,8 +137,7 @@ def fit(inputs: Inputs, targets: Array, usual_lengths: Array, groups: Indices) -
         weights = inverse @ targets
         by_entry = (inverse - np.outer(weights, weights)) / 2
         surface, own = surface * by_entry, own * by_entry
-        # By the squared distance.
-        slope = surface * (-5 / 6) * (1 + distance) / (1 + distance * (1 + distance / 3))
+        slope = surface * matern_slope(distance)
         scaled = inputs.features / kernel.lengths
         by_length = 4 * ((slope @ scaled) * scaled).sum(0) - 4 * slope.sum(0) @ scaled**2
         gradient = [
@@ -157,6 +180,13 @@ class Posterior:
         if owner is None:
             variance -= self.kernel.own * self.kernel.growth**2
         return cross @ self.weights + TREND_MEAN * trend, np.sqrt(variance.clip(JITTER))
+
+    def gains(self, features: Array) -> Array:
+        """By how many standard deviations the first config's surface is lower than each."""
+        cross = self._cross(features, np.zeros(len(features)), None, np.ones(1))[0]
+        alike = matern(self.kernel.distances(features[:1], features)[0])
+        variance = self.kernel.surface * self.kernel.growth**2
+        return standard_gains(cross, self.weights, self.whitening, variance * (2 - 2 * alike))
 
     def trend_weight(self) -> tuple[float, float]:
         """The mean and standard deviation of the trend's weight."""

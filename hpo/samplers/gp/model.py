@@ -1,7 +1,8 @@
 """The fitted model of a study: what any config, or any unfinished trial, would score at its end.
 
-It is a pure function of the trials. The kernel is fitted when the number of configs passes a
+That is a pure function of the trials. The kernel is fitted when the number of configs passes a
 milestone, and only to what was known then, so every worker has the same one and can keep it.
+Near the best config it also has a finer surface, in `local`.
 """
 
 import math
@@ -13,7 +14,9 @@ from hpo.samplers.gp import observations
 from hpo.samplers.gp.acquisition import Forecast
 from hpo.samplers.gp.features import Features
 from hpo.samplers.gp.kernel import Array, Inputs, Kernel, Posterior, fit
+from hpo.samplers.gp.local import LocalModel
 from hpo.samplers.gp.observations import Curve
+from hpo.samplers.gp.region import Region
 from hpo.samplers.prior import Points, Prior
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial, derive_seed
@@ -28,6 +31,7 @@ class CurveModel:
         self.spec, self.prior = spec, Prior(spec)
         self.features, self.progress = Features(self.prior), observations.progress(spec)
         self.end = len(self.progress) - 1
+        self._local = LocalModel(self.features)
         self._skipped = len(spec.rungs) - self.end
         self._known: dict[int, tuple[Trial, Curve, Points]] = {}
         self._fitted: tuple[int, Kernel] | None = None
@@ -58,6 +62,14 @@ class CurveModel:
             )
             self._last = (curves, running, timed), forecast
         return self._last[1]
+
+    def region(self, trials: Sequence[Trial], least: float) -> Region | None:
+        """The surface near the best of the trials that ran to their end, if `least` have."""
+        curves = sorted(self._curve(trial) for trial in trials if trial.state != "LOST")
+        ended = [each for each in curves if each.levels[-1:] == (self.end,)]
+        running = [t.config_id for t in trials if t.state in ("RUNNING", "WAITING")]
+        points, losses = self.points([c.config_id for c in ended]), [c.losses[-1] for c in ended]
+        return self._local.region(points, np.array(losses), self.points(running), least)
 
     def points(self, config_ids: Sequence[int]) -> Points:
         rows = [self._known[each][2] for each in config_ids]

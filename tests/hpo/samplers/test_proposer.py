@@ -26,12 +26,14 @@ def proposer(spec, starts=()):
     return Proposer(spec, feasible, starts)
 
 
-def search(spec, value_of, trials):
+def search(spec, value_of, trials, seed=0):
     """`value_of` gives a config's value, or None where it diverges."""
     spec = spec.model_copy(update={"search": spec.search.model_copy(update={"pruner": "halving"})})
     sampler, scheduler, done = proposer(spec), HalvingScheduler(spec), []
     for number in range(trials):
-        trial = Trial(config_id=number, params=sampler.propose(done, number, number), seed=0)
+        trial = Trial(
+            config_id=number, params=sampler.propose(done, number, 1000 * seed + number), seed=0
+        )
         value = value_of(trial.params) or math.nan
         for step in (*spec.rungs, spec.steps):
             if trial.open:
@@ -119,8 +121,9 @@ def test_a_rounded_point_is_where_its_trial_will_lie():
 @pytest.mark.parametrize("sampler", ["fitted", "tpe"])
 def test_a_sampler_climbs_a_large_negative_value(sampler):
     def late_distance(name):
-        trials = search(fake_spec(dimensions=4, sampler=name), lambda p: -1e6 * gap(p) - 1e3, 60)
-        return statistics.median(gap(trial.params) for trial in trials[30:])
+        spec = fake_spec(dimensions=4, sampler=name)
+        runs = (search(spec, lambda p: -1e6 * gap(p) - 1e3, 60, seed) for seed in range(5))
+        return statistics.median(gap(trial.params) for trials in runs for trial in trials[30:])
 
     def gap(params):
         return abs(params["x0"] - 0.8) + abs(params["x1"] - 0.3)
