@@ -10,9 +10,10 @@ import numpy as np
 import typer
 
 from benchmarks.figures import mean_and_margin, print_table
+from benchmarks.search import stepless
 from benchmarks.search.plot import draw
 from benchmarks.search.regret import Cell, Runs, paired, ranks, ratio, regrets
-from benchmarks.search.run import METHODS
+from benchmarks.search.run import METHODS, read_results
 from benchmarks.search.task import Array
 
 Cells = Mapping[Cell, Runs]
@@ -21,7 +22,10 @@ BUDGETS = 5, 10, 20, 40
 SEEDS = 10
 REPEATED_AT = {"LCBench": BUDGETS[:-1], "TaskSet": BUDGETS}
 """The budgets at which the quick peers have that many seeds."""
-OTHERS = [method for method in METHODS if method != "hpo" and not method.startswith("hpo, ")]
+OTHERS = [method for method in METHODS if not (method.startswith("hpo") or "by trials" in method)]
+RELEASE = "hpo 0.2"
+"""Its results are on record, and are not run again."""
+BY_TRIALS = "hpo, by trials", "hpo, by trials, cannot resume", "Optuna's defaults, by trials"
 VARIANTS = {
     "A third of the time, on 4 workers, against 10": (Cell("hpo, time limit", 13.3, 4), 10),
     "A third of the time, on 4 workers, against 20": (Cell("hpo, time limit", 26.6, 4), 20),
@@ -47,7 +51,7 @@ def comparison(
 
     ours = row("hpo")
     yield ["**hpo**", len(ours[0]), *(f"**{np.mean([*each.values()]):.3f}**" for each in ours)]
-    for method in OTHERS:
+    for method in (RELEASE, *OTHERS):
         if all(theirs := row(method)):
             counts, texts = zip(*map(against, theirs, ours), strict=True)
             yield [method, counts[0], *texts]
@@ -62,6 +66,17 @@ def best_peer(cells: Cells, budget: float, workers: int, noisy: int, prefix: str
     share, low, high = ratio(*pairs[best])
     means = (f"{each:.3f}" for each in pairs[best].mean(1))
     return [str(pairs[best].shape[1]), *means, best, f"{share:.2f} ({low:.2f} to {high:.2f})"]
+
+
+def by_trials(suites: Mapping[str, Cells]) -> Iterator[list[str]]:
+    """Each search's excess over Optuna's defaults, where the limit is the same number of trials."""
+    for method in BY_TRIALS:
+        row = [method]
+        for name, cells in suites.items():
+            steps = [each.ticks for each in read_results(name.lower()) if each.method == method]
+            row += [against(cells[Cell(method, 100)], cells[Cell(BY_TRIALS[-1], 100)])[1]]
+            row += [f"{np.mean(steps):,.0f}"]
+        yield row
 
 
 def seeds(runs: Runs) -> int:
@@ -121,6 +136,11 @@ def main(plot: Path | None = None) -> None:
             if all(cell in cells for cells in suites.values())
         ],
     )
+    print_table(
+        ("100 trials", *(f"{n}: {what}" for n in suites for what in ("regret", "steps"))),
+        by_trials(suites),
+    )
+    stepless.print_tables()
     if plot:
         draw(suites, methods, BUDGETS, plot)
 

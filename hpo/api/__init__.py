@@ -43,6 +43,7 @@ from hpo.storage.study_storage import StudyStorage
 from hpo.study.units import Duration, read_rate
 
 LOG = logging.getLogger("hpo")
+SHOWN = optuna.logging.get_logger("optuna.hpo")  # Optuna shows its lines by default
 
 PathLike = str | os.PathLike[str]
 
@@ -246,7 +247,14 @@ def _run(
     ended, spec = NewlyEnded(), study.spec
     LOG.info(f"Study {study.name}: {words.opening(study.state(), spec)}")
 
+    plan: object = pool.learner.has_pruner  # which does not keep to one
+
     def watch(progress: Progress) -> None:
+        nonlocal plan
+        if not (plan or progress.done) and (
+            plan := words.planned_steps(progress.state, progress.spec)
+        ):
+            SHOWN.info(plan)
         for trial in ended(progress.state):
             log = LOG.warning if trial.failed and spec.runs_user_code else LOG.info
             log(words.outcome(trial, spec.metric))

@@ -1,5 +1,6 @@
 """`hpo.optimize`: where its objective runs, its callbacks, and the study that it gives back."""
 
+import inspect
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -124,15 +125,16 @@ class LastStudy:
     have been queued or added through its result since, which would then be dropped."""
 
     def __init__(self) -> None:
-        self._last: tuple[object, str, str, int] | None = None
+        self._last: tuple[object, str, str, int] = None, "", "", 0
 
     def remember(self, objective: object, storage: StudyStorage) -> None:
         self._last = objective, str(storage.database.url), storage.name, _rows(storage)
 
     def awaited(self, objective: object, database: Database) -> str | None:
-        if self._last is None or self._last[:2] != (objective, str(database.url)):
+        last, url, name, rows = self._last
+        same = last == objective if inspect.ismethod(last) else last is objective
+        if not same or url != str(database.url):
             return None
-        name, rows = self._last[2:]
         if name not in study_names(database) or _rows(read_study(database, name)) == rows:
             return None
         LOG.warning(

@@ -26,9 +26,14 @@ def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
     )
     task = bar.add_task("starting")
     ended, next_line = NewlyEnded(), 0.0
+    plan = None
 
     def watch(progress: Progress) -> None:
-        nonlocal next_line
+        nonlocal next_line, plan
+        if not (plan or progress.done) and (
+            plan := words.planned_steps(progress.state, progress.spec)
+        ):
+            say(plan)
         state, summary = progress.state, _summary(progress, metric)
         news = ended(state)
         if not errors.is_terminal:

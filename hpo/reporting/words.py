@@ -28,6 +28,22 @@ def opening(state: "StudyState", spec: "StudySpec") -> str:
     return f"{progress(state, spec.metric)} done, {verb} the {spec.metric.name}"
 
 
+def planned_steps(state: "StudyState", spec: "StudySpec") -> str | None:
+    """What a limit in trials alone will buy, once a trial's length is known."""
+    from hpo.schedulers.budget import Budget
+
+    if spec.search.pruner != "pause" or spec.space.stages or not spec.steps or state.unlimited:
+        return None
+    budget, whole = Budget.of(spec, state), state.target * spec.steps
+    if not (budget.by_trials and spec.pruning_rungs and budget.total < whole):
+        return None
+    return (
+        f"Trials that fall behind are stopped: the plan is about {budget.total:,.0f} of the "
+        f"{count(whole, spec.metric.step)} that all would take. To spend more, give a larger "
+        '--budget if trials save checkpoints, or set search.pruner = "none" to stop none.'
+    )
+
+
 def outcome(trial: "Trial", metric: "Metric") -> str:
     name = f"trial {trial.number}" if trial.rerun is None else f"finalist run {trial.number}"
     if trial.state == "LOST":

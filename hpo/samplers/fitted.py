@@ -54,7 +54,9 @@ class FittedSampler:
         if len(trials) >= startup and share * len(scored) < sum(scored):
             region = self.model.region(trials, min(self.design, startup))
             if region and generator.random() < region.trust:
-                return region.candidates(generator)
+                return region.candidates(
+                    generator, self.model.log_cost(trials if budget.timed else [])
+                )
         turn = generator.random()
         drawn = len(trials) < startup or turn < JUST_DRAWN
         may_doubt = self.prior.informed.any() and len(trials) > DOUBTED_AFTER

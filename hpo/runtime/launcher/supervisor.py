@@ -23,6 +23,7 @@ from hpo.runtime.worker.config import WorkerConfig, WorkerExit, WorkerSlot
 from hpo.storage.dashboard_note import update_note
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
+from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Cause, Trial
 
@@ -39,6 +40,7 @@ Ending = Literal["done", "timeout", "stopped", "interrupted"]
 
 @dataclass(frozen=True)
 class Progress:
+    spec: StudySpec
     state: StudyState
     done: bool
     seconds_left: float | None
@@ -123,7 +125,8 @@ class Supervisor:
             left = self._time_allowed(state, timeout) - (time.monotonic() - began)
             # One stage's pace says nothing of the next's, which may be a hundred times as slow.
             foreseen = pace and not self.storage.spec.space.stages
-            watch(Progress(state, done, min(left, search + finals) if foreseen else None))
+            eta = min(left, search + finals) if foreseen else None
+            watch(Progress(self.storage.spec, state, done, eta))
             failed = repeated_failure(self.storage.spec, state, self.config.launch)
             if failed and not self.pool.learner.expects_failures:
                 raise StudyError(

@@ -19,6 +19,8 @@ COST_MARGIN = 0.15
 INSIDE = 0.01  # of a range
 RESUME_MARGIN = 0.7  # the share of `margin` that a paused trial must clear
 
+LogCost = Callable[[Points], Array]
+
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
@@ -33,7 +35,7 @@ class Forecast:
     begun: int
     margin: float
     """By how much a new config should beat the leader. It varies, from polishing to exploring."""
-    log_cost: Callable[[Points], Array]
+    log_cost: LogCost
     """Of a step, against the study's usual one."""
 
     @cached_property

@@ -6,12 +6,12 @@ Near the best config it also has a finer surface, in `local`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from hpo.samplers.gp import observations
-from hpo.samplers.gp.acquisition import Forecast
+from hpo.samplers.gp.acquisition import Forecast, LogCost
 from hpo.samplers.gp.features import Features
 from hpo.samplers.gp.kernel import Array, Inputs, Kernel, Posterior, fit
 from hpo.samplers.gp.local import LocalModel
@@ -58,7 +58,7 @@ class CurveModel:
                 ended=np.array([each.levels[-1] == self.end for each in kept]),
                 begun=begun,
                 margin=generator.exponential(MEAN_MARGIN),
-                log_cost=self._log_cost(trials if timed else []),
+                log_cost=self.log_cost(trials if timed else []),
             )
             self._last = (curves, running, timed), forecast
         return self._last[1]
@@ -103,7 +103,7 @@ class CurveModel:
         losses = np.array([loss for each in curves for loss in each.losses])
         return inputs, observations.targets(losses)
 
-    def _log_cost(self, trials: Sequence[Trial]) -> Callable[[Points], Array]:
+    def log_cost(self, trials: Sequence[Trial]) -> LogCost:
         """A ridge regression of the log of a step's seconds."""
         timed = [t for t in trials if t.seconds > 0 and t.steps_taken and not t.failed]
         if not timed:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_ndtr
 
-from hpo.samplers.gp.acquisition import INSIDE, log_improvement, unfounded_bounds
+from hpo.samplers.gp.acquisition import INSIDE, LogCost, log_improvement, unfounded_bounds
 from hpo.samplers.gp.features import Features, as_used
 from hpo.samplers.gp.kernel import Array, Indices, Mask
 from hpo.samplers.gp.surface import Surface
@@ -43,8 +43,8 @@ class Region:
         to basins that it does not see, which need trials first. Ties mean plateaus, on which its
         steps are wasted."""
 
-    def candidates(self, generator: np.random.Generator) -> Points:
-        """By expected improvement, within a radius that is drawn anew each time."""
+    def candidates(self, generator: np.random.Generator, log_cost: LogCost) -> Points:
+        """By expected improvement for their cost, within a radius that is drawn anew each time."""
         prior, ordered, scaled = self.prior, self.ordered, self.surface.scaled
         drawn = prior.draw(1, generator)[0]
         centre = np.where(np.isnan(self.centre), drawn, self.centre.clip(0, 1))
@@ -64,13 +64,14 @@ class Region:
         points = points[(branches == branches[-1]).all(1)]
         mean, deviation = self.surface.predict(self._offsets(points))
         unit = deviation.max()
-        log_ei = log_improvement((mean - self.goal) / unit, deviation / unit)
+        log_ei = log_improvement((mean - self.goal) / unit, deviation / unit) - log_cost(points)
         order = np.lexsort((-log_ei, self._fails(points)))
         top = points[order[0]]
         free = np.flatnonzero(~(few | np.isnan(self.centre))[ordered])
         if not len(free):
             return np.asarray(points[order])
-        polished = self._polished(top, centre, free, metric[:, free], radius)
+        costs = log_cost(np.concatenate([[top], top + np.eye(len(top))[ordered[free]]]))
+        polished = self._polished(top, centre, free, metric[:, free], radius, costs[1:] - costs[0])
         unfounded = unfounded_bounds(polished, self._gains, EVIDENCE) & ~few
         inward = np.where(centre == polished, np.abs(polished - INSIDE), centre) - polished
         polished += unfounded * inward * generator.uniform(0.01, 1, len(polished))
@@ -90,9 +91,18 @@ class Region:
         return self.features.own(np.where(np.isnan(self.centre), np.nan, points)) - self.origin
 
     def _polished(
-        self, point: Points, centre: Points, free: Indices, metric: Array, radius: float
+        self,
+        point: Points,
+        centre: Points,
+        free: Indices,
+        metric: Array,
+        radius: float,
+        costs: Array,
     ) -> Points:
-        """`point`, with its `free` features moved up the gradient, along the metric's own axes."""
+        """`point`, with its `free` features moved up the gradient, along the metric's own axes.
+
+        `costs` are the slopes of the log of a trial's cost.
+        """
         columns, offset = self.ordered[free], self._offsets(point[None])[0]
         _, inverse_lengths, axes = np.linalg.svd(metric, full_matrices=False)
         reach, base = (
@@ -108,7 +118,8 @@ class Region:
             log_ei = log_improvement(np.array([-z]), np.ones(1))[0]
             density = np.exp(-z * z / 2 - log_ei) / (2 * np.pi) ** 0.5
             gradient = (np.exp(log_ndtr(z) - log_ei) * by_mean - density * by_deviation) / deviation
-            return -log_ei - np.log(deviation), (gradient[free] * (reached == inside)) @ reach
+            loss = -log_ei - np.log(deviation) + costs @ (inside - centre[columns])
+            return loss, ((gradient[free] + costs) * (reached == inside)) @ reach
 
         start = np.linalg.solve(reach, (point - centre)[columns]).clip(-1, 1)
         options, bounds = {"maxfun": POLISH_STEPS, "ftol": 1e-4, "maxls": 8}, [(-1, 1)] * len(free)

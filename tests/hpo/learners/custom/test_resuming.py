@@ -86,3 +86,26 @@ def test_neither_a_time_limit_nor_an_unrelated_error_loses_a_paused_trial(hpo, s
 
     api.optimize(looping(lambda _: 16, lambda t: resumed.append(t.step)), **options | {"trials": 1})
     assert resumed and all(resumed)
+
+
+def test_a_launch_says_what_its_trials_will_buy_and_how_to_spend_more(hpo, launch, write, caplog):
+    write(
+        "fit.sh",
+        """for step in $(seq 64); do echo "hpo: {\\"step\\": $step, \\"value\\": $2}"; done""",
+    )
+    write("fit.toml", 'command = ["sh", "fit.sh"]\nsteps = 64\nspace.x = { low = 0.0, high = 1.0 }')
+    # Each looks for 4 steps, and half go on from each rung: 4 + 2 + 2 + 2 + 2. Two more are whole.
+    assert "about 248 of the 640 steps" in launch("fit.toml", "--trials", 10).err
+    assert "about" not in launch("fit.toml", "--trials", 11, "--budget", 999).err.split("|")[0]
+
+    def spent(**limits):
+        trials = api.optimize(looping(lambda _: 64), steps=64, trials=10, **limits).study.trials
+        return sum(len(trial.intermediate_values) for trial in trials)
+
+    optuna.logging.set_verbosity(optuna.logging.INFO)
+    optuna.logging.enable_propagation()
+    try:
+        assert spent() < 300 < 450 < spent(budget=500)
+    finally:
+        optuna.logging.disable_propagation()
+    assert sum("To spend more" in each.message for each in set(caplog.records)) == 1
