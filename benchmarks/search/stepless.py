@@ -67,5 +67,12 @@ def print_tables() -> None:
             for trials in (20, 50)
         ],
     )
-    places = np.concatenate([ranks(each, ("hpo", *PEERS), (20, 50)) for each in tables.values()], 1)
-    print_table(("Mean rank: hpo", *PEERS), [[f"{each:.2f}" for each in places.mean(1)]])
+    places = [ranks(cells, ("hpo", *PEERS), (20, 50)) for cells in tables.values()]
+    means = {
+        "Each folder alike": np.mean([each.mean(1) for each in places], 0),
+        "Each run alike": np.concatenate(places, 1).mean(1),
+    }
+    print_table(
+        ("Mean rank", "hpo", *PEERS),
+        [(name, *(f"{each:.2f}" for each in row)) for name, row in means.items()],
+    )

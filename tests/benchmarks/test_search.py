@@ -42,6 +42,11 @@ def test_a_resumed_trial_pays_only_for_its_new_steps_and_workers_share_the_clock
         ("lcbench", "hpo", 10),
         ("taskset", "hpo", 10),
         ("xgboost", "hpo", 100),
+        ("bbob", "Optuna CMA-ES", 50),
+        ("sparse", "random", 150),
+        ("mixed", "random", 50),
+        ("tables-nasbench201", "hpo", 20),
+        ("tables-nmt", "random", 20),
     ],
 )
 def test_a_result_on_record_repeats(curves, suite, method, trainings):
