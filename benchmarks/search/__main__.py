@@ -79,6 +79,14 @@ def by_trials(suites: Mapping[str, Cells]) -> Iterator[list[str]]:
         yield row
 
 
+def variants(suites: Mapping[str, Cells]) -> Iterator[list[str]]:
+    """Those that are on record."""
+    for title, (cell, at) in VARIANTS.items():
+        if all(cell in cells for cells in suites.values()):
+            pairs = (against(cells[cell], cells[Cell("hpo", at)]) for cells in suites.values())
+            yield [title, *(f"{text}, {runs} runs" for runs, text in pairs)]
+
+
 def seeds(runs: Runs) -> int:
     return len({seed for _, seed in runs})
 
@@ -122,20 +130,8 @@ def main(plot: Path | None = None) -> None:
     repeated = [m for m in methods if all(seeds(c[Cell(m, 20)]) >= SEEDS for c in suites.values())]
     print_ranks({n: ranks(c, repeated, REPEATED_AT[n]) for n, c in suites.items()}, repeated)
 
-    print_table(
-        ("hpo with", *suites),
-        [
-            (
-                title,
-                *(
-                    "{1}, {0} runs".format(*against(c[cell], c[Cell("hpo", at)]))
-                    for c in suites.values()
-                ),
-            )
-            for title, (cell, at) in VARIANTS.items()
-            if all(cell in cells for cells in suites.values())
-        ],
-    )
+    if rows := list(variants(suites)):
+        print_table(("hpo with", *suites), rows)
     print_table(
         ("100 trials", *(f"{n}: {what}" for n in suites for what in ("regret", "steps"))),
         by_trials(suites),
