@@ -171,7 +171,8 @@ class Surface:
         cross = matern(distances(scaled, self.scaled))
         alike = matern(np.sqrt(5 * np.square(scaled - scaled[0]).sum(1)))
         gains = standard_gains(cross, self.weights, self.whitening.T, 2 - 2 * alike)
-        return gains / float(self.variance) ** 0.5
+        gains /= float(self.variance) ** 0.5
+        return gains
 
     def slopes(self, offset: Array) -> tuple[float, float, Array, Array]:
         """The mean and the standard deviation at one point, and their gradients."""
