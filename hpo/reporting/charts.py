@@ -65,8 +65,8 @@ def curves(
         label, colour = "complete", BLUE
         if trial.state != "COMPLETE":
             label, colour = "pruned" if trial.finished else "paused or running", GREY
-        if spec.is_baseline(trial):
-            label, colour = "default config", ORANGE
+        if state.winner and spec.known and trial.config_id == state.winner.baseline_id:
+            label, colour = state.winner.baseline_name, ORANGE
         if state.winner and trial.number == state.winner.number:
             label, colour = f"winner, trial {trial.number}", RED
         if curve := [each for each in points.get(trial.number, ()) if _drawable(each[1])]:

@@ -21,7 +21,8 @@ def write_study_report(
 ) -> None:
     """`place` holds the flags that take a command to this study."""
     export, spec = Export(storage, learner), storage.spec
-    state, best, default = export.state, export.trial().params, spec.baseline or {}
+    state, best = export.state, export.trial().params
+    default = spec.starts[state.winner.baseline_id] if spec.known and state.winner else {}
     shares = findings.importances(spec, state.trials)
     write_page(
         path,

@@ -26,7 +26,7 @@ class Prior:
         self.dimensions = spec.space.dimensions
         self.informed = np.array([d.spread is not None for d in self.dimensions.values()])
         self.spread = np.array([d.spread or UNIFORM_SPREAD for d in self.dimensions.values()])
-        self.mode = {key: _mode(key, each, spec) for key, each in self.dimensions.items()}
+        self.mode = spec.mode
         counts = [len(d.choices) if isinstance(d, Choice) else 0 for d in self.dimensions.values()]
         self.choices = np.array([count if count > 2 else 0 for count in counts], int)
         """How many choices each unordered dimension has, or 0. Two have no order to mislead."""
@@ -85,13 +85,6 @@ def folded(points: Points) -> Points:
     """Reflected at the ends of their ranges, where clipping would pile them up."""
     inside: Points = np.abs((points + 1) % 2 - 1)
     return inside
-
-
-def _mode(key: str, dimension: Dimension, spec: StudySpec) -> Value:
-    if dimension.prior is not None:
-        return dimension.prior
-    baseline = spec.baseline or {}
-    return dimension.nearest(baseline[key]) if key in baseline else dimension.value(0.5)
 
 
 def _grid(dimension: Dimension) -> Points:

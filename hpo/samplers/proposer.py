@@ -25,20 +25,13 @@ class Proposer:
         starts: Sequence[Params] = (),
         fitted: Callable[[], Sampler] | None = None,
     ) -> None:
-        """`starts` are tried between the default config and the prior's mode.
+        """`starts` are tried after the spec's own.
 
         `fitted` gives that sampler, for a caller that has one to share.
         """
         self.spec, self.is_feasible, self.prior = spec, is_feasible, Prior(spec)
-        self.starts = [*starts] if spec.baseline is None else [spec.baseline, *starts]
-        space = spec.space
-        favoured: Params = {
-            key: each.prior for key, each in space.dimensions.items() if each.prior is not None
-        }
-        favoured |= {key: belief.value for key, belief in space.priors.items()}
-        mode = space.active(((spec.baseline or {}) if space.open else self.prior.mode) | favoured)
-        if favoured and mode not in self.starts and is_feasible(mode):
-            self.starts.append(mode)
+        own = [each for each in spec.starts if each == spec.baseline or is_feasible(each)]
+        self.starts = [*own, *(each for each in starts if each not in own)]
         self._fitted = fitted
 
     @cached_property

@@ -19,7 +19,7 @@ class StagedProposer(Proposer):
             return self.starts[config_id]
         space, place = self.spec.space, place_of(self.spec, trials, config_id)
         stage, chosen = place.stage, place.stage.combination(place.index)
-        bases = [t for t in trials if t.queued or self.spec.is_baseline(t)] + place.earlier
+        bases = [t for t in trials if t.queued or t.config_id == 0] + place.earlier
         best = (t.params for t in ranked(self.spec, bases) if t.state == "COMPLETE")
         # A config that makes no use of the stage's keys is no base for it.
         for base in (*best, {}):

@@ -123,7 +123,7 @@ class Scheduler(ABC):
 
     def _is_measured(self, trial: Trial) -> bool:
         """Whether the trial is a yardstick, which nothing cuts short."""
-        return trial.rerun is not None or self.spec.is_baseline(trial)
+        return trial.rerun is not None or self.spec.is_known(trial)
 
     def _at_rung(self, trial: Trial) -> float | None:
         """The value that a rung keeps."""

@@ -39,7 +39,7 @@ class Budget:
         if not state.budget and not (state.unlimited and state.horizon):
             allowed = trials * each + EXTRA_TRAININGS * last
         total = min(allowed, state.budget or math.inf, state.horizon or math.inf)
-        trainings = RESERVE_TRAININGS + (spec.baseline is not None)
+        trainings = RESERVE_TRAININGS + spec.known
         if total == state.horizon:  # a training takes as long however many workers there are
             trainings = max(trainings, len(state.running()) + 1)
         reserve = min(trainings * last, max(RESERVE_SHARE * total, last))

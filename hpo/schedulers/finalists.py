@@ -1,5 +1,5 @@
-"""Who won. The best of many noisy trials is partly lucky, so the best few and the default config
-race on fresh seeds, and only those runs decide.
+"""Who won. The best of many noisy trials is partly lucky, so the best few and the baseline
+race on fresh seeds, and only those runs decide. The baseline wins unless it is beaten.
 
 They have `reruns` seeds each to share. One that is clearly behind on the seeds so far gets no more,
 and leaves them to the others. The race ends when one is left, or the seeds are used up.
@@ -8,16 +8,17 @@ and leaves them to the others. The race ends when one is left, or the seeds are 
 import math
 import statistics
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from hpo.schedulers import race
 from hpo.schedulers.race import Entrant
-from hpo.study.ranking import leader, ranked
+from hpo.study.ranking import baseline, leader, ranked
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial, derive_seed
 from hpo.study.winner import Estimate, Winner
 
-LEAST_RUNS = 2  # for the winner and the default, whose figures are reported
+LEAST_RUNS = 2  # for the winner and the baseline, whose figures are reported
 
 
 class Finalists:
@@ -25,16 +26,18 @@ class Finalists:
         self.spec = spec
 
     def among(self, trials: Iterable[Trial]) -> list[Trial]:
-        """The default config, if it trained, and the best few others."""
+        """The baseline, if it trained, and the best few others."""
         order = ranked(self.spec, trials) if self.spec.search.finalists else []
-        others = [trial for trial in order if not self.spec.is_baseline(trial)]
-        return [*filter(self.spec.is_baseline, order), *others[: self.spec.search.finalists]]
+        base = baseline(self.spec, order)
+        others = [trial for trial in order if trial is not base]
+        return [*filter(None, [base]), *others[: self.spec.search.finalists]]
 
     def chosen(self, state: StudyState) -> list[Trial]:
-        """The finalists so far. The default is sure of its place before the search ends."""
+        """The finalists so far. The baseline is sure of its place before the search ends."""
         if state.search_over or not self.spec.search.finalists:
             return self.among(state.trials)
-        return self.among(t for t in state.trials if self.spec.is_baseline(t) and t.finished)
+        known = [trial for trial in state.trials if self.spec.is_known(trial) and trial.finished]
+        return self.among(known)[:1] if len(known) == self.spec.known else []
 
     def reruns(self, state: StudyState) -> list[Trial]:
         """The runs of today's finalists, and none of those from before the study was extended."""
@@ -49,11 +52,11 @@ class Finalists:
         """A new run for the finalist that most needs one. All meet the same fresh seeds."""
         sound = [each for each in self._entrants(state) if not each.out]
         contending = race.contending(sound)
-        reported = [*contending[:1], *(e for e in sound if self.spec.is_baseline(e.trial))]
+        reported = [*contending[:1], *filter(None, [self._baseline(sound)])]
         wanted = [e for e in sound if not e.runs] + [e for e in reported if e.runs < LEAST_RUNS]
         if contending[1:] and sum(e.runs for e in sound) < len(sound) * self.spec.search.reruns:
             wanted += contending
-        # On equal runs the default goes first, since its second shows how much seeds differ.
+        # On equal runs the baseline goes first, since its second shows how much seeds differ.
         if (entrant := min(wanted, key=lambda e: (e.runs, sound.index(e)), default=None)) is None:
             return None
         trial, seed = entrant.trial, derive_seed(self.spec.search.seed, "rerun", entrant.begun)
@@ -67,17 +70,23 @@ class Finalists:
         if sound and not (any(each.running for each in entrants) or self.next_rerun(state)):
             return self._confirmed(sound)
         complete = state.trials.extremes
-        # An unfinished default config is no yardstick.
-        rows = [best, *state.trials] if self.spec.baseline is not None else []
-        scored = (t for t in rows if t is best or t.state == "COMPLETE")
-        default = next(filter(self.spec.is_baseline, scored), None)
-        baseline = Estimate(default.value or 0.0) if default else None
+        # An unfinished config is no yardstick.
+        rows = [best, *state.trials] if self.spec.known else []
+        base = baseline(self.spec, (t for t in rows if t is best or t.state == "COMPLETE"))
         value, step = Estimate(best.value or 0.0), None if complete else best.step
-        return Winner(best.number, best.config_id, best.params, False, value, baseline, step=step)
+        winner = Winner(best.number, best.config_id, best.params, False, value, None, step=step)
+        if base is None:
+            return winner
+        return replace(winner, baseline=Estimate(base.value or 0.0), baseline_id=base.config_id)
+
+    def _baseline(self, sound: Sequence[Entrant]) -> Entrant | None:
+        return next((each for each in sound if self.spec.is_known(each.trial)), None)
 
     def _confirmed(self, sound: Sequence[Entrant]) -> Winner:
-        best, metric = race.contending(sound)[0], self.spec.metric
-        default = next((each for each in sound if self.spec.is_baseline(each.trial)), None)
+        best, base, metric = race.contending(sound)[0], self._baseline(sound), self.spec.metric
+        if base and not (self.spec.is_known(best.trial) or race.beats(best, base, sound)):
+            best = base
+        base = best if self.spec.is_known(best.trial) else base
         low, high = metric.bounds or (-math.inf, math.inf)
 
         def estimate(each: Entrant, chosen_among: int) -> Estimate:
@@ -87,12 +96,13 @@ class Finalists:
 
         # The best of several looks better than it is, so its intervals hold for all at once.
         value, trial, gain = estimate(best, len(sound)), best.trial, None
-        baseline = value if default is best else estimate(default, 1) if default else None
-        if default and default is not best and (gaps := race.gaps(default, best)):
+        theirs = value if base is best else estimate(base, 1) if base else None
+        if base and base is not best and (gaps := race.gaps(base, best)):
             mean = statistics.fmean(gaps)
             half = race.margin(sound, len(sound) - 1, True) * math.sqrt(2 / len(gaps))
             gain = Estimate(mean, (mean - half, mean + half))
-        return Winner(trial.number, trial.config_id, trial.params, True, value, baseline, gain)
+        winner = Winner(trial.number, trial.config_id, trial.params, True, value, theirs, gain)
+        return replace(winner, baseline_id=base.trial.config_id if base else 0)
 
     def _entrants(self, state: StudyState) -> list[Entrant]:
         return [Entrant.of(trial, state.reruns, self.spec.metric) for trial in self.chosen(state)]

@@ -159,7 +159,7 @@ class PausingScheduler(Scheduler):
             must_finish = standings.must_finish(self.spec, state)
             fits |= [trial.config_id in must_finish for trial in paused]
         for trial, need, does_fit in zip(paused, needs, fits, strict=True):
-            if does_fit and self.spec.is_baseline(trial):
+            if does_fit and self.spec.is_known(trial):
                 # The yardstick goes first, unless that would leave nothing to compare with it.
                 has_rival = any(each.state == "COMPLETE" for each in state.trials)
                 if budget.by_trials or has_rival or left - need >= last:
@@ -194,7 +194,7 @@ class PausingScheduler(Scheduler):
 
     def _goes_on_now_or_never(self, state: StudyState, trial: Trial) -> bool:
         """Whether a trial that cannot be resumed has a fair chance of being the best."""
-        if self.spec.is_baseline(trial) or not standings.places(self.spec, state)[trial.config_id]:
+        if self.spec.is_known(trial) or not standings.places(self.spec, state)[trial.config_id]:
             return True
         timed = Budget.of(self.spec, state).sampler.timed
         forecast = self.fitted.model.forecast(state.trials, timed)

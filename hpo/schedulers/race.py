@@ -56,6 +56,12 @@ def contending(sound: Sequence[Entrant]) -> list[Entrant]:
     return [leader, *(each for each in sound if each is not leader and not is_behind(each))]
 
 
+def beats(a: Entrant, b: Entrant, sound: Sequence[Entrant]) -> bool:
+    """Whether `a` leads `b` by more than the standard error of that lead."""
+    apart, (variance, _) = gaps(b, a), _noise(sound, paired=False)
+    return not apart or statistics.fmean(apart) > math.sqrt(2 * variance / len(apart))
+
+
 def gaps(a: Entrant, b: Entrant) -> list[float]:
     """By how much `a` was worse, on each seed that both have run."""
     return [a.losses[seed] - b.losses[seed] for seed in a.losses.keys() & b.losses.keys()]

@@ -32,17 +32,17 @@ def passes_rung(spec: StudySpec, state: StudyState, trial: Trial, share: float) 
 
 
 def must_finish(spec: StudySpec, state: StudyState) -> set[int]:
-    """The paused configs that go on whatever they cost: the default, the leader of any rung, and
+    """The paused configs that go on whatever they cost: the known ones, the leader of any rung, and
     any that is good enough already to be a finalist."""
     rivals = [t for t in state.trials if t.open or t.state == "COMPLETE"]
-    rivals = [t for t in rivals if t.best is not None and not spec.is_baseline(t)]
+    rivals = [t for t in rivals if t.best is not None and not spec.is_known(t)]
     rivals.sort(key=lambda trial: (spec.metric.loss(trial.best or 0.0), -trial.step))
     ahead = {trial.config_id for trial in rivals[: max(spec.search.finalists, 1)]}
     place = places(spec, state)
     return {
         trial.config_id
         for trial in state.paused
-        if spec.is_baseline(trial) or not place[trial.config_id] or trial.config_id in ahead
+        if spec.is_known(trial) or not place[trial.config_id] or trial.config_id in ahead
     }
 
 
@@ -53,6 +53,6 @@ def evicted(spec: StudySpec, state: StudyState) -> list[Trial]:
     place = places(spec, state)
 
     def order(trial: Trial) -> float:
-        return -1 if spec.is_baseline(trial) else place[trial.config_id] / max(trial.step, 1) ** 2
+        return -1 if spec.is_known(trial) else place[trial.config_id] / max(trial.step, 1) ** 2
 
     return sorted(state.paused, key=order)[spec.search.checkpoints :]

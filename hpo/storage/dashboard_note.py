@@ -15,7 +15,7 @@ VERSION, PART, PART_LENGTH = "dashboard:note_ver", "dashboard:note_str:", 2000
 OWN_NOTES = "*hpo rewrites everything above this line. Your own notes go below it.*"
 FINALISTS = (
     'The dashboard\'s "Best Trial" is the best single run, which is partly luck. The winner is '
-    "chosen by re-running the best few configs and the default on fresh seeds; those runs are "
+    "chosen by re-running the best few configs and the baseline on fresh seeds; those runs are "
     "in the study whose name ends in `.finalists`."
 )
 PAUSED = (

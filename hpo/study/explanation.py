@@ -5,6 +5,7 @@ import statistics
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
+from hpo.study.winner import KNOWN
 
 SHOWN = 6
 
@@ -30,7 +31,7 @@ def why(spec: StudySpec, state: StudyState) -> str:
 
     def result(key: int) -> str:
         name = f"trial {trials[key].number}"
-        name += " (the default)" if spec.is_baseline(trials[key]) else ""
+        name += f" ({KNOWN[key]})" if spec.is_known(trials[key]) else ""
         failures, count = len(runs[key]) - len(values[key]), len(values[key])
         mean = metric.show(statistics.fmean(values[key] or [0]))
         parts = [f"had {mean} in {_runs(count)}"] if count else []
@@ -39,6 +40,10 @@ def why(spec: StudySpec, state: StudyState) -> str:
 
     listed = sorted(runs, key=order)[:SHOWN]
     text = f"On fresh seeds, {'; '.join(map(result, listed))}."
+    if any(order(key)[1:] < order(winner.config_id)[1:] for key in listed) and winner.is_baseline(
+        spec
+    ):
+        text += " A lead that is within the noise does not unseat the baseline."
     complete = [trial for trial in trials.values() if trial.state == "COMPLETE"]
     best = min(complete, key=lambda trial: metric.loss(trial.value or 0.0), default=None)
     if best is None or best.number == winner.number:

@@ -24,6 +24,11 @@ def leader(spec: StudySpec, trials: Trials) -> Trial | None:
     return next(iter(ranked(spec, (spec.runs_user_code and trials.extremes) or trials)), None)
 
 
+def baseline(spec: StudySpec, trials: Iterable[Trial]) -> Trial | None:
+    """The best of the configs that are known without searching."""
+    return next(iter(ranked(spec, filter(spec.is_known, trials))), None) if spec.known else None
+
+
 def ranked(spec: StudySpec, trials: Iterable[Trial]) -> list[Trial]:
     """The feasible trials that have a value, best first."""
     scored = [t for t in trials if t.value is not None and t.state != "LOST" and t.feasible]

@@ -53,7 +53,10 @@ class Search(Section):
     )
     checkpoints: int = Field(default=40, ge=0, description="the most paused trials kept on disk")
     finalists: int = Field(
-        default=2, ge=0, le=100, description="best configs to re-run beside the default; 0 for none"
+        default=2,
+        ge=0,
+        le=100,
+        description="best configs to re-run beside the baseline; 0 for none",
     )
     reruns: int = Field(default=2, ge=2, le=100, description="fresh seeds a finalist, on average")
 
@@ -110,7 +113,7 @@ class StudySpec(Section):
     """A trial's last step. With none, it is learnt from the trials that complete."""
     space: Space
     baseline: Params | None = None
-    """The default config. It is the first trial, and what the winner is measured against."""
+    """The default config, which is the first trial."""
     runs_user_code: bool = Field(default=False, alias="isolated")
     """Such code runs apart from its worker, and is judged as Optuna would judge it."""
 
@@ -142,8 +145,39 @@ class StudySpec(Section):
         space = self.space.with_inferred(inferred.dimensions, inferred.ranges)
         return self.model_copy(update={"steps": self.steps or inferred.steps, "space": space})
 
-    def is_baseline(self, trial: Trial) -> bool:
-        return self.baseline is not None and trial.config_id == 0
+    @property
+    def mode(self) -> Params:
+        """Each key's most likely value: its prior, or the default config's, or the middle."""
+        baseline = self.baseline or {}
+        usual = {
+            key: each.nearest(baseline[key]) if key in baseline else each.value(0.5)
+            for key, each in self.space.dimensions.items()
+        }
+        return usual | {k: d.prior for k, d in self.space.dimensions.items() if d.prior is not None}
+
+    @property
+    def starts(self) -> list[Params]:
+        """The configs that are known without searching: the default, and the priors' centre."""
+        space, starts = self.space, [] if self.baseline is None else [self.baseline]
+        favoured: Params = {k: d.prior for k, d in space.dimensions.items() if d.prior is not None}
+        favoured |= {key: belief.value for key, belief in space.priors.items()}
+        centre = space.active(((self.baseline or {}) if space.open else self.mode) | favoured)
+        return [*starts, centre] if favoured and centre not in starts else starts
+
+    def is_known(self, trial: Trial) -> bool:
+        """Whether it is one of the `starts` of a study with a default config.
+
+        These run to their end. The better is the baseline, which the search has to beat.
+        """
+        if self.baseline is None or trial.config_id != 1:
+            return self.baseline is not None and trial.config_id == 0
+        centre = self.starts[1:]
+        return any(all(trial.params.get(k, v) == v for k, v in c.items()) for c in centre)
+
+    @property
+    def known(self) -> int:
+        """How many trials that is true of."""
+        return 0 if self.baseline is None else len(self.starts)
 
     def differences(self, other: "StudySpec") -> dict[str, tuple[Any, Any]]:
         """The keys, as a study file writes them, that make `other` a different search."""

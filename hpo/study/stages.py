@@ -23,8 +23,8 @@ class Place:
 
 
 def place_of(spec: StudySpec, trials: Sequence[Trial], config_id: int) -> Place:
-    """The default config and those that a user queued take no place in a stage."""
-    extra = {trial.config_id for trial in trials if trial.queued or spec.is_baseline(trial)}
+    """The known configs and those that a user queued take no place in a stage."""
+    extra = {trial.config_id for trial in trials if trial.queued or spec.is_known(trial)}
     ids, bases = [each for each in range(config_id) if each not in extra], set[int]()
     for stage in spec.space.stages:
         if len(ids) < stage.trials or stage is spec.space.stages[-1]:

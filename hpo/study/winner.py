@@ -9,6 +9,9 @@ from hpo.study.metric import Metric
 from hpo.study.space import Params
 from hpo.study.spec import StudySpec
 
+KNOWN = "the default config", "the priors' centre"
+"""The first configs' names, in a study that has them."""
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -33,6 +36,15 @@ class Winner:
     """By how much it is better than the baseline."""
     step: int | None = None
     """How far it has trained, if no trial has reached its end."""
+    baseline_id: int = 0
+    """Which of the known configs is the baseline."""
+
+    @property
+    def baseline_name(self) -> str:
+        return KNOWN[self.baseline_id]
+
+    def is_baseline(self, spec: StudySpec) -> bool:
+        return spec.baseline is not None and self.config_id == self.baseline_id
 
     def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
@@ -41,13 +53,15 @@ class Winner:
 
     def _verdict(self, spec: StudySpec) -> str:
         metric = spec.metric
-        is_baseline = spec.baseline is not None and self.config_id == 0
-        which = f"trial {self.number}" + (" (the default config)" if is_baseline else "")
+        is_baseline = self.is_baseline(spec)
+        which = f"trial {self.number}" + (f" ({self.baseline_name})" if is_baseline else "")
         line = f"Winner: {which}, {metric.name} {self.value.show(metric)}"
         if self.baseline and not is_baseline:
-            line += f"; the default config has {self.baseline.show(metric)}"
+            line += f"; {self.baseline_name} has {self.baseline.show(metric)}"
         if self.step is not None:
             return f"{line}, after {metric.step} {self.step}. No trial has run to its end."
+        if not spec.search.finalists and is_baseline:
+            return f"{line}. No other trial has done better."
         if not spec.search.finalists:
             return f"{line}. That is the best single run, which is partly luck."
         if not self.confirmed:

@@ -102,7 +102,9 @@ def _resolve(
     space, fixed = read_space(ranges, _searchable(config, ranges))
     space = space.model_copy(update={"stages": read_stages(stages, space, fixed)})
     if space.stages:
-        written = {"trials": 1 + sum(s.trials for s in space.stages), "pruner": "halving"} | written
+        known = 1 + any(each.prior is not None for each in space.dimensions.values())
+        trials = known + sum(stage.trials for stage in space.stages)
+        written = {"trials": trials, "pruner": "halving"} | written
     search = checked(SiameseSearch, written, "search.")
     _check_space(space, config)
     defaults = config.replace(fixed).flat()

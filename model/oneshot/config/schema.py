@@ -141,6 +141,9 @@ class Batch(Section):
     spliced: float = Field(
         ge=0, le=1, description="classes: share that are made from halves of two characters"
     )
+    off_centre: float = Field(
+        default=0.0, ge=0, le=1, description="classes: how far from the middle that cut may lie"
+    )
     pairs: int = Field(ge=1, le=4096, description="pairs: pairs in a minibatch")
     pair_set: int = Field(ge=2, le=1_000_000, description="pairs: size of the fixed set")
     copies: int = Field(ge=0, le=16, description="pairs: distorted copies added for each pair")
@@ -159,8 +162,10 @@ class Distortion(Section):
 
 class Schedule(Section):
     decay: float = Field(gt=0, le=1, description="multiplies every learning rate each epoch")
+    anneal: bool = Field(default=False, description="rates also fall in a line, to 0 at the end")
     momentum_ramp: int = Field(ge=0, description="epochs over which momentum rises from 0.5")
     nesterov: bool = Field(description="use Nesterov's momentum")
+    muon: bool = Field(default=False, description="make each convolution's steps orthogonal")
     average: bool = Field(description="score and keep a running average of the weights")
 
 

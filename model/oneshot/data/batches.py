@@ -7,7 +7,7 @@ A plan is a dict of tensors whose first axis is the step:
     light    [steps, images, 2, ...]    and how it is lit
     same     [steps, pairs]             for a pair set: 1 where a pair shows one class
     partner  [steps, images]            for spliced classes: the image that gives the other half
-    cut      [steps, images, 2]         and the direction in which that half lies
+    cut      [steps, images, 3]         and the line beyond which that half lies
 """
 
 import math
@@ -86,7 +86,10 @@ class ClassBatches:
             spliced = torch.rand(classes.shape, generator=generator) < batch.spliced
             partners = torch.where(spliced, classes.roll(1, 1), classes)
             angle = torch.rand(classes.shape, generator=generator) * math.tau
-            cuts = torch.stack([angle.cos(), angle.sin()], 2)
+            offset = torch.zeros(classes.shape)
+            if batch.off_centre:  # or else nothing is drawn, which would change the later draws
+                offset.uniform_(0, batch.off_centre, generator=generator)
+            cuts = torch.stack([angle.cos(), angle.sin(), -offset], 2)
             plan["partner"] = self.train.image(partners[:, :, None], drawers).flatten(1)
             plan["cut"] = cuts.repeat_interleave(batch.drawers, 1)
         return plan

@@ -54,7 +54,7 @@ class Step:
         images = self.images.index_select(0, batch["index"]) / 255
         if "partner" in batch:
             halves = self.images.index_select(0, batch["partner"]) / 255
-            side = (batch["cut"] @ self.basis[:, :2].T).view(-1, 1, *images.shape[2:])
+            side = (batch["cut"] @ self.basis[:, :3].T).view(-1, 1, *images.shape[2:])
             images = images.lerp(halves, (SEAM * side + 0.5).clamp(0, 1))
         images = distort(images, batch["warp"], self.basis)
         if "light" in batch:

@@ -85,11 +85,22 @@ def test_a_study_whose_finalists_all_fail_ends_unconfirmed():
 
 
 @pytest.mark.parametrize(
-    ("rival", "words"), [([0.5, 0.7], "found nothing better"), ([1.0, 1.3], "within the noise")]
+    ("rival", "words"),
+    [
+        ([0.5, 0.7], "found nothing better"),
+        ([1.0, 1.3], "found nothing better"),
+        ([1.2, 1.5], "gain is within the noise"),
+    ],
 )
 def test_it_says_when_the_search_bought_nothing(rival, words):
     spec, state = race(lambda config, seed: [[1.0, 1.2], rival][config][seed], rivals=1)
     assert words in state.winner.sentence(spec)
+
+
+def test_the_baseline_stands_against_a_lead_within_the_noise_and_the_explanation_says_so():
+    spec, state = race(lambda config, seed: [[1.0, 1.2], [1.3, 1.0]][config][seed], rivals=1)
+    assert (state.winner.number, state.winner.gain) == (0, None)
+    assert "does not unseat the baseline" in why(spec, state)
 
 
 def test_fresh_seeds_overturn_a_lucky_trial_and_an_extended_study_is_unconfirmed_again():

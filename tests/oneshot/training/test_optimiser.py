@@ -38,10 +38,39 @@ def test_three_steps_follow_the_papers_rule_for_each_layer():
 
 
 def test_rates_fall_by_one_percent_an_epoch():
-    rates = [schedule.learning_rate(PAPER.fc, PAPER.schedule, epoch) for epoch in (0, 1, 100)]
+    rates = [schedule.learning_rate(PAPER.fc, PAPER, epoch) for epoch in (0, 1, 100)]
     assert rates == pytest.approx([0.01, 0.0099, 0.00366032])
 
 
 def test_momentum_rises_in_a_line_from_a_half():
     momenta = [schedule.momentum(PAPER.fc, PAPER.schedule, epoch) for epoch in (0, 5, 10, 20, 99)]
     assert momenta == pytest.approx([0.5, 0.6, 0.7, 0.9, 0.9])
+
+
+def test_annealed_rates_fall_in_a_line_however_long_the_training():
+    for epochs in (4, 400):
+        config = Config.of({"schedule.anneal": True, "training.epochs": epochs})
+        rates = [schedule.learning_rate(config.fc, config, n * epochs // 4) for n in range(5)]
+        assert rates == pytest.approx([0.05, 0.0375, 0.025, 0.0125, 0])
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_muon_steps_along_the_gradients_singular_vectors_whatever_its_size(scale):
+    config = Config.of({"schedule.muon": True, **{f"{name}.l2": 0 for name in LAYERS}})
+    network, generator = new_network(config, stream(0, "test")), stream(1, "test")
+    before = {}
+    for parameter in network.parameters():
+        gradient = scale * torch.randn(parameter.shape, generator=generator)
+        parameter.grad = torch.empty_like(parameter).copy_(gradient)
+        before[parameter] = parameter.detach().clone(), gradient
+    LayerwiseSGD(config, network).step()
+    for name, block in network.by_layer():
+        weight, gradient = before[block.linear.weight]
+        step = (weight - block.linear.weight.detach()).flatten(1) / 0.05
+        if name.startswith("conv"):
+            left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
+            sizes = left.T @ step @ right.T
+            assert torch.allclose(sizes, sizes.diag().diag(), atol=1e-3)
+            assert 0.6 < sizes.diag().min() and sizes.diag().max() < 1.25
+        else:
+            assert torch.allclose(step, 1.9 * gradient, rtol=1e-3, atol=1e-5)
