@@ -1,4 +1,4 @@
-"""What each part of the `fast` recipe buys, on validation data: the default with one change.
+"""What each part of the `fast` recipe buys, on validation data: the recipe with one change.
 
 python -m benchmarks.ablation
 """
@@ -12,8 +12,7 @@ import typer
 from benchmarks.figures import percent, print_table
 from benchmarks.fleet import train_all
 from hpo.cli import options
-from hpo.learners.siamese.study_file import load_config
-from oneshot.config.schema import LAYERS
+from oneshot.config.schema import LAYERS, Config
 from oneshot.metrics.validation import validation_error
 from oneshot.nn.devices import find_device
 from oneshot.training.run import best_model
@@ -41,7 +40,7 @@ def main(
 ) -> None:
     torch.set_num_threads(1)
     budget = {"training.epochs": epochs, "training.seed": seed, "validation.every": epochs}
-    jobs = [(name, load_config("omniglot", budget | CHANGES[name])) for name in changes or CHANGES]
+    jobs = [(name, Config.of(budget | CHANGES[name])) for name in changes or CHANGES]
 
     def rows() -> Iterator[tuple[str, str, str]]:
         for name, trainer in train_all(jobs, data, find_device(device)):

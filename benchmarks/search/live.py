@@ -2,7 +2,7 @@
 
 python -m benchmarks.search.live
 
-The study is `omniglot`, made small, with no default config. Every epoch costs the same, and every
+The study is `live.toml`. Every epoch costs the same, and every
 search gets the same number. Each winner is then retrained on seeds that no search saw.
 """
 
@@ -18,11 +18,11 @@ from benchmarks.figures import percent, print_table
 from benchmarks.search.clock import Setting
 from benchmarks.search.ours import VirtualStudy
 from benchmarks.search.peers.optuna import TPEHalving
-from benchmarks.search.problems import small_study
 from benchmarks.search.task import Parameter, Task
 from hpo.cli import options
 from hpo.learners.base import Job
 from hpo.learners.siamese.learner import SiameseLearner
+from hpo.learners.siamese.study_file import load_study
 from hpo.study.space import Params
 from hpo.study.spec import MAX_TRIALS, StudySpec
 from hpo.study.trial import Report, derive_seed
@@ -35,7 +35,7 @@ def spec_of(seed: int, epochs: int, **search: object) -> StudySpec:
     """A training is validated at its end and at powers of two, where all methods have rungs."""
     changes = {"training.epochs": RETRAINING, "search.epochs": epochs, "validation.every": epochs}
     changes |= {"validation.drawers": 4 if epochs == EPOCHS else 10}
-    spec = small_study(changes)
+    spec = load_study(Path(__file__).with_suffix(".toml"), changes)
     settings = spec.search.model_copy(update=SEARCH | {"seed": seed} | search)
     return spec.model_copy(update={"search": settings})
 

@@ -31,7 +31,7 @@ def why(spec: StudySpec, state: StudyState) -> str:
 
     def result(key: int) -> str:
         name = f"trial {trials[key].number}"
-        name += f" ({KNOWN[key]})" if spec.is_known(trials[key]) else ""
+        name += f" ({KNOWN[key].removesuffix(' config')})" if spec.is_known(trials[key]) else ""
         failures, count = len(runs[key]) - len(values[key]), len(values[key])
         mean = metric.show(statistics.fmean(values[key] or [0]))
         parts = [f"had {mean} in {_runs(count)}"] if count else []

@@ -12,11 +12,12 @@ from hpo.study.spec import Search, StudySpec
 from oneshot.config import schema
 from oneshot.config.formats import stored_config
 from oneshot.config.schema import LAYERS, NO_ENCODER, WAYS, Config, Layer
-from oneshot.config.shapes import UnbuildableError, cost_per_epoch, cost_per_step, macs_per_image
+from oneshot.config.shapes import UnbuildableError, cost_per_step, macs_per_image, steps_per_epoch
 
 KIND = "siamese"
 ONE_POSE = "search.one_pose"
 """The setting of a study whose trials end on one pose, and not as their saved models score."""
+EXPONENT = "search.cost_exponent"
 METRIC = Metric(
     name="validation error",
     key="error",
@@ -58,11 +59,20 @@ class SiameseSearch(Search):
     equal_cost: bool = Field(
         default=False, description="give a costlier network fewer steps an epoch"
     )
+    cost_exponent: float = Field(
+        default=1.0, ge=0, le=1, description="in a trial, they fall with this power of its cost"
+    )
+    priors: bool = Field(
+        default=True, description="false ignores them, and does not try the default config"
+    )
 
 
 def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySpec:
     values, keys = config.flat(), space.dimensions
     own = {"search.max_macs": search.max_macs, "search.equal_cost": search.equal_cost}
+    own |= {EXPONENT: search.cost_exponent} if search.cost_exponent != 1 else {}
+    if not search.priors:
+        keys = {k: d.model_copy(update={"prior": None, "spread": None}) for k, d in keys.items()}
     folded = search.folds > 1
     own |= {"search.epochs": search.epochs} if folded else {}
     families = {f"{layer}.{field}": field for layer in LAYERS for field in Layer.model_fields}
@@ -98,7 +108,7 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         search=Search(**{key: getattr(search, key) for key in Search.model_fields}),
         steps=search.folds if folded else min(search.epochs, config.training.epochs),
         space=space,
-        baseline=space.active({key: values[key] for key in keys}),
+        baseline=space.active({key: values[key] for key in keys}) if search.priors else None,
     )
 
 
@@ -162,15 +172,23 @@ class TrialConfigs:
 
     def retraining(self, params: Mapping[str, Value], seed: int) -> Config:
         """The config that `params` stand for, at full length."""
-        config = self._with({**params, "training.seed": seed})
-        if not self.equal_cost or config.pretrained:
-            return config
-        steps = round(cost_per_epoch(self.default) / cost_per_step(config))
-        return config.replace({"batch.per_epoch": min(max(1, steps), schema.MAX_STEPS_PER_EPOCH)})
+        return self._charged(self._with({**params, "training.seed": seed}), 1)
 
     def trial(self, params: Mapping[str, Value], seed: int) -> Config:
-        """The same config cut short: a trial is the start of its own retraining."""
-        return self.retraining(params, seed).replace({"training.epochs": self.epochs})
+        """The same config, for fewer epochs.
+
+        Steps are worth more to a short training than to a long one, so a costlier network may be
+        let off some of them, to rank as it will once it is retrained.
+        """
+        config = self._with({**params, "training.seed": seed, "training.epochs": self.epochs})
+        return self._charged(config, self.spec.settings.get(EXPONENT, 1))
+
+    def _charged(self, config: Config, exponent: float) -> Config:
+        if not self.equal_cost or config.pretrained:
+            return config
+        usual = steps_per_epoch(self.default)
+        steps = round(usual * (cost_per_step(self.default) / cost_per_step(config)) ** exponent)
+        return config.replace({"batch.per_epoch": min(max(1, steps), schema.MAX_STEPS_PER_EPOCH)})
 
     def is_feasible(self, params: Mapping[str, Value]) -> bool:
         """Whether the network can be built and is within the cost cap."""

@@ -28,7 +28,7 @@ from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, retu
 from oneshot.training.checkpoint import AnyTrainer, DamagedCheckpointError, resume, save_checkpoint
 from oneshot.training.run import best_model, identify, new_trainer
 
-KEPT_DATASETS = 6
+KEPT_DATASETS = 9
 ROOMY = 4  # a training that should fit this many times over is not why memory ran out
 
 

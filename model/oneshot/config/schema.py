@@ -158,6 +158,9 @@ class Distortion(Section):
     elastic: float = Field(ge=0, le=20, description="sd of a smooth warp, in the same pixels")
     flip: bool = Field(description="mirror half of the images, which keep their class")
     light: float = Field(ge=0, le=1, description="largest change of contrast, brightness and tint")
+    fade: float = Field(
+        default=0.0, ge=0, le=1, description="classes: the share of a warp that is gone by the end"
+    )
 
 
 class Schedule(Section):

@@ -71,6 +71,6 @@ def test_muon_steps_along_the_gradients_singular_vectors_whatever_its_size(scale
             left, _, right = torch.linalg.svd(gradient.flatten(1), full_matrices=False)
             sizes = left.T @ step @ right.T
             assert torch.allclose(sizes, sizes.diag().diag(), atol=1e-3)
-            assert 0.6 < sizes.diag().min() and sizes.diag().max() < 1.25
+            assert 0.6 < sizes.diag().min() < sizes.diag().max() < 1.25
         else:
             assert torch.allclose(step, 1.9 * gradient, rtol=1e-3, atol=1e-5)
