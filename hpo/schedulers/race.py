@@ -58,7 +58,7 @@ def contending(sound: Sequence[Entrant]) -> list[Entrant]:
 
 def beats(a: Entrant, b: Entrant, sound: Sequence[Entrant]) -> bool:
     """Whether `a` leads `b` by more than the standard error of that lead."""
-    apart, (variance, _) = gaps(b, a), _noise(sound, paired=False)
+    apart, (variance, _) = gaps(b, a), _noise(sound, paired=True)
     return not apart or statistics.fmean(apart) > math.sqrt(2 * variance / len(apart))
 
 

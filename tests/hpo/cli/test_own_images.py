@@ -56,9 +56,8 @@ def test_a_space_that_wants_more_classes_than_there_are_is_refused_at_once(hpo, 
         (folder := tmp_path / "signs" / character).mkdir(parents=True)
         for drawer, picture in enumerate(pictures[:4]):
             picture.save(folder / f"{drawer}.png")
-    assert (
-        "batch.classes reaches 32" in hpo("launch", "omniglot", "--images", "signs", status=2).err
-    )
+    flags = "--images", "signs", "--set", "space.batch.classes = { low = 8, high = 32 }"
+    assert "batch.classes reaches 32" in hpo("launch", "omniglot", *flags, status=2).err
     assert "holds no study" in hpo("status", status=2).err
 
 

@@ -115,7 +115,7 @@ def test_a_rounded_point_is_where_its_trial_will_lie():
     points = np.random.default_rng(0).random((50, len(prior.centre)))
     for point, rounded in zip(points, prior.rounded(points), strict=True):
         assert prior.point(prior.params(rounded)) == pytest.approx(rounded)
-        assert prior.params(rounded)["batch.classes"] == prior.params(point)["batch.classes"]
+        assert prior.params(rounded)["image.size"] == prior.params(point)["image.size"]
 
 
 @pytest.mark.parametrize("sampler", ["fitted", "tpe"])

@@ -55,6 +55,23 @@ def complete(state):
     return [trial for trial in state.trials if trial.state == "COMPLETE"]
 
 
+@pytest.mark.parametrize(("centre", "name"), [(0.3, "priors' centre"), (1.0, "default config")])
+def test_both_known_configs_are_finished_and_the_better_is_the_baseline(centre, name):
+    spec = spec_of(trials=20, finalists=1, baseline={"x": 0.7, "y": 0.8})
+    believed = UNIT.model_copy(update={"prior": centre, "spread": 0.2})
+    spec = spec.model_copy(update={"space": Space(dimensions={"x": believed, "y": UNIT})})
+
+    def value(trial, step):  # the centre starts slowly
+        return bowl(trial, step) + 9 * (trial.config_id == 1 and step < 20)
+
+    state = run(study := VirtualStudy(spec), value)
+    winner, better = study.scheduler.winner(state), state.trials[int(centre == 0.3)]
+    assert [trial.state for trial in state.trials[:2]] == ["COMPLETE"] * 2
+    assert winner.confirmed and winner.baseline.mean == pytest.approx(bowl(better, 32))
+    assert name in winner.sentence(spec)
+    assert ("found nothing better" in winner.sentence(spec)) == (centre == 0.3)
+
+
 def test_late_records_are_finished_whatever_came_before():
     errors = [0.30, 0.29, 0.05, 0.04]
     state = run(VirtualStudy(spec_of(trials=4)), lambda t, step: errors[t.config_id] + 1 / step)

@@ -88,7 +88,7 @@ def test_a_study_whose_finalists_all_fail_ends_unconfirmed():
     ("rival", "words"),
     [
         ([0.5, 0.7], "found nothing better"),
-        ([1.0, 1.3], "found nothing better"),
+        ([0.95, 1.3], "found nothing better"),
         ([1.2, 1.5], "gain is within the noise"),
     ],
 )

@@ -64,6 +64,15 @@ def test_each_stage_builds_on_the_best_config_that_uses_its_keys():
     assert best < 2.5 + 0.01
 
 
+def test_the_priors_centre_takes_no_place_in_a_stage():
+    planner, state = started()
+    size = SPACE.dimensions["size"].model_copy(update={"prior": 3, "spread": 0.2})
+    space = planner.spec.space.model_copy(update={"dimensions": SPACE.dimensions | {"size": size}})
+    planner = Planner(planner.spec.model_copy(update={"space": space}), bool, bool)
+    firsts = [(t.params["body"], t.params.get("size")) for t in run(planner, state, 5).trials]
+    assert firsts == [("a", 1), ("a", 3), ("a", 1), ("b", 1), ("c", None)]
+
+
 def test_a_stage_waits_for_the_one_before_and_a_queued_trial_takes_no_place_in_it():
     planner, state = started()
     state = run(planner, state, 2)

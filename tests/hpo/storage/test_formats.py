@@ -95,7 +95,10 @@ def test_the_stored_keys_are_those_of_the_format(tmp_path):
             "format study uid target closed stops budget trial_timeout winner horizon learnt",
         ),
         (control["learnt"], "steps dimensions ranges unchanged"),
-        (control["winner"], "number ordinal params confirmed value default_value gain step"),
+        (
+            control["winner"],
+            "number ordinal params confirmed value default_value gain step baseline_id",
+        ),
         (control["winner"]["value"], "mean ci95"),
         (
             formats.encode_trial(state.trials[0]),

@@ -41,3 +41,15 @@ def test_a_class_batch_is_different_drawings_of_different_characters_of_one_alph
         assert len(alphabet(batch).unique()) == 1
         assert (characters == characters[:, :1]).all()
         assert len(characters.unique()) == 16
+
+
+def test_warps_fade_in_a_line_and_cuts_lie_as_far_off_centre_as_allowed():
+    changes = {"batch.turns": False, "batch.mirrors": False, "training.epochs": 4}
+    steady = batch_sampler(config := Config.of(changes | {"batch.off_centre": 0.5}), POOL)
+    fading = batch_sampler(config.replace({"distortion.fade": 0.8}), POOL)
+    for epoch, left in ((0, 1.0), (3, 0.4)):
+        bumps = (each(epoch)["warp"][:, :, 3:] for each in (fading, steady))
+        assert torch.allclose(next(bumps), left * next(bumps))
+    offsets = -steady(0)["cut"][..., 2]
+    assert 0 <= offsets.min() < 0.05 < 0.45 < offsets.max() <= 0.5
+    assert not batch_sampler(Config.of(changes), POOL)(0)["cut"][..., 2].any()

@@ -6,7 +6,7 @@ from oneshot.data.data_module import load_data
 from oneshot.data.tensor_file import write_tensors
 from oneshot.errors import InputError
 from oneshot.nn.devices import find_device
-from oneshot.training.checkpoint import resume
+from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.trainer import Trainer
 
 
@@ -28,3 +28,17 @@ def test_a_checkpoint_that_is_not_this_trainings_is_refused(tmp_path, changed):
     write_tensors(path, state, {"steps": -5.5 if changed == "steps" else 0, "history": []})
     with pytest.raises(InputError, match="damaged"):
         resume(trainer, path)
+
+
+def test_an_annealed_training_under_muon_goes_on_exactly_where_it_was(tmp_path):
+    changes = {"schedule.muon": True, "schedule.anneal": True, "distortion.fade": 1}
+    config = load_config("demo", changes | {"batch.per_epoch": 2, "training.epochs": 4})
+    whole, resumed = (Trainer(config, load_data(config), find_device("cpu")) for _ in range(2))
+    for step in range(8):
+        if step == 4:
+            save_checkpoint(whole, tmp_path / "c")
+        whole.advance()
+    resume(resumed, tmp_path / "c")
+    for _ in range(4):
+        resumed.advance()
+    assert all(each.equal(resumed.state()[name]) for name, each in whole.state().items())

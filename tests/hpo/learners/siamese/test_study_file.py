@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hpo.learners.siamese.configs import TrialConfigs
 from hpo.learners.siamese.study_file import built_in_studies, load_study
 from hpo.study.overrides import parse_overrides
+from oneshot.config.encoders import PRETRAINED_VALUES
 from oneshot.config.schema import CONVOLUTIONS, LAYERS, Config
 from oneshot.config.shapes import cost_per_epoch
 from oneshot.errors import InputError
@@ -55,13 +56,30 @@ def test_set_moves_fixes_and_ties():
     assert len(study.space.dimensions) == 27 - 6 - 1 + 1
 
 
-def test_a_costlier_network_gets_fewer_steps_and_a_trial_starts_its_own_retraining():
-    params = OMNIGLOT.baseline | {"conv3.filters": 256}
+def test_every_retraining_costs_the_same_and_a_trial_charges_a_costlier_network_less():
+    params = OMNIGLOT.baseline | {"conv2.filters": 64, "conv3.filters": 192}
     full, trial = CONFIGS.retraining(params, 5), CONFIGS.trial(params, 5)
     assert cost_per_epoch(full) == pytest.approx(cost_per_epoch(CONFIGS.default), rel=0.05)
-    assert full.batch.per_epoch < CONFIGS.default.batch.per_epoch
-    assert trial.replace({"training.epochs": full.training.epochs}) == full
-    assert 8 * trial.training.epochs == full.training.epochs
+    usual = CONFIGS.default.batch.per_epoch
+    assert full.batch.per_epoch < usual / 2
+    assert trial.batch.per_epoch == pytest.approx((full.batch.per_epoch * usual) ** 0.5, abs=1)
+    assert trial.replace({"training.epochs": 512, "batch.per_epoch": full.batch.per_epoch}) == full
+    charged = TrialConfigs(load_study("omniglot", {"search.cost_exponent": 1}))
+    assert charged.trial(params, 5).batch == full.batch
+
+
+def test_the_baseline_of_a_built_in_study_is_the_centre_of_its_priors():
+    assert OMNIGLOT.starts == [OMNIGLOT.mode] == [OMNIGLOT.baseline]
+    encoders = load_study("encoders")
+    quick, known = (each["encoder.name"] for each in encoders.starts)
+    assert quick != known == PRETRAINED_VALUES["encoder.name"]
+    assert encoders.search.trials == 2 + sum(stage.trials for stage in encoders.space.stages)
+
+
+def test_without_priors_only_the_ranges_are_left():
+    study = load_study("omniglot", {"search.priors": False})
+    assert study.starts == [] and study.space.dimensions.keys() == OMNIGLOT.space.dimensions.keys()
+    assert {each.spread for each in study.space.dimensions.values()} == {None}
 
 
 @pytest.mark.parametrize(
@@ -114,11 +132,13 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, contents, message):
         load_study(tmp_path / "mine.toml")
 
 
-def test_changing_a_range_drops_the_files_prior_but_not_one_given_with_it():
+def test_changing_a_range_drops_the_files_prior_but_not_one_given_with_it(tmp_path):
+    text = built_in_studies()["omniglot"].replace("high = 256,", "high = 256, prior = 48,")
+    (tmp_path / "mine.toml").write_text(text.replace("high = 1024,", "high = 1024, prior = 144,"))
     changes = {"space.conv2.filters.prior": 128, "space.conv*.filters.low": 64}
-    dimensions = load_study("omniglot", changes).space.dimensions
-    priors = [dimensions[key].prior for key in ("conv1.filters", "conv2.filters", "batch.classes")]
-    assert priors == [None, 128, 24]
+    dimensions = load_study(tmp_path / "mine.toml", changes).space.dimensions
+    priors = [dimensions[key].prior for key in ("conv1.filters", "conv2.filters", "fc.width")]
+    assert priors == [None, 128, 144]
 
 
 def test_the_same_command_gives_the_stored_study_after_the_built_in_one_has_changed(monkeypatch):
