@@ -1,6 +1,6 @@
 """The product's own sampler and scheduler on the virtual clock, with no database."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -58,6 +58,21 @@ class VirtualStudy:
         return after
 
 
+def default_spec(setting: Setting, search: Mapping[str, Any] = {}) -> StudySpec:
+    task = setting.task
+    limits = {"trials": MAX_TRIALS, "budget": setting.budget, "seed": setting.seed}
+    conditional = [(each.name, each.when) for each in task.parameters if each.when]
+    return StudySpec(
+        learner="curves",
+        search=Search.model_validate({**SEARCH, **limits, **search}),
+        steps=task.steps,
+        space=Space(
+            dimensions={each.name: _dimension(each) for each in task.parameters},
+            conditions={name: {when[0]: list(when[1])} for name, when in conditional},
+        ),
+    )
+
+
 class Ours:
     """As `hpo.optimize(objective, steps=..., budget=...)` with nothing else set."""
 
@@ -65,21 +80,8 @@ class Ours:
     search: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, setting: Setting) -> None:
-        self.setting, task = setting, setting.task
-        limits = {"trials": MAX_TRIALS, "budget": setting.budget, "seed": setting.seed}
-        spec = StudySpec(
-            learner="curves",
-            search=Search.model_validate(SEARCH | limits | self.search),
-            steps=task.steps,
-            space=Space(
-                dimensions={each.name: _dimension(each) for each in task.parameters},
-                conditions={
-                    each.name: {each.when[0]: list(each.when[1])}
-                    for each in task.parameters
-                    if each.when
-                },
-            ),
-        )
+        self.setting = setting
+        spec = default_spec(setting, self.search)
         self.study = VirtualStudy(self.changed(spec), resumes=self.resumes)
         self.running: dict[Hashable, Trial] = {}
 

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import onnxruntime
 
 from benchmarks.search.bbob import bbob, mixed, sparse
+from benchmarks.search.constrained import constrained
 from benchmarks.search.tables import FOLDERS, tables
 from benchmarks.search.task import Array, Config, Parameter, Task
 
@@ -22,15 +24,15 @@ def lcbench(data: Path) -> list[Task]:
     parameters, names, codes = _described(folder, "OpenML_task_id", order.split())
 
     def task(name: str) -> Task:
-        def curves(configs: list[Config]) -> Array:
+        def predicted(column: int, configs: list[Config]) -> Array:
             values = np.repeat([[c[p.name] for p in parameters] for c in configs], steps, 0)
             epochs = np.tile(np.arange(1, steps + 1), len(configs))
             code = np.full((len(values), 1), codes["OpenML_task_id"][name])
-            percent = _predict(folder, code, np.column_stack([epochs, values]))[:, 1]
-            losses: Array = 1 - percent.reshape(-1, steps) / 100
-            return losses
+            found = _predict(folder, code, np.column_stack([epochs, values]))
+            return found[:, column].reshape(-1, steps)
 
-        return Task("lcbench", name, parameters, steps, curves)
+        made = Task("lcbench", name, parameters, steps, lambda c: 1 - predicted(1, c) / 100)
+        return replace(made, costs=partial(predicted, 0))  # the seconds that it has trained
 
     return [task(name) for name in names]
 
@@ -88,7 +90,10 @@ def taskset(data: Path) -> list[Task]:
 
 
 SUITES: dict[str, Callable[[Path], list[Task]]] = {
-    **{each.__name__: each for each in (lcbench, taskset, xgboost, bbob, sparse, mixed)},
+    **{
+        each.__name__: each
+        for each in (lcbench, taskset, xgboost, bbob, sparse, mixed, constrained)
+    },
     **{f"tables-{folder}": partial(tables, folder) for folder in FOLDERS},
 }
 REFERENCES = Path(__file__).with_name("references.csv")

@@ -3,6 +3,8 @@
 import csv
 import json
 import math
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ FOLDERS = "deepar", "nasbench201", "nmt", "xgboost"
 def tables(folder: str, data: Path) -> list[Task]:
     space = json.loads((data / "tables" / folder / "space.json").read_text())
     parameters = tuple(_parameter(*each) for each in space["parameters"].items())
-    metric, direction = next(iter(space["objectives"].items()))
+    (metric, direction), (cost, _), *_ = [*space["objectives"].items()] * 2
 
     def place(config: Config) -> list[float]:
         return [x for each in parameters for x in _coordinates(each, config[each.name])]
@@ -25,14 +27,15 @@ def tables(folder: str, data: Path) -> list[Task]:
         with file.open(newline="") as lines:
             rows = [row for row in csv.DictReader(lines) if math.isfinite(float(row[metric]))]
         places, sign = np.array(list(map(place, rows))), 1 if direction == "minimize" else -1
-        losses, lengths = np.array([[sign * float(r[metric])] for r in rows]), (places**2).sum(1)
+        table = np.array([[sign * float(row[metric]), float(row[cost])] for row in rows])
+        lengths = (places**2).sum(1)
 
-        def curves(configs: list[Config]) -> Array:
+        def nearest(column: int, configs: list[Config]) -> Array:
             asked = np.array(list(map(place, configs)))
-            nearest: Array = losses[(lengths - 2 * asked @ places.T).argmin(1)]
-            return nearest
+            return table[(lengths - 2 * asked @ places.T).argmin(1), column, None]
 
-        return Task(f"tables-{folder}", file.stem, parameters, 1, curves, losses.min(), rough=True)
+        made = Task(f"tables-{folder}", file.stem, parameters, 1, partial(nearest, 0), rough=True)
+        return replace(made, best=table[:, 0].min(), costs=partial(nearest, 1), table=table)
 
     return [task(file) for file in sorted((data / "tables" / folder).glob("*.csv"))]
 

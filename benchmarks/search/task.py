@@ -47,6 +47,11 @@ class Task:
     """The lowest loss, where that is known without a search."""
     rough: bool = False
     """Its losses are those of single trainings, so near configs differ by luck."""
+    costs: Callable[[list[Config]], Array] | None = None
+    """A second objective to minimise, `[configs, steps]`."""
+    constraints: Callable[[Config], Array] | None = None
+    table: Array | None = None
+    """Of a table: every row's loss and cost."""
 
     def config(self, positions: Array) -> Config:
         pairs = zip(self.parameters, positions.tolist(), strict=True)

@@ -5,13 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import optuna
+from optuna.study import StudyDirection
+from optuna.study._multi_objective import _get_pareto_front_trials_by_trials
 from optuna.trial import FrozenTrial
 
 from benchmarks.service.fake_learner import true_value
+from benchmarks.service.fake_objective import true_constraint, true_cost
 from hpo.storage.study_storage import StudyStorage
+from hpo.study.front import front
 
 REPORTED = re.compile(
-    r"^trial (\d+) (?:complete|pruned) after (\d+) steps?, log likelihood (\S+)", re.MULTILINE
+    r"^trial (\d+) (?:complete|pruned) after (\d+) steps?, log likelihood ([^\s,]+)", re.MULTILINE
 )
 
 
@@ -27,6 +31,10 @@ def stored_trials(study: StudyStorage, suffix: str = "") -> list[FrozenTrial]:
             study_name=study.name + suffix, storage=study.database.optuna_storage(connection)
         ).get_trials(deepcopy=False)
     )
+
+
+def _directions(study: StudyStorage) -> list[StudyDirection]:
+    return [StudyDirection[each.direction.upper()] for each in study.spec.metrics]
 
 
 def violations(
@@ -48,15 +56,23 @@ def violations(
         yield "a finalist's run was counted twice"
     for trial in finished.values():
         stop, seed, steps = (trial.user_attrs[key] for key in ("stop", "seed", "steps"))
-        if trial.value != (None if stop == "given up" else true_value(trial.params, seed, steps)):
+        values = [true_value(trial.params, seed, steps)]
+        if study.spec.others:
+            values.append(true_cost(trial.params, steps))
+            if trial.constraints != {"limit": true_constraint(trial.params)}:
+                yield f"trial {trial.number} has a constraint that its config does not give"
+        if trial.values != (None if stop == "given up" else values):
             yield f"trial {trial.number} has a value that its config does not give"
         curve = trial.intermediate_values
         if any(value != true_value(trial.params, seed, step) for step, value in curve.items()):
             yield f"trial {trial.number} has a curve that its config does not give"
+    best = _get_pareto_front_trials_by_trials(trials, _directions(study), consider_constraint=True)
+    if {t.number for t in best} != {t.number for t in front(study.spec, study.state().trials)}:
+        yield "the front is not Optuna's"
     for trial in seen:
         if finished.get(trial.number) != trial:
             yield f"trial {trial.number} changed after it had finished"
     for number, steps, value in REPORTED.findall(log):
         now = finished.get(int(number))
-        if now is None or (now.last_step, f"{now.value:.6g}") != (int(steps), value):
+        if now is None or (now.last_step, f"{now.values[0]:.6g}") != (int(steps), value):
             yield f"trial {number} is not as a launcher reported it"

@@ -1,6 +1,6 @@
 """Studies under a seeded stream of faults, each audited at its end.
 
-python -m benchmarks.service.chaos --faults 100 [--sqlite] [--disk SMALL_EMPTY_DISK]
+python -m benchmarks.service.chaos --faults 100 [--sqlite] [--front] [--disk SMALL_EMPTY_DISK]
 
 The seed fixes how the faults are drawn. Where each one lands is up to the scheduler.
 """
@@ -30,18 +30,24 @@ LARGEST_DISK = 100 * 2**20
 
 
 def chaos(
-    server: Postgres | None, faults: int, seed: int, trials: int, disk: Path | None = None
+    server: Postgres | None,
+    faults: int,
+    seed: int,
+    trials: int,
+    disk: Path | None = None,
+    front: bool = False,
 ) -> list[str]:
     """Run studies until that many faults have landed, and return what is wrong with them.
 
     They are of the fake learner and the fake objective in turn; an odd seed begins with the latter.
+    With `front`, all are of the objective, with a second value and a constraint.
     """
     generator, landed, tally = random.Random(seed), Counter[str](), Counter[str]()
     wrong, deck, turns = list[str](), list[str](), itertools.count(seed)
     while landed.total() < faults:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory()))
-            objective = next(turns) % 2 == 1
+            objective = front or next(turns) % 2 == 1
             launch = Launch(
                 server.new_database() if server else f"sqlite:///{folder}/studies.db",
                 Path(stack.enter_context(TemporaryDirectory(dir=disk))),
@@ -51,6 +57,7 @@ def chaos(
                 behaviour=Behaviour(step_seconds=0.2, hang=folder / "hang"),
                 timing=TIMING,
                 objective=objective,
+                front=front,
             )
             storm = stack.enter_context(closing(Storm(launch, folder, server, disk is not None)))
             kinds, last_fault = faults_for(storm), time.monotonic()
@@ -78,13 +85,14 @@ def main(
     seed: int = 0,
     trials: int = 40,
     sqlite: bool = False,
+    front: bool = False,
     disk: Path | None = None,
 ) -> None:
     if disk and shutil.disk_usage(disk).total > LARGEST_DISK:
         raise typer.BadParameter("--disk gets filled, so give a file system of at most 100 MB.")
     with ExitStack() as stack:
         server = None if sqlite else stack.enter_context(running_postgres())
-        wrong = chaos(server, faults, seed, trials, disk)
+        wrong = chaos(server, faults, seed, trials, disk, front)
     print("\n".join(wrong) or "Every study ended whole.")
     raise typer.Exit(int(bool(wrong)))
 

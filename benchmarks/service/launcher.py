@@ -37,6 +37,8 @@ class Launch:
     timing: Timing = QUICK
     objective: bool = False
     """Whether to run the fake objective instead. Then `settings` are keys of `[search]`."""
+    front: bool = False
+    """Whether that has a second objective, and a constraint."""
 
     def start(self, log: Path) -> "subprocess.Popen[bytes]":
         code = "import pickle, sys; pickle.load(sys.stdin.buffer).run()"
@@ -65,6 +67,8 @@ class Launch:
         code = study_file.read_code(f"{fake_objective.__file__}:objective")
         assert code
         keys = {"direction": "maximize", "metric": "log likelihood", "steps": fake_objective.STEPS}
+        if self.front:
+            keys |= {"direction": ["maximize", "minimize"], "metric": ["log likelihood", "cost"]}
         search = {f"search.{key}": value for key, value in self.settings.items()}
         return code.learner(study_file.load_study(code, keys | search, None, False))
 

@@ -5,13 +5,14 @@ import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.study import StudyDirection
 
+from hpo.api.earlier import Source, Sources
 from hpo.api.models import Test, on_free_cores
 from hpo.api.objectives import (
     Callback,
@@ -32,6 +33,7 @@ from hpo.learners.custom.objective.learner import ObjectiveLearner
 from hpo.learners.custom.objective.runner import Options
 from hpo.learners.custom.objective.source import Objective
 from hpo.reporting import words
+from hpo.reporting.earlier import earlier_summary
 from hpo.reporting.export import Export
 from hpo.runtime.launcher.launching import run_study
 from hpo.runtime.launcher.pool import WorkerPool
@@ -40,12 +42,23 @@ from hpo.runtime.machine.placement import Placement
 from hpo.storage.database import connect
 from hpo.storage.registry import open_study
 from hpo.storage.study_storage import StudyStorage
+from hpo.study.trial import Trial
 from hpo.study.units import Duration, read_rate
 
 LOG = logging.getLogger("hpo")
 SHOWN = optuna.logging.get_logger("optuna.hpo")  # Optuna shows its lines by default
 
 PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """A trial of the front."""
+
+    trial: int
+    params: dict[str, Any]
+    values: list[float]
+    checkpoint: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,7 @@ class Winner:
     """Whether the finalists have been re-run on fresh seeds."""
     config: str
     """The TOML that `hpo export` writes."""
+    front: list[TradeOff] = field(default_factory=list)
 
     @property
     def value(self) -> float:
@@ -74,6 +88,8 @@ class Result:
     study: optuna.Study
     checkpoint: Path | None = None
     """The folder that the winner last saved."""
+    front: list[TradeOff] = field(default_factory=list)
+    """The feasible, complete trials that no other beats on one objective at no cost in another."""
 
 
 _LAST = LastStudy()
@@ -94,6 +110,8 @@ def launch(
     images: PathLike | None = None,
     labels: str | None = None,
     encoder: str | None = None,
+    also: str | Sequence[str] | None = None,
+    learn_from: Source | Sequence[Source] | None = None,
     name: str | None = None,
     storage: str | None = None,
     runs: PathLike = "hpo-runs",
@@ -102,14 +120,16 @@ def launch(
 ) -> Winner:
     """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
     check_output(folder := _path(model), FOLDER)
-    own = {"images": images, "labels": labels, "encoder": encoder}
+    own = {"images": images, "labels": labels, "encoder": encoder, "also": also}
     limits = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
     overrides = overrides_of(settings, seed=seed, **limits, **own)
     placement, runs = Placement(workers, threads, devices), Path(runs).expanduser()
     if callable(study):
         raise InputError("hpo.launch takes a study's file: give a function to hpo.optimize.")
     places = _path(data), _path(images)
-    request = Launch(study, overrides, placement, runs, name, *places, timeout=timeout)
+    request = Launch(
+        study, overrides, placement, runs, name, *places, Sources.of(learn_from), timeout
+    )
     with closing(connect(storage, runs)) as database:
         name, learner = request.learner(database, LOG.info)
         with request.pool(database, learner) as pool:
@@ -124,6 +144,9 @@ def optimize(
     objective: Objective | PathLike,
     *,
     direction: str | StudyDirection | None = None,
+    directions: Sequence[str | StudyDirection] | None = None,
+    metrics: Sequence[str] | None = None,
+    learn_from: Source | Sequence[Source] | None = None,
     steps: int | None = None,
     budget: int | None = None,
     trials: int | None = None,
@@ -146,7 +169,16 @@ def optimize(
 ) -> Result:
     """Run a study of an Optuna objective, by default minimising it. `name` resumes one."""
     limits = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
-    overrides = overrides_of(settings, direction=direction, steps=steps, seed=seed, **limits)
+    if direction and directions:
+        raise InputError("Both direction and directions are given: leave one out.")
+    overrides = overrides_of(
+        settings,
+        direction=direction or directions,
+        metric=metrics,
+        steps=steps,
+        seed=seed,
+        **limits,
+    )
     placement, runs = Placement(workers, threads, devices), Path(runs).expanduser()
     if not all(map(callable, callbacks := list(callbacks or ()))):
         raise InputError("callbacks is not a list of functions: each takes a study and a trial.")
@@ -157,12 +189,14 @@ def optimize(
             placement,
             runs,
             _LAST.awaited(objective, database) if name is None else name,
+            earlier=Sources.of(learn_from),
             timeout=timeout,
             arguments=list(map(str, [arguments] if isinstance(arguments, str) else arguments)),
             more_trials=as_in_a_file(n_trials),
         )
-        options, caller = options_of(request, sampler, pruner, catch), Caller()
         chosen, learner = request.learner(database, LOG.info)
+        options = options_of(request, bool(learner.spec.others), sampler, pruner, catch)
+        caller = Caller()
         workers_here: AbstractContextManager[WorkerPool]
         if isinstance(learner, ObjectiveLearner):
             learner.attach(caller, options)
@@ -180,9 +214,14 @@ def optimize(
             _LAST.remember(objective, stored)
         best, trial = _winner(export), export.trial()
         if trial.state != "COMPLETE":
-            LOG.warning(f"No trial has run to its end: {words.outcome(trial, export.metric)}.")
-        params = study._storage.get_trial(stored.optuna_id(trial)).params
-        return Result(params, best.value, best.trial, study, export.checkpoint(trial, runs))
+            LOG.warning(f"No trial has run to its end: {words.outcome(trial, stored.spec)}.")
+
+        def trade_off(each: Trial) -> TradeOff:
+            params = study._storage.get_trial(stored.optuna_id(each)).params
+            return TradeOff(each.number, params, list(each.values), export.checkpoint(each, runs))
+
+        won, front = trade_off(trial), list(map(trade_off, export.front))
+        return Result(won.params, best.value, best.trial, study, won.checkpoint, front)
 
 
 def winner(
@@ -257,10 +296,13 @@ def _run(
             SHOWN.info(plan)
         for trial in ended(progress.state):
             log = LOG.warning if trial.failed and spec.runs_user_code else LOG.info
-            log(words.outcome(trial, spec.metric))
+            log(words.outcome(trial, spec))
 
     run_study(study, pool, request.seconds, watch, interrupt)
-    return Export(study, pool.learner)
+    export = Export(study, pool.learner)
+    if helped := earlier_summary(study.spec, export.state):
+        SHOWN.info(helped)
+    return export
 
 
 def _path(path: PathLike | None) -> Path | None:
@@ -278,4 +320,5 @@ def _winner(export: Export) -> Winner:
         default_error=best.baseline.mean if best.baseline else None,
         confirmed=best.confirmed,
         config=export.config(trial),
+        front=[TradeOff(each.number, each.params, list(each.values)) for each in export.front],
     )

@@ -34,7 +34,11 @@ Catch = Iterable[type[BaseException]] | type[BaseException]
 
 
 def options_of(
-    request: Launch, sampler: BaseSampler | None, pruner: BasePruner | None, catch: Catch | None
+    request: Launch,
+    several: bool,
+    sampler: BaseSampler | None,
+    pruner: BasePruner | None,
+    catch: Catch | None,
 ) -> Options:
     """A sampler of Optuna's comes with Optuna's default pruner, unless another is chosen."""
     caught = None if catch is None else tuple(catch) if isinstance(catch, Iterable) else (catch,)
@@ -49,7 +53,11 @@ def options_of(
             raise InputError(f"{key} is {given!r}: give one of optuna.{key}s, or set search.{key}.")
         if given and key in chosen:
             raise InputError(f"Both {key} and search.{key} are given: leave one out.")
-    if sampler and not (pruner or "pruner" in chosen):
+    if sampler and request.earlier.studies:
+        raise InputError("Only the fitted sampler learns from earlier studies: leave one out.")
+    if pruner and several:
+        raise InputError("Optuna's pruners judge one objective: leave pruner out, for hpo's own.")
+    if sampler and not (pruner or several or "pruner" in chosen):
         pruner = MedianPruner()
     return Options(sampler, pruner, caught)
 

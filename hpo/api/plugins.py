@@ -19,7 +19,7 @@ from hpo.storage.adoption import adopted
 from hpo.storage.objects import stored_forms
 from hpo.study.metric import Metric
 from hpo.study.space import Params, Space, index_of
-from hpo.study.spec import InferredSpec, Search, StudySpec
+from hpo.study.spec import MAX_OBJECTIVES, InferredSpec, Search, StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial, derive_seed
 from hpo.study.trials import Trials
@@ -30,11 +30,12 @@ class _Mirror:
 
     def __init__(self, study: Study, seed: int) -> None:
         self.source = _source(study)
-        metric = Metric.model_validate({"direction": study.direction.name.lower()})
+        directions = ({"direction": each.name.lower()} for each in study.directions)
+        metric, *others = map(Metric.model_validate, directions)
         search = Search.model_validate(SEARCH | {"seed": seed})
         space = Space(dimensions={}, open=True)
         self.first = StudySpec(learner="objective", metric=metric, search=search, space=space)
-        self.first = self.first.model_copy(update={"runs_user_code": True})
+        self.first = self.first.model_copy(update={"runs_user_code": True, "others": others})
         self.inferred, self.finished, self._read = InferredSpec(), Trials(), set[int]()
         self.planner = self._planner()
         self.proposals: dict[int, Params] = {}
@@ -87,8 +88,8 @@ class _Plugin:
         return type(self), (self.seed,)
 
     def _mirror_of(self, study: Study) -> _Mirror:
-        if len(study.directions) > 1:
-            raise ValueError("hpo optimises one objective at a time: combine them into one value.")
+        if len(study.directions) > MAX_OBJECTIVES:
+            raise ValueError(f"hpo.Sampler takes {MAX_OBJECTIVES} objectives at most.")
         if self._mirror is None or self._mirror.source != _source(study):
             self._mirror = _Mirror(study, self.seed)
         return self._mirror
@@ -148,7 +149,7 @@ class Pruner(_Plugin, BasePruner):
 
 
 def _source(study: Study) -> tuple[object, ...]:
-    return study._storage, study._study_id, study.study_name, study.direction
+    return study._storage, study._study_id, study.study_name, study.directions
 
 
 def _named(distribution: CategoricalDistribution) -> CategoricalDistribution:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from optuna.study import StudyDirection
 
+from hpo.api.earlier import Sources
 from hpo.errors import InputError
-from hpo.files.toml import checked, flatten
+from hpo.files.toml import as_list, checked, flatten
 from hpo.learners.base import Learner
 from hpo.learners.custom import study_file as custom
 from hpo.learners.custom.objective.source import LOADING, Objective
@@ -25,13 +26,14 @@ from hpo.runtime.machine.placement import Placement
 from hpo.runtime.worker.loop import check_same_problem
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
-from hpo.storage.registry import check_name, open_study, read_study, stored_direction, study_names
+from hpo.storage.formats import StudyDefinition
+from hpo.storage.registry import check_name, open_study, read_study, stored_directions, study_names
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.spec import LIMITS, Search, StudySpec
 from hpo.study.units import Duration, read_seconds
 
 FLAGS = {key: f"search.{key}" for key in (*LIMITS, "seed")}
-FLAGS |= {"labels": "data.labels", "encoder": "space.encoder.name"}
+FLAGS |= {"labels": "data.labels", "encoder": "space.encoder.name", "also": "search.also"}
 """The key that each flag sets, where that has another name."""
 
 Notify = Callable[[str], None]
@@ -87,7 +89,7 @@ class Launch:
     name: str | None = None
     data: Path | None = None
     images: Path | None = None
-    earlier: str | None = None
+    earlier: Sources = field(default_factory=Sources)
     timeout: Duration | None = None
     arguments: Sequence[str] = ()
     """For a user's script or command."""
@@ -121,6 +123,16 @@ class Launch:
 
     def learner(self, database: Database, notify: Notify) -> tuple[str, Learner]:
         """The study's name and its learner."""
+        name, spec, stored = self._spec(database, notify)
+        if stored and self.earlier.names == [each.name for each in stored.spec.earlier]:
+            spec = spec.model_copy(update={"earlier": stored.spec.earlier})
+        elif self.earlier.studies and not (stored and stored.starts):
+            spec = self.earlier.added_to(spec, database, self.runs, learner_of)
+        return name, learner_of(spec, self.data, self.images, self.code)
+
+    def _spec(
+        self, database: Database, notify: Notify
+    ) -> tuple[str, StudySpec, StudyDefinition | None]:
         if LOADING in os.environ:
             raise InputError(
                 "The objective's file starts a study when it is imported: "
@@ -136,7 +148,8 @@ class Launch:
                 study, reason = default_study.for_machine(self.placement.devices, gpus)
         name = self.name or (code.study_name if code else Path(str(study or "images")).stem)
         found = read_study(database, name) if name in study_names(database) else None
-        stored = found.definition.spec if found else None
+        definition = found.definition if found else None
+        stored = definition.spec if definition else None
         if study is None and self.images:
             study, reason = default_study.for_images(self.images, self.overrides, stored)
         if reason:
@@ -144,7 +157,7 @@ class Launch:
         limits = [f"search.{key}" for key in LIMITS]
         overrides = {k: v for k, v in self.overrides.items() if k not in limits}
         if code is None:
-            if own := self.overrides.keys() & {"direction", "steps"}:
+            if own := self.overrides.keys() & {"direction", "metric", "steps"}:
                 raise InputError(f"--{own.pop()} is for your own code: leave it out.")
             spec = siamese.load_study(str(study), overrides, self.images, stored)
             if spec.settings.get("data.with_validation"):
@@ -152,23 +165,23 @@ class Launch:
                     "A search cannot train on the classes that score it: "
                     "leave data.with_validation to `hpo train`."
                 )
-            return name, learner_of(spec, self.data, self.images)
+            return name, spec, definition
+        if "search.also" in overrides:
+            raise InputError("--also is for the Siamese network: give --direction for each value.")
         unlimited = "trials" not in self.limits and (timed or "budget" in self.limits)
-        if self.name and not code.table and (direction := stored_direction(database, name)):
-            overrides = {"direction": direction} | overrides  # as Optuna's `load_study` has it
-        spec = custom.load_study(code, overrides, stored, unlimited)
-        return name, learner_of(spec, None, self.images, code)
+        if self.name and not code.table and (direction := stored_directions(database, name)):
+            names = {"metric": [each.name for each in stored.metrics]} if stored else {}
+            alike = len(as_list(overrides.get("direction", direction))) == len(direction)
+            # As Optuna's `load_study` has it.
+            overrides = {"direction": direction} | (names if alike else {}) | overrides
+        return name, custom.load_study(code, overrides, stored, unlimited), definition
 
     def pool(self, database: Database, learner: Learner) -> AbstractContextManager[WorkerPool]:
         return worker_pool(learner, database.url, self.runs, self.placement)
 
     def open(self, database: Database, name: str, pool: WorkerPool) -> StudyStorage:
         """The study, created or reopened."""
-        source = open_study(database, self.earlier) if self.earlier else None
-        starts = launching.best_configs(source, learner_of(source.spec)) if source else []
-        request = Request(
-            self.limits, self.more_trials, bool(self.name), self.earlier or "", starts
-        )
+        request = Request(self.limits, self.more_trials, bool(self.name))
         study = open_for_launch(database, name, pool, request)
         _check_room(study, pool)
         return study

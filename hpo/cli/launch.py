@@ -48,7 +48,15 @@ def launch(
         str | None, Option(metavar="10m", help="Fail a trial that runs for longer.")
     ] = None,
     direction: Annotated[
-        str | None, Option(help="For your own code: minimize (the default) or maximize.")
+        list[str] | None,
+        Option(help="For your own code: minimize (the default) or maximize, for each objective."),
+    ] = None,
+    metric: Annotated[
+        list[str] | None, Option(help="For your own code: the name of each objective.")
+    ] = None,
+    also: Annotated[
+        list[str] | None,
+        Option(help="For the network, a further objective: macs, weights or latency."),
     ] = None,
     steps: Annotated[
         int | None, Option(min=1, help="For your own code: its last step. Default: learnt.")
@@ -73,8 +81,11 @@ def launch(
         ),
     ] = None,
     earlier: Annotated[
-        str | None,
-        Option("--from", metavar="STUDY", help="Start from the best configs of a stored study."),
+        list[str] | None,
+        Option("--from", metavar="STUDY", help="Learn from a stored study, ours or Optuna's."),
+    ] = None,
+    from_storage: Annotated[
+        str | None, Option(metavar="URL", help="The database of those, if it is another.")
     ] = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the workers on this Ray cluster.")
@@ -88,12 +99,13 @@ def launch(
     data: options.Data = None,
 ) -> None:
     """Search for the best config. The same command again resumes."""
+    from hpo.api.earlier import Sources
     from hpo.api.studies import Launch, overrides_of
     from hpo.runtime.machine.placement import Placement
     from hpo.study.overrides import parse_overrides
 
     flags: dict[str, object] = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
-    flags |= {"seed": seed, "direction": direction, "steps": steps}
+    flags |= {"seed": seed, "direction": direction, "metric": metric, "also": also, "steps": steps}
     flags |= {"images": images, "labels": labels, "encoder": encoder}
     overrides = overrides_of(parse_overrides(settings or []), **flags)
     placement = Placement(workers, threads, devices or [], ray, gpus_per_worker)
@@ -105,7 +117,7 @@ def launch(
         name,
         data,
         images,
-        earlier,
+        Sources.of(earlier, from_storage),
         timeout,
         options.script_arguments(arguments),
     )
@@ -171,11 +183,12 @@ def worker(
 def supervise(
     at: Location, pool: "WorkerPool", timeout: float | None = None, data_flags: str = ""
 ) -> None:
+    from hpo.cli.front import print_front, where_flag
     from hpo.cli.progress import showing
     from hpo.learners.custom.base import CustomLearner
     from hpo.runtime.launcher.launching import run_study
     from hpo.runtime.run_folder import RunFolder
-    from hpo.study.explanation import why
+    from hpo.study.explanation import no_winner, why
 
     study, metric = at.study, at.study.spec.metric
     workers = ", ".join(
@@ -188,7 +201,7 @@ def supervise(
     if isinstance(pool.learner, CustomLearner):
         (folder := RunFolder(pool.runs, study)).claim()
         say(f"Running {pool.learner.label}, with its output in {folder.path / 'logs'}")
-    with interruptible() as interrupt, showing(metric) as watch:
+    with interruptible() as interrupt, showing(study.spec) as watch:
         ending = run_study(study, pool, timeout, watch, interrupt)
     if ending == "interrupted":
         say("Interrupted. Running trials were handed back; the same command resumes.")
@@ -204,11 +217,14 @@ def supervise(
             say(reason)
         if study.spec.runs_user_code:
             print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
-        export = f"hpo export{at.flags}"
+        print_front(study.spec, state)
+        export = f"hpo export{at.flags}{where_flag(study.spec, state)}"
         model = [f"{export}{data_flags} --model model"] if pool.learner.saves_models else []
         next_step(f"{export} -o best.toml", *model, f"hpo report{at.flags}")
     elif ending == "done":
+        if not all(trial.feasible for trial in state.trials):
+            raise StudyError(no_winner(state))
         fix = "lower the learning rates in the space"
         if study.spec.runs_user_code:
-            fix = "each failed, broke a constraint, or was pruned before it reported"
+            fix = "each failed, or was pruned before it reported"
         raise StudyError(f"No trial ended with a value: {fix}.")

@@ -10,12 +10,14 @@ from hpo.cli.output import duration, errors, say
 from hpo.reporting import words
 from hpo.runtime.launcher.supervisor import NewlyEnded, Progress
 from hpo.study.metric import Metric
+from hpo.study.spec import StudySpec
 
 QUIET_SECONDS = 30.0  # after which a log is told how the running trials stand
 
 
 @contextmanager
-def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
+def showing(spec: StudySpec) -> Iterator[Callable[[Progress], None]]:
+    metric = spec.metric
     bar = bars.Progress(
         bars.BarColumn(bar_width=16),
         bars.TextColumn("{task.description}", markup=False),
@@ -40,12 +42,12 @@ def showing(metric: Metric) -> Iterator[Callable[[Progress], None]]:
             if not news and time.monotonic() >= next_line:
                 news = [trial for trial in state.running() if trial.value is not None]
             for trial in news:
-                say(f"{words.outcome(trial, metric)} | {summary}")
+                say(f"{words.outcome(trial, spec)} | {summary}")
                 next_line = time.monotonic() + QUIET_SECONDS
         else:
             for trial in news:
                 if trial.stop not in ("pruned", "paused"):
-                    say(words.outcome(trial, metric))
+                    say(words.outcome(trial, spec))
         done = state.tried
         if steps := [str(trial.step) for trial in state.running() if trial.step]:
             summary += f"; at {metric.step} {', '.join(steps[:4])}"

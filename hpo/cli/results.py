@@ -10,8 +10,9 @@ from typer import Exit, Option
 from hpo.cli import options
 from hpo.cli.location import Location
 from hpo.cli.output import duration, next_step, print_json, print_table, say
+from hpo.errors import InputError
 from hpo.files import outputs
-from hpo.reporting.words import outcome, progress
+from hpo.reporting.words import count, outcome, progress
 
 
 def status(
@@ -22,7 +23,9 @@ def status(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Show a study's trials, winner and workers."""
+    from hpo.cli.front import print_front, where_flag
     from hpo.reporting.status import status_document
+    from hpo.study.explanation import no_winner
 
     if every:
         _list_studies(Location(storage, runs), as_json)
@@ -41,20 +44,21 @@ def status(
     print(
         winner.sentence(study.spec)
         if winner
-        else f"There is no winner yet. {metric.better.capitalize()}."
+        else f"{no_winner(state)} {metric.better.capitalize()}."
     )
     if winner and document["best"]["why"]:
         print(document["best"]["why"])
+    print_front(study.spec, state)
     own_code = study.spec.runs_user_code
     if failed := [t for t in state.finished if t.failed and (own_code or t.stop == "refused")]:
-        say(f"Last failure: {outcome(failed[-1], metric)}")
+        say(f"Last failure: {outcome(failed[-1], study.spec)}")
     compute = document["compute"]
     cost = f", {compute['cost']:.3g} {metric.cost}" if metric.cost else ""
     print(f"Compute: {duration(compute['seconds'])} of training{cost}")
     if workers := document["workers"]:
         print_table(("Host", "Process", "Device", "Trial", "Last seen"), map(_row, workers))
     if document["done"]:
-        next_step(f"hpo export{at.flags} -o best.toml")
+        next_step(f"hpo export{at.flags}{where_flag(study.spec, state)} -o best.toml")
     elif workers:
         next_step(f"hpo dashboard{at.database_flags}")
     else:
@@ -123,6 +127,10 @@ def dashboard(
 
 def export(
     trial: Annotated[int | None, Option(help="This trial, in place of the winner.")] = None,
+    conditions: Annotated[
+        list[str] | None,
+        Option("--where", metavar="'macs <= 5e6'", help="The best trial that meets this."),
+    ] = None,
     output: Annotated[
         Path | None,
         Option(
@@ -148,8 +156,11 @@ def export(
     """Write the winner's config or weights, or every trial."""
     from hpo.api.models import on_free_cores
     from hpo.api.studies import learner_of
+    from hpo.cli.front import where_flag
     from hpo.reporting.export import Export
 
+    if conditions and trial is not None:
+        raise InputError("--trial and --where each choose a trial: give one of them.")
     study = (at := Location(storage, runs, name)).study
     export = Export(study, learner_of(study.spec, data, images if model else None))
     where, steps = options.data_flags(study.spec.settings, data, images), []
@@ -165,10 +176,14 @@ def export(
     for index, (path, its_kind) in enumerate(kinds):
         others = [study.database.url.file, images, *(each for each, _ in kinds[:index])]
         outputs.check_output(path, its_kind, others)
-    if output or model or checkpoint or not csv:
-        chosen = export.trial(trial)
-        if trial is None and export.state.winner:
+    if output or model or checkpoint or conditions or not csv:
+        chosen = export.best_where(conditions) if conditions else export.trial(trial)
+        if conditions:
+            say(f"Study {study.name}. The best that meets that: {outcome(chosen, study.spec)}.")
+        elif trial is None and export.state.winner:
             say(f"Study {study.name}. {export.state.winner.sentence(study.spec)}")
+            if example := where_flag(study.spec, export.state):
+                say(f"The front has {count(len(export.front), 'trial')}: choose as with{example}.")
         if model:
             with on_free_cores():
                 export.model(chosen, runs, model)

@@ -53,6 +53,11 @@ def check_format(path: Path, version: object, newest_format: int) -> None:
         )
 
 
+def as_list(value: Any) -> list[Any]:
+    """For a key that takes one value or several."""
+    return value if isinstance(value, list) else [value]
+
+
 def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
     """`{"a": {"b": 1}}` as `{"a.b": 1}`."""
     flat = {}

@@ -165,6 +165,10 @@ class Learner:
         """What it costs to use the trained model."""
         return None
 
+    def costs(self, params: Params) -> dict[str, float]:
+        """What a config costs to use, by the key of any objective that this spares learning."""
+        return {}
+
     def measures(self, params: Params) -> dict[str, float]:
         """Columns for the CSV, such as the model's size."""
         return {}

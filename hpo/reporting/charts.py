@@ -2,17 +2,24 @@
 
 import io
 import itertools
-import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import (
+    EngFormatter,
+    LogLocator,
+    NullFormatter,
+    PercentFormatter,
+    StrMethodFormatter,
+)
 from numpy.typing import NDArray
 
 from hpo.learners.base import Learner
+from hpo.study.front import front, undominated
 from hpo.study.metric import Metric
 from hpo.study.ranking import ranked
 from hpo.study.spec import StudySpec
@@ -20,7 +27,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
 BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
-SHOWN_IMPORTANCES, NUMBERED = 12, 4
+SHOWN_IMPORTANCES, NUMBERED, MOST_NUMBERED = 12, 4, 16
 WIDE = 50  # values that span a greater ratio are drawn on a log scale
 
 plain_text = matplotlib.rc_context({"text.parse_math": False})
@@ -39,7 +46,7 @@ def progress(metric: Metric, state: StudyState) -> bytes:
     scored = [(x, t) for x, t in zip(spent, trials, strict=True) if _drawable(t.value)]
     where, values = [x for x, _ in scored], [trial.value or 0.0 for _, trial in scored]
     axes.scatter(where, values, s=10, color=GREY, label="a trial, where it stopped")
-    if ended := [(x, trial) for x, trial in scored if trial.state == "COMPLETE"]:
+    if ended := [(x, trial) for x, trial in scored if trial.state == "COMPLETE" and trial.feasible]:
         where, values = [x for x, _ in ended], [trial.value or 0.0 for _, trial in ended]
         best = list(itertools.accumulate(values, min if metric.direction == "minimize" else max))
         line = [*where, spent[-1]], [*best, best[-1]]
@@ -86,6 +93,38 @@ def curves(
 
 
 @plain_text
+def fronts(spec: StudySpec, state: StudyState) -> list[tuple[Metric, bytes]]:
+    """The first objective against each other one."""
+    best, charts = {trial.number for trial in front(spec, state.trials)}, []
+    whole = [t for t in state.trials if t.state != "LOST" and t.others and t.values]
+    whole = [trial for trial in whole if all(map(_drawable, trial.values))]
+    ended = [trial for trial in whole if trial.state == "COMPLETE"]
+    on_front = [trial for trial in ended if trial.number in best]
+    kinds = (
+        ("on the front", on_front, RED, "o"),
+        ("complete", [t for t in ended if t.feasible and t.number not in best], BLUE, "."),
+        ("infeasible", [t for t in ended if not t.feasible], GREY, "x"),
+    )
+    for index, metric in enumerate(spec.others if ended else ()):
+        axes = _axes(f"{metric.name[:1].upper()}{metric.name[1:]} ({metric.better})")
+        for label, trials, colour, marker in (each for each in kinds if each[1]):
+            x, y = zip(*((trial.others[index], trial.value) for trial in trials), strict=True)
+            axes.scatter(x, y, s=24, color=colour, marker=marker, label=label)
+        points = sorted(((t.others[index], t) for t in on_front), key=lambda each: each[0])
+        if points and not spec.others[1:]:
+            x, y = zip(*((at, trial.value) for at, trial in points), strict=True)
+            where: Any = "post" if metric.direction == "minimize" else "pre"
+            axes.step(x, y, where=where, color=RED, linewidth=1, zorder=0)
+        _number(axes, spec.metric, points[:: len(points) // MOST_NUMBERED + 1])
+        if 0 < WIDE * axes.dataLim.xmin < axes.dataLim.xmax:
+            axes.set_xscale("log")
+        if metric.whole:
+            axes.xaxis.set_major_formatter(EngFormatter())
+        charts.append((metric, _of_values(axes, spec.metric)))
+    return charts
+
+
+@plain_text
 def importances(shares: Mapping[str, float]) -> bytes:
     axes = _axes("Share of importance")
     shown = list(shares.items())[:SHOWN_IMPORTANCES][::-1]
@@ -108,10 +147,10 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
     for step, points in sorted(ends.items()):
         x, y = zip(*points, strict=True)
         axes.scatter(x, y, s=16, label=f"after {spec.metric.step} {step}")
-    if front := trade_offs(spec.metric, sized):
-        x, y = zip(*((size, trial.value) for size, trial in front), strict=True)
+    if best := trade_offs(spec.metric, sized):
+        x, y = zip(*((size, trial.value) for size, trial in best), strict=True)
         axes.step(x, y, where="post", color=GREY, linewidth=1, zorder=0, label="best trade-offs")
-    _number(axes, spec.metric, front or sized[:NUMBERED])
+    _number(axes, spec.metric, best or sized[:NUMBERED])
     axes.set_xscale("log")
     wide = WIDE * axes.dataLim.xmin < axes.dataLim.xmax
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if wide else (1, 2, 3, 5)))
@@ -122,13 +161,9 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
 
 def trade_offs(metric: Metric, sized: Sequence[tuple[float, Trial]]) -> list[tuple[float, Trial]]:
     """The complete trials that nothing cheaper or as cheap beats, the cheapest first."""
-    scored = [(size, metric.loss(trial.value or 0.0), trial) for size, trial in sized]
-    front, least = [], math.inf
-    for size, loss, trial in sorted(scored, key=lambda each: each[:2]):
-        if trial.state == "COMPLETE" and loss < least:
-            front.append((size, trial))
-            least = loss
-    return front
+    ended = [(size, trial) for size, trial in sized if trial.state == "COMPLETE"]
+    losses = np.array([(size, metric.loss(trial.value or 0.0)) for size, trial in ended])
+    return [ended[index] for index in undominated(losses.reshape(-1, 2))]
 
 
 @plain_text
@@ -169,7 +204,7 @@ def _axes(across: str) -> Axes:
 def _of_values(axes: Axes, metric: Metric) -> bytes:
     axes.set_ylabel(metric.name[:1].upper() + metric.name[1:])
     if metric.percent:
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     elif 0 < WIDE * axes.dataLim.ymin < axes.dataLim.ymax:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

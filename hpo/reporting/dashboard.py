@@ -105,9 +105,10 @@ def dashboard_app(database: Database, allow_edits: bool, password: str | None) -
     # A second or two, which a launch spends in the dashboard's thread.
     import optuna_dashboard
 
-    from hpo.reporting.dashboard_routes import explain_proxies, keep_studies_whole
+    from hpo.reporting.dashboard_routes import explain_proxies, heed_constraints, keep_studies_whole
 
-    app = optuna_dashboard.wsgi(database.optuna_storage(database.engine))
+    app = optuna_dashboard.wsgi(storage := database.optuna_storage(database.engine))
+    heed_constraints(app, storage)
     keep_studies_whole(app, database)
     explain_proxies(app)
     return Guard(app, allow_edits, password)

@@ -1,4 +1,4 @@
-"""The routes of optuna-dashboard that are replaced: renaming, deleting, and its first page."""
+"""The routes of optuna-dashboard that are replaced."""
 
 import json
 import logging
@@ -7,6 +7,10 @@ from functools import partial
 from typing import Any
 
 from bottle import Bottle, HTTPResponse, request
+from optuna.storages import BaseStorage
+from optuna.study._multi_objective import _get_pareto_front_trials_by_trials
+from optuna_dashboard._serializer import serialize_frozen_trial
+from optuna_dashboard._storage import get_trials
 
 from hpo.errors import InputError, StudyError
 from hpo.storage.database import Database
@@ -45,6 +49,30 @@ def keep_studies_whole(app: Bottle, database: Database) -> None:
 
     for method, rule, ours in (("POST", f"{STUDY}/rename", rename), ("DELETE", STUDY, delete)):
         app.route(rule, method, partial(edit, ours, _view(app, method, rule)))
+
+
+def heed_constraints(app: Bottle, storage: BaseStorage) -> None:
+    """Serve each trial's constraints, which optuna-dashboard reads only in Optuna's older form,
+    and keep infeasible trials off its front."""
+    theirs = _view(app, "GET", STUDY)
+
+    def detail(study_id: int) -> Any:
+        document = theirs(study_id)
+        if "trials" not in document:
+            return document
+        rows = {row.number: row for row in get_trials(app._inmemory_cache, storage, study_id)}
+        if any(row.constraints for row in rows.values()):
+            directions = storage.get_study_directions(study_id)
+            best = _get_pareto_front_trials_by_trials(list(rows.values()), directions, True)
+            attributes = storage.get_study_system_attrs(study_id)
+            document["best_trials"] = [
+                serialize_frozen_trial(study_id, t, attributes) for t in best
+            ]
+            for each in (*document["trials"], *document["best_trials"]):
+                each["constraints"] = list(rows[each["number"]].constraints.values())
+        return document
+
+    app.route(STUDY, "GET", detail)
 
 
 def explain_proxies(app: Bottle) -> None:

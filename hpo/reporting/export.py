@@ -5,6 +5,7 @@ import logging
 import shutil
 import textwrap
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from hpo.errors import InputError
@@ -18,6 +19,8 @@ from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker.loop import check_same_data
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.study_storage import StudyStorage
+from hpo.study.explanation import no_winner
+from hpo.study.front import Condition, eligible, front
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
@@ -31,14 +34,43 @@ class Export:
         self.storage, self.learner, self.metric = storage, learner, storage.spec.metric
         self.state: StudyState = storage.state()
 
+    @cached_property
+    def front(self) -> list[Trial]:
+        return front(self.storage.spec, self.state.trials)
+
+    def best_where(self, texts: Sequence[str]) -> Trial:
+        """The best on the first objective, among the complete trials that meet the conditions."""
+        conditions = [each for text in texts for each in Condition.parse(text)]
+        winner, trials = self.trial(), eligible(self.state.trials)
+        names = list(self._figures(next(iter(trials), winner)))
+        for each in (each for each in conditions if each.name not in names):
+            raise InputError(f"--where names {each.name[:100]!r}: use one of {', '.join(names)}.")
+        figures = {trial.number: self._figures(trial) for trial in trials}
+        met = [t for t in trials if all(each.holds(figures[t.number]) for each in conditions)]
+        if not met:
+            spans = (
+                f"{name} from {min(seen):g} to {max(seen):g}"
+                for name in dict.fromkeys(each.name for each in conditions)
+                if (seen := [each[name] for each in figures.values()])
+            )
+            raise InputError(
+                f"No complete trial has {' and '.join(map(str, conditions))}. They have "
+                f"{', and '.join(spans) or 'yet to end'}: loosen that, or launch more trials."
+            )
+        return winner if winner in met else front(self.storage.spec, met)[0]
+
+    def _figures(self, trial: Trial) -> dict[str, float]:
+        names = (each.short for each in self.storage.spec.metrics)
+        return self.learner.costs(trial.params) | dict(zip(names, trial.values, strict=False))
+
     def trial(self, number: int | None = None) -> Trial:
         """The trial of that number, or else the winner."""
         if number is None:
             if self.state.winner is None:
-                infeasible = not all(trial.feasible for trial in self.state.trials)
-                lacks = "that meets its constraints" if infeasible else "with a score"
+                if not all(trial.feasible for trial in self.state.trials):
+                    raise InputError(f"Study {self.storage.name!r}. {no_winner(self.state)}")
                 raise InputError(
-                    f"Study {self.storage.name!r} has no trial {lacks} yet: "
+                    f"Study {self.storage.name!r} has no trial with a score yet: "
                     "`hpo status` shows how far it is."
                 )
             number = self.state.winner.number
@@ -58,6 +90,7 @@ class Export:
             "trial": trial.number,
             "seed": trial.seed,
             metric.name.replace(" ", "_"): trial.in_optuna(metric)[1],
+            **{m.short: v for m, v in zip(self.storage.spec.others, trial.others, strict=False)},
             f"{metric.step}s": trial.step,
             "stop": trial.stop or "unfinished",
             **{key: value for key, value in trial.environment.items() if not key.endswith("_mb")},
@@ -172,7 +205,23 @@ class Export:
             "name": f"{'trial' if trial.rerun is None else 'finalist run'} {trial.number}",
             "trial": trial.number if trial.rerun is None else next(same, None),
             **self.learner.measures(trial.params),
+            **self._standing(trial),
         }
+
+    def _standing(self, trial: Trial) -> dict[str, object]:
+        """The columns of a study with several objectives or with constraints."""
+        spec, columns = self.storage.spec, dict[str, object]()
+        for metric, value in (
+            itertools.zip_longest(spec.metrics, trial.values) if spec.others else ()
+        ):
+            columns[f"values_{metric.short.removeprefix('values_')}"] = value
+        columns |= {f"constraints_{key}": trial.constraints.get(key) for key in self._constraints}
+        columns |= {"feasible": trial.feasible} if self._constraints else {}
+        return columns | ({"front": any(t is trial for t in self.front)} if spec.others else {})
+
+    @cached_property
+    def _constraints(self) -> list[str]:
+        return sorted({key for trial in self.state.rows for key in trial.constraints})
 
 
 def _distinct(name: str, prefix: str, taken: Sequence[str]) -> str:

@@ -4,11 +4,14 @@ from collections import Counter
 from typing import Any
 
 from hpo.errors import InputError
+from hpo.reporting.earlier import earlier_findings
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.database import Database
 from hpo.storage.registry import read_study, study_names
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.explanation import why
+from hpo.study.front import front, nearest_to_feasible
+from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 
 
@@ -73,7 +76,21 @@ def status_document(storage: StudyStorage, state: StudyState) -> dict[str, Any]:
         "best": best,
         "compute": compute(state),
         "workers": workers,
+        **_beyond_one_objective(storage.spec, state),
     }
+
+
+def _beyond_one_objective(spec: StudySpec, state: StudyState) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    if spec.others:
+        document["objectives"] = [{"name": m.short, "direction": m.direction} for m in spec.metrics]
+        document["front"] = [
+            {"number": each.number, "values": each.values, "params": each.params}
+            for each in front(spec, state.trials)
+        ]
+    if not state.winner and (nearest := nearest_to_feasible(state.trials)):
+        document["nearest"] = {"number": nearest.number, "constraints": nearest.constraints}
+    return document | ({"earlier": earlier_findings(spec, state)} if spec.earlier else {})
 
 
 def compute(state: StudyState) -> dict[str, float]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from hpo.errors import InputError
 from hpo.learners.base import Learner
 from hpo.reporting import charts, findings
+from hpo.reporting.earlier import earlier_summary
 from hpo.reporting.export import Export
 from hpo.reporting.page import write_page
 from hpo.reporting.status import compute
@@ -32,6 +33,8 @@ def write_study_report(
         metric=spec.metric,
         winner=state.winner,
         why=why(spec, state),
+        earlier=earlier_summary(spec, state),
+        front=export.front if spec.others else [],
         description=spec.description.replace("`", ""),
         trials=state.tried,
         failures=Counter(t.detail or f"it {t.stop}" for t in state.finished if t.failed),
@@ -41,7 +44,8 @@ def write_study_report(
             "progress": charts.progress(spec.metric, state),
             "curves": charts.curves(spec, state, storage.curves()),
             "importances": shares and charts.importances(shares),
-            "sizes": charts.sizes(learner, state),
+            "fronts": charts.fronts(spec, state),
+            "sizes": None if spec.others else charts.sizes(learner, state),
         },
         edges=[
             (edge, f"{command}{place}")

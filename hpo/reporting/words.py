@@ -24,8 +24,8 @@ def progress(state: "StudyState", metric: "Metric") -> str:
 
 def opening(state: "StudyState", spec: "StudySpec") -> str:
     """How a launch finds its study."""
-    verb = spec.metric.direction.replace("ize", "ising")
-    return f"{progress(state, spec.metric)} done, {verb} the {spec.metric.name}"
+    aims = (f"{each.direction.replace('ize', 'ising')} the {each.name}" for each in spec.metrics)
+    return f"{progress(state, spec.metric)} done, {' and '.join(aims)}"
 
 
 def planned_steps(state: "StudyState", spec: "StudySpec") -> str | None:
@@ -44,7 +44,9 @@ def planned_steps(state: "StudyState", spec: "StudySpec") -> str | None:
     )
 
 
-def outcome(trial: "Trial", metric: "Metric") -> str:
+def outcome(trial: "Trial", spec: "StudySpec") -> str:
+    from hpo.study.metric import shown
+
     name = f"trial {trial.number}" if trial.rerun is None else f"finalist run {trial.number}"
     if trial.state == "LOST":
         return f"{name} was lost and will be tried again: {trial.detail}"
@@ -52,7 +54,7 @@ def outcome(trial: "Trial", metric: "Metric") -> str:
         return f"{name} failed: {trial.detail or f'it {trial.stop}'}"
     verbs = {"budget": "complete", "patience": "stopped by patience", "paused": "paused"}
     verb = "running" if trial.state == "RUNNING" else verbs.get(trial.stop or "", "pruned")
-    steps = count(trial.steps_taken - trial.redone, metric.step)
+    steps = count(trial.steps_taken - trial.redone, spec.metric.step)
     after = "" if trial.first_step is None else f" after {steps}"
-    value = "" if trial.value is None else f", {metric.short} {metric.show(trial.value)}"
-    return f"{name} {verb}{after}{value}"
+    value = "" if trial.value is None else f", {shown(spec.metrics, trial.values)}"
+    return f"{name} {verb}{after}{value}{'' if trial.feasible else ', infeasible'}"

@@ -144,6 +144,8 @@ class Coordinator:
                     added.params.update(event.params)
                     added.attributes.update(event.attributes)
                     added.system_attributes.update(event.system_attributes)
+                    given = constraints_in(event.system_attributes)
+                    stored = replace(stored, constraints=stored.constraints | given)
                 elif stored.state == "RUNNING":
                     stored = scheduler.on_report(transaction.state, stored, event)
                     if event.step is not None and event.value is not None:
@@ -155,7 +157,6 @@ class Coordinator:
             stored = replace(
                 stored,
                 params=stored.params | new,
-                constraints=stored.constraints | constraints_in(added.system_attributes),
                 proposal=stored.proposal if stored.open else {},
                 seconds=trial.seconds,
                 environment=trial.environment,

@@ -1,13 +1,17 @@
 """What a sampler must do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from hpo.samplers.prior import Points
+from hpo.study.space import Params
 from hpo.study.trial import Trial
+
+Known = Callable[[Params], dict[str, float]]
+"""The objectives that follow from a config without training it, by their keys."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpo.samplers.base import SamplerBudget
+from hpo.samplers.base import Known, SamplerBudget
 from hpo.samplers.gp.acquisition import INSIDE, Forecast, unfounded_bounds
 from hpo.samplers.gp.kernel import Array
 from hpo.samplers.gp.model import CurveModel
@@ -21,14 +21,17 @@ STARTUP_SHARE, LEAST_STARTUP, STARTUP_A_PARAMETER = 0.22, 5, 10
 SPARE_DRAWS, MOST_DRAWS = 4, 20
 JUST_DRAWN, PICKED, FEW = 0.1, 0.5, 50
 DRAWN, NEARBY, REFINED, REFINEMENTS = 100, 100, 50, 3
+FADING = 6  # trials, after which earlier studies make half of the proposals
+# On a rough problem their favourite may be a poor place, so most of those are their pick of a few.
+FAVOURITE_EVERY, EARLIER_FEW = 3, 15
 EVIDENCE = 0.5  # standard deviations
 REACH = 0.1, 1.5  # of a variation, in the prior's spreads
 LEAST_DOUBT, DOUBTED_AFTER = 0.05, 8  # the share of draws that ignore a prior, and when it may grow
 
 
 class FittedSampler:
-    def __init__(self, spec: StudySpec, worker: int = 0) -> None:
-        self.model, self.worker = CurveModel(spec), worker
+    def __init__(self, spec: StudySpec, worker: int = 0, known: Known | None = None) -> None:
+        self.model, self.worker = CurveModel(spec, known), worker
         self.prior = self.model.prior
         self.design = min(len(self.prior.dimensions) + SPARE_DRAWS, MOST_DRAWS)
         """How many whole trials are drawn before a surface is fitted to them."""
@@ -45,13 +48,18 @@ class FittedSampler:
     def candidates(
         self, trials: Sequence[Trial], generator: np.random.Generator, budget: SamplerBudget
     ) -> Points:
-        if len(trials) <= 1 and not self.prior.informed.any():  # none is nearer to every optimum
+        transfer = self.model.transfer
+        # No config is nearer to every optimum than the middle. It follows earlier studies' best.
+        if bool(transfer) <= len(trials) <= 1 and not self.prior.informed.any():
             middle = self.prior.rounded(self.prior.centre[None])
             return np.concatenate([middle, self._draw(FEW, generator, None)])
+        if transfer and (points := self._from_earlier(trials, generator)) is not None:
+            return points
         startup, share = self.startup(budget), generator.random()
         # The region sees only the trials that ran to their end.
         scored = [t.state == "COMPLETE" for t in trials if t.rungs or t.state == "COMPLETE"]
-        if len(trials) >= startup and share * len(scored) < sum(scored):
+        one_best = not self.model.spec.others
+        if one_best and len(trials) >= startup and share * len(scored) < sum(scored):
             region = self.model.region(trials, min(self.design, startup))
             if region and generator.random() < region.trust:
                 return region.candidates(
@@ -73,7 +81,7 @@ class FittedSampler:
         if self._last is None or self._last[0] is not forecast:
             seed = derive_seed(self.model.spec.search.seed, "search", self.worker, forecast.begun)
             generator = np.random.default_rng(seed)
-            leaders = forecast.points[np.argsort(forecast.posterior[0])]
+            leaders = forecast.leaders(generator)
             leaders = np.where(np.isnan(leaders), self.prior.draw(len(leaders), generator), leaders)
             first = self._draw(DRAWN, generator, forecast), self._near(leaders, NEARBY, generator)
             points, log_ei = _ranked(forecast, np.concatenate(first))
@@ -89,6 +97,30 @@ class FittedSampler:
             inside = np.abs(points - generator.uniform(0, INSIDE, points.shape))
             self._last = forecast, self.prior.rounded(np.where(unfounded, inside, points))
         return self._last[1]
+
+    def _from_earlier(
+        self, trials: Sequence[Trial], generator: np.random.Generator
+    ) -> Points | None:
+        """What the earlier studies would try next, as often as they are trusted. That fades as the
+        study's own model takes over, in which they remain as a trend."""
+        transfer, curves = self.model.transfer, self.model.curves(trials)
+        trust, tried = self.model.trust(curves), self.model.points([c.config_id for c in curves])
+        if generator.random() * (1 + (len(curves) / FADING) ** 4) > transfer.kept(trust):
+            return None
+
+        def ranked(points: Points) -> Points:
+            return points[np.argsort(-transfer.gains(points, tried, trust), kind="stable")]
+
+        if len(curves) % FAVOURITE_EVERY:
+            return ranked(self._draw(EARLIER_FEW, generator, None))
+        best = transfer.best()
+        points = np.where(np.isnan(best), self.prior.draw(len(best), generator), best)
+        points = ranked(self.prior.rounded(points))
+        for _ in range(2):
+            points = ranked(
+                np.concatenate([points[:NEARBY], self._near(points, NEARBY, generator)])
+            )
+        return points
 
     def _draw(
         self, count: int, generator: np.random.Generator, forecast: Forecast | None

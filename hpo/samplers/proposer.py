@@ -1,6 +1,7 @@
 """The next config to try: a starting point, or a sampler's best candidate that is feasible."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from hpo.samplers.base import USUAL, Sampler, SamplerBudget
 from hpo.samplers.prior import Points, Prior
 from hpo.samplers.tpe import TPESampler
-from hpo.study.space import Choice, Params, Value
+from hpo.study.space import Choice, Params
 from hpo.study.spec import StudySpec
 from hpo.study.trial import VOID, Trial, signature
 
@@ -49,8 +50,9 @@ class Proposer:
         """A feasible config. It repeats an earlier one only when the space is used up."""
         if config_id < len(self.starts):
             return self.starts[config_id]
-        if not self.spec.space.dimensions:
-            return {}
+        if not self.spec.space.dimensions:  # no key has been asked for yet
+            ranks = zip(*(each.params for each in self.spec.earlier), strict=False)
+            return next(itertools.islice(itertools.chain(*ranks), config_id, None), {})
         repeats, trials = [], [t for t in trials if t.stop != "refused" and t.config_id != VOID]
         for point in self._points(trials, np.random.default_rng(seed), budget):
             params = self.spec.space.active(self.prior.params(point))
@@ -82,16 +84,3 @@ def is_repeat(params: Params, trials: Sequence[Trial]) -> bool:
     """Whether a trial has had these values, of the keys that it used."""
     wanted = signature(params)
     return any(trial.signature and trial.signature <= wanted for trial in trials)
-
-
-def starts_from(
-    spec: StudySpec, is_feasible: Feasible, earlier: Sequence[Mapping[str, Value]], count: int = 5
-) -> list[Params]:
-    """The first `count` configs of `earlier` that, moved inside this space, can be trials."""
-    starts, mode = list[Params](), Prior(spec).mode
-    for values in earlier:
-        params = {k: d.nearest(values.get(k, mode[k])) for k, d in spec.space.dimensions.items()}
-        params = dict(values) if spec.space.open else spec.space.active(params)
-        if params not in (spec.baseline, *starts) and is_feasible(params):
-            starts.append(params)
-    return starts[:count]

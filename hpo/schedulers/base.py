@@ -11,7 +11,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from hpo.samplers.base import Known
 from hpo.schedulers.finalists import Finalists
+from hpo.study.front import front
 from hpo.study.ranking import leader
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
@@ -28,8 +30,8 @@ HasCheckpoint = Callable[[Trial], bool]
 
 
 class Scheduler(ABC):
-    def __init__(self, spec: StudySpec, worker: int = 0) -> None:
-        self.spec, self.worker = spec, worker
+    def __init__(self, spec: StudySpec, worker: int = 0, known: Known | None = None) -> None:
+        self.spec, self.worker, self.known = spec, worker, known
         self.finalists = Finalists(spec)
 
     @cached_property
@@ -37,7 +39,7 @@ class Scheduler(ABC):
         """The fitted sampler, whose model a worker's proposer and scheduler share."""
         from hpo.samplers.fitted import FittedSampler  # SciPy is slow to import, for `status`
 
-        return FittedSampler(self.spec, self.worker)
+        return FittedSampler(self.spec, self.worker, self.known)
 
     def next_job(
         self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint = lambda _: True
@@ -56,7 +58,8 @@ class Scheduler(ABC):
         news = len(after.rungs) - len(trial.rungs)
         if after.state == "RUNNING" and after is not trial and not self._is_measured(after):
             spent = after.step != self.spec.steps and _spends_budget(state, after)
-            if spent or (news > 0 and not after.queued and self._falls_behind(state, after)):
+            decides = news > 0 and not after.queued
+            if spent or (decides and (not after.feasible or self._falls_behind(state, after))):
                 after = replace(after, state="PRUNED", stop="pruned")
         if news:
             after = replace(after, configs_at_rung=after.configs_at_rung + (state.begun,) * news)
@@ -92,6 +95,7 @@ class Scheduler(ABC):
     def contenders(self, state: StudyState) -> set[int]:
         """The configs that may yet win, whose checkpoints hold a model."""
         best = *self.finalists.among(state.trials), leader(self.spec, state.trials), state.winner
+        best += tuple(front(self.spec, state.trials) if self.spec.others else ())
         return {each.config_id for each in best if each}
 
     def evicted(self, state: StudyState) -> list[Trial]:
@@ -145,6 +149,9 @@ class Scheduler(ABC):
             return replace(trial, state="FAILED", stop="diverged", value=None)
         value = next((v for v in (report.best, report.value, trial.value) if v is not None), None)
         unknown = value is None or math.isnan(value)
+        if report.stop and any(map(math.isnan, report.others)):
+            detail = "one of its values is nan"
+            return replace(trial, state="FAILED", stop="diverged", value=None, detail=detail)
         # As under Optuna, a user's code may recover from a NaN, and an infinity is a value.
         if (unknown and report.stop) or not (self.spec.runs_user_code or math.isfinite(value or 0)):
             detail = f"its {metric.name} is {value}"
@@ -152,10 +159,13 @@ class Scheduler(ABC):
         value, best = None if unknown else value, trial.best
         if report.step is not None:
             best = min((v for v in (best, value) if v is not None), key=metric.loss, default=None)
-        trial = replace(trial, value=value, best=best)
+        others = () if any(map(math.isnan, report.others)) else report.others
+        trial = replace(trial, value=value, best=best, others=others or trial.others)
         if news := max(bisect.bisect(self.spec.all_rungs, trial.step) - len(trial.rungs), 0):
             kept = metric.loss(math.inf) if unknown else self._at_rung(trial)
             trial = replace(trial, rungs=trial.rungs + (kept or 0.0,) * news)
+            if self.spec.others:
+                trial = replace(trial, others_at_rungs=trial.others_at_rungs + (others,) * news)
         return replace(trial, state="COMPLETE", stop=report.stop) if report.stop else trial
 
 

@@ -1,5 +1,6 @@
 """Which scheduler a study has."""
 
+from hpo.samplers.base import Known
 from hpo.schedulers.base import Scheduler
 from hpo.schedulers.halving import HalvingScheduler
 from hpo.schedulers.pausing import PausingScheduler
@@ -7,7 +8,6 @@ from hpo.schedulers.staged import StagedScheduler
 from hpo.study.spec import StudySpec
 
 
-def scheduler_for(spec: StudySpec, worker: int = 0) -> Scheduler:
-    if spec.space.stages:
-        return StagedScheduler(spec, worker)
-    return (PausingScheduler if spec.search.pruner == "pause" else HalvingScheduler)(spec, worker)
+def scheduler_for(spec: StudySpec, worker: int = 0, known: Known | None = None) -> Scheduler:
+    kind = PausingScheduler if spec.search.pruner == "pause" else HalvingScheduler
+    return (StagedScheduler if spec.space.stages else kind)(spec, worker, known)

@@ -59,8 +59,9 @@ class PausingScheduler(Scheduler):
             return []
         if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return []
-        rows, (mean, deviation) = forecast.rows([t.config_id for t in low]), forecast.posterior
-        far = (rows < 0) | (mean[rows] - forecast.incumbent > behind * deviation[rows])
+        far = (
+            forecast.behind(forecast.rows([t.config_id for t in low]), forecast.incumbent) > behind
+        )
         lost = [trial for trial, is_far in zip(low, far, strict=True) if is_far]
         must_finish = standings.must_finish(self.spec, state) if lost else ()
         return [trial for trial in lost if trial.config_id not in must_finish]
@@ -170,7 +171,8 @@ class PausingScheduler(Scheduler):
             fits[:] = True
         if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return paused[int(fits.argmax())]
-        goal = forecast.achieved if left <= LAST_TRAINING * last else forecast.incumbent
+        is_last = left <= LAST_TRAINING * last or self.spec.others
+        goal = forecast.achieved if is_last else forecast.incumbent
         log_ei = forecast.log_ei(forecast.rows([trial.config_id for trial in paused]), goal)
         log_ei -= np.log(needs) / 2
         return paused[int(np.where(fits, log_ei, -np.inf).argmax())]
@@ -200,5 +202,5 @@ class PausingScheduler(Scheduler):
         forecast = self.fitted.model.forecast(state.trials, timed)
         if forecast is None or not forecast.ended.any():
             return standings.passes_rung(self.spec, state, trial, self.spec.search.keep)
-        (row,), (mean, deviation) = forecast.rows([trial.config_id]), forecast.posterior
-        return bool(row >= 0 and mean[row] - forecast.achieved < NOW_OR_NEVER * deviation[row])
+        behind = forecast.behind(forecast.rows([trial.config_id]), forecast.achieved)
+        return bool(behind[0] < NOW_OR_NEVER)

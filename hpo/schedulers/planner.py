@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hpo.errors import InputError
+from hpo.samplers.base import Known
 from hpo.samplers.proposer import Feasible, Proposer, is_repeat
 from hpo.samplers.staged import StagedProposer
 from hpo.samplers.threads import one_thread
@@ -28,13 +29,14 @@ class Planner:
         starts: Sequence[Params] = (),
         worker: int = 0,
         samples: bool = True,
+        known: Known | None = None,
     ) -> None:
         """Workers that ask at the same moment get different configs, by their number `worker`.
 
         Unless it `samples`, the learner has a sampler of its own.
         """
         self.spec, self.has_checkpoint, self.worker = spec, has_checkpoint, worker
-        self.scheduler = scheduler_for(spec, worker)
+        self.scheduler = scheduler_for(spec, worker, known)
         kind = StagedProposer if spec.space.stages else Proposer
         self.proposer = kind(spec, is_feasible, starts, lambda: self.scheduler.fitted)
         self.samples = samples

@@ -27,7 +27,9 @@ def adopted(spec: StudySpec, row: FrozenTrial, config_id: int, rerun: int | None
     scheduler = scheduler_for(spec)
     for step, value in sorted(row.intermediate_values.items()):
         trial = scheduler.recorded(trial, Report(step, value))
-    trial = replace(trial, value=row.value, configs_at_rung=(config_id + 1,) * len(trial.rungs))
+    first, *others = row.values or [None]
+    trial = replace(trial, value=first, others=tuple(others))
+    trial = replace(trial, configs_at_rung=(config_id + 1,) * len(trial.rungs))
     if row.state == TrialState.COMPLETE:
         return replace(trial, state="COMPLETE", stop="budget")
     if row.state == TrialState.PRUNED:

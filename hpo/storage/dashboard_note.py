@@ -5,7 +5,7 @@ import re
 
 from hpo.storage.optuna_tables import STUDY_SYSTEM, get_attribute, set_attributes
 from hpo.storage.study_storage import StudyStorage, Transaction
-from hpo.study.explanation import why
+from hpo.study.explanation import no_winner, why
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 
@@ -52,7 +52,7 @@ def _note(spec: StudySpec, state: StudyState) -> str:
     ]
     rows += [(key, f"same as {leader}", "") for key, leader in spec.space.ties.items()]
     paragraphs = [
-        _plain(winner.sentence(spec)) if winner else "No trial has a score yet.",
+        _plain(winner.sentence(spec)) if winner else _plain(no_winner(state)),
         _plain(why(spec, state)),
         FINALISTS if search.finalists else "",
         "### What was searched",

@@ -58,13 +58,12 @@ class StudyDefinition:
     revision: int
     """The learner's, which changes when the same config would train differently."""
     starts: list[Params]
+    """The configs that a study of format 1 or 2 took from an earlier one, and tries first."""
     versions: dict[str, str]
     call: list[str] = field(default_factory=list)
     """A user's command, or their function's name and its script's arguments. It is never run."""
     paths: list[str] = field(default_factory=list)
     """Of the file that named that code: in full, and from a SQLite database's folder."""
-    earlier: str = ""
-    """The study that `starts` came from."""
 
 
 _DEFINITION, _INFERRED = TypeAdapter(StudyDefinition), TypeAdapter(InferredSpec)

@@ -114,13 +114,14 @@ def study_attribute(connection: sql.Connection, name: str, key: str) -> Any:
 
 
 def directions(connection: sql.Connection, study: int) -> list[str]:
-    query = "SELECT direction FROM study_directions WHERE study_id = ?"
+    query = "SELECT direction FROM study_directions WHERE study_id = ? ORDER BY objective"
     return [each.lower() for each in _run(connection, query, (study,)).scalars()]
 
 
-def set_direction(connection: sql.Connection, study: int, direction: str) -> None:
-    query = "UPDATE study_directions SET direction = ? WHERE study_id = ?"
-    _run(connection, query, (direction.upper(), study))
+def set_directions(connection: sql.Connection, study: int, directions: Sequence[str]) -> None:
+    _run(connection, "DELETE FROM study_directions WHERE study_id = ?", (study,))
+    insert = "INSERT INTO study_directions (study_id, objective, direction) VALUES (?, ?, ?)"
+    _run(connection, insert, [(study, n, each.upper()) for n, each in enumerate(directions)])
 
 
 def studies_with(
@@ -209,7 +210,11 @@ def add_params(
 
 
 def set_state(
-    connection: sql.Connection, trial: int, state: str, value: float | None, seconds: float | None
+    connection: sql.Connection,
+    trial: int,
+    state: str,
+    values: Sequence[float],
+    seconds: float | None,
 ) -> None:
     """`seconds`, for a trial that has waited, is how long it has trained. That is its duration."""
     start, end = None, None if state in ("WAITING", "RUNNING") else _now()
@@ -224,9 +229,10 @@ def set_state(
         "datetime_complete = ? WHERE trial_id = ?"
     )
     _run(connection, update, (state, start and _text(start), end and _text(end), trial))
-    if state in ("COMPLETE", "PRUNED") and value is not None:
+    if state in ("COMPLETE", "PRUNED") and values:
         insert = "INSERT INTO trial_values (trial_id, objective, value, value_type)"
-        _run(connection, f"{insert} VALUES (?, 0, ?, ?)", (trial, *_stored(value)))
+        rows = [(trial, objective, *_stored(value)) for objective, value in enumerate(values)]
+        _run(connection, f"{insert} VALUES (?, ?, ?, ?)", rows)
 
 
 def add_points(connection: sql.Connection, trial: int, points: Sequence[tuple[int, float]]) -> None:

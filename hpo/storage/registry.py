@@ -5,7 +5,7 @@ launch names it.
 """
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import optuna
 import sqlalchemy as sql
 from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial
 
 from hpo.errors import InputError
 from hpo.storage import formats, heartbeats
@@ -37,7 +38,7 @@ from hpo.storage.optuna_tables import (
 )
 from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
 from hpo.study.distributions import quiet_optuna
-from hpo.study.metric import Metric
+from hpo.study.metric import Metric, unnamed
 from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
 from hpo.study.trials import Trials
@@ -60,18 +61,24 @@ def study_uids(database: Database) -> set[str | None]:
     return database.read(lambda c: {_uid(c, name) for name in names}) if names else set()
 
 
-def stored_direction(database: Database, name: str) -> str | None:
-    """The direction of the study of that name, ours or plain Optuna's, if there is one."""
+def stored_directions(database: Database, name: str) -> list[str]:
+    """Those of the study of that name, ours or plain Optuna's, if there is one."""
 
     def work(connection: sql.Connection) -> list[str]:
         found = study_id(connection, name) if tables.schema_revision(connection) else None
         return [] if found is None else tables.directions(connection, found)
 
     if database.url.file and not database.url.file.exists():
-        return None
-    if len(directions := database.read(work)) > 1:
-        raise InputError(f"Study {name!r} has several objectives, and hpo optimises one at a time.")
-    return next(iter(directions), None)
+        return []
+    return database.read(work)
+
+
+def optuna_rows(database: Database, name: str) -> list[FrozenTrial]:
+    """The trials of the study of that name, ours or plain Optuna's, which is only read."""
+    database.prepare_optuna()
+    return database.read(
+        lambda c: database.optuna_storage(c).get_all_trials(study_id(c, name) or 0, deepcopy=False)
+    )
 
 
 def open_study(database: Database, name: str | None, newest: bool = False) -> StudyStorage:
@@ -117,7 +124,7 @@ def create_study(
     With `adopt`, a plain Optuna study of that name becomes ours, with all that it holds.
     """
     check_name(name)
-    search, direction = definition.spec.search, definition.spec.metric.direction
+    search, metrics = definition.spec.search, definition.spec.metrics
     database.create_schema()
     database.check_sound()
     database.prepare_optuna()
@@ -126,8 +133,9 @@ def create_study(
         if _uid(connection, name):
             return
         plain = study_id(connection, name) if adopt else None
-        if plain is not None and (found := tables.directions(connection, plain)) != [direction]:
-            raise InputError(f"Study {name!r} has the direction {found[0]}: give that one.")
+        found = tables.directions(connection, plain) if plain is not None else None
+        if found and found != [each.direction for each in metrics]:
+            raise InputError(f"Study {name!r} has the direction {', '.join(found)}: give that.")
         # The dashboard lists the newest first.
         names = [name + FINALISTS, name] if plain is None else [name + FINALISTS]
         _refuse_taken(connection, database, names)
@@ -143,18 +151,19 @@ def create_study(
             CONTROL: formats.encode_control(state, InferredSpec(), definition.uid),
         }
         _store_documents(connection, name, documents)
-        show_metric(connection, name, definition.spec.metric)
+        show_metrics(connection, name, metrics)
 
     database.write(name, work)
     return read_study(database, name)
 
 
-def show_metric(connection: sql.Connection, name: str, metric: Metric) -> None:
-    """Give Optuna's two studies the metric's direction and name."""
+def show_metrics(connection: sql.Connection, name: str, metrics: Sequence[Metric]) -> None:
+    """Give Optuna's two studies the objectives' directions and names."""
+    names = [metric.name for metric in metrics]
     for each in (study_id(connection, name) or 0, study_id(connection, name + FINALISTS) or 0):
-        tables.set_direction(connection, each, metric.direction)
-        if metric.name != "value":  # a name changes the columns of `trials_dataframe`
-            set_attributes(connection, STUDY_SYSTEM, each, {METRIC_NAMES: [metric.name]})
+        tables.set_directions(connection, each, [metric.direction for metric in metrics])
+        if names != unnamed(len(names)):  # a name changes the columns of `trials_dataframe`
+            set_attributes(connection, STUDY_SYSTEM, each, {METRIC_NAMES: names})
 
 
 def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -> StudyStorage:

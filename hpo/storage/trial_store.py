@@ -79,7 +79,7 @@ class TrialStore:
         """
         if trial.queued and not lost:
             trial_id = self.ids[trial.number]
-            optuna_tables.set_state(connection, trial_id, *trial.in_optuna(self.spec.metric), 0)
+            self._set_state(connection, trial, 0)
         else:
             trial_id, number = optuna_tables.add_trial(connection, self.study_id, trial.state)
             trial, self.added = replace(trial, number=number), {number: trial_id}
@@ -118,12 +118,19 @@ class TrialStore:
         self._write(connection, trial_id, trial)
         if trial.state != before.state and not before.finished:
             trained = None if before.state == "RUNNING" else trial.seconds
-            optuna_tables.set_state(connection, trial_id, *trial.in_optuna(metric), trained)
+            self._set_state(connection, trial, trained)
         if trial.paused:
             where = f"after {metric.step} {trial.step}, at {metric.show(trial.value or 0.0)}"
             set_attributes(connection, TRIAL_USER, trial_id, {formats.PAUSED: where})
         elif before.paused or (trial.stop == "pruned" and self.spec.search.pruner == "pause"):
             optuna_tables.delete_attribute(connection, TRIAL_USER, trial_id, formats.PAUSED)
+
+    def _set_state(self, connection: sql.Connection, trial: Trial, seconds: float | None) -> None:
+        """Optuna takes a value for every objective, or for none."""
+        state, first = trial.in_optuna(self.spec.metric)
+        whole = first is not None and len(trial.others) == len(self.spec.others)
+        values = (first or 0.0, *trial.others) if whole else ()
+        optuna_tables.set_state(connection, self.ids[trial.number], state, values, seconds)
 
     def _frozen(self, connection: sql.Connection, ids: Collection[int]) -> dict[int, FrozenTrial]:
         """The rows of those ids as Optuna reads them, by number."""

@@ -2,6 +2,7 @@
 
 import statistics
 
+from hpo.study.front import nearest_to_feasible
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -12,6 +13,17 @@ SHOWN = 6
 
 def _runs(count: int) -> str:
     return "1 run" if count == 1 else f"{count} runs"
+
+
+def no_winner(state: StudyState) -> str:
+    """Why there is none."""
+    if not (nearest := nearest_to_feasible(state.trials)):
+        return "There is no winner yet."
+    broken = (f"{key} by {value:.6g}" for key, value in nearest.constraints.items() if value > 0)
+    return (
+        "There is no winner: no trial has both run to its end and met its constraints. "
+        f"The nearest miss is trial {nearest.number}, which is over {' and '.join(broken)}."
+    )
 
 
 def why(spec: StudySpec, state: StudyState) -> str:
@@ -40,11 +52,9 @@ def why(spec: StudySpec, state: StudyState) -> str:
 
     listed = sorted(runs, key=order)[:SHOWN]
     text = f"On fresh seeds, {'; '.join(map(result, listed))}."
-    if any(order(key)[1:] < order(winner.config_id)[1:] for key in listed) and winner.is_baseline(
-        spec
-    ):
+    if winner.is_baseline(spec) and any(order(k)[1:] < order(listed[0])[1:] for k in listed):
         text += " A lead that is within the noise does not unseat the baseline."
-    complete = [trial for trial in trials.values() if trial.state == "COMPLETE"]
+    complete = [trial for trial in trials.values() if trial.state == "COMPLETE" and trial.feasible]
     best = min(complete, key=lambda trial: metric.loss(trial.value or 0.0), default=None)
     if best is None or best.number == winner.number:
         return text

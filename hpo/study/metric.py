@@ -1,5 +1,6 @@
 """What a study optimises, and the units in which its trials are counted."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from hpo.files.toml import Section
@@ -14,6 +15,7 @@ class Metric(Section):
     bounds: tuple[float, float] | None = None
     """The least and the greatest value, if there are such."""
     percent: bool = False
+    whole: bool = False
     step: str = "step"
     """What a step is called."""
     cost: str | None = None
@@ -38,4 +40,13 @@ class Metric(Section):
         return value if self.direction == "minimize" else -value
 
     def show(self, value: float) -> str:
-        return format(value, ".2%" if self.percent else ".6g")
+        return format(value, ".2%" if self.percent else ",.0f" if self.whole else ".6g")
+
+
+def unnamed(count: int) -> list[str]:
+    """The names of so many objectives that were given none, as Optuna's tables have them."""
+    return [f"values_{index}" for index in range(count)] if count > 1 else ["value"]
+
+
+def shown(metrics: Sequence[Metric], values: Sequence[float]) -> str:
+    return ", ".join(f"{m.short} {m.show(v)}" for m, v in zip(metrics, values, strict=False))

@@ -17,8 +17,8 @@ def rank_key(spec: StudySpec, trial: Trial) -> tuple[int, float]:
 
 
 def leader(spec: StudySpec, trials: Trials) -> Trial | None:
-    """The first of `ranked`. There is none while every complete trial is infeasible."""
-    if not trials.extremes and any(trial.state == "COMPLETE" for trial in trials):
+    """The first of `ranked`. Under constraints it must have ended, or it may yet break one."""
+    if not trials.extremes and any(trial.constraints for trial in trials):
         return None
     # Only the network's trials end by patience or in stages, which may put them behind others.
     return next(iter(ranked(spec, (spec.runs_user_code and trials.extremes) or trials)), None)

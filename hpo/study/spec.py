@@ -1,12 +1,13 @@
 """A study's spec: what is searched, for what, and how."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Container, Mapping
+from typing import Any, Literal, Self
 
 from optuna.distributions import BaseDistribution
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from hpo.errors import InputError
 from hpo.files.toml import Section, flatten
 from hpo.study.distributions import dimension_of
 from hpo.study.metric import Metric
@@ -14,7 +15,7 @@ from hpo.study.space import Dimension, Params, Range, Space, widened
 from hpo.study.trial import Trial
 from hpo.study.units import read_seconds
 
-MAX_TRIALS = 100_000
+MAX_TRIALS, MAX_OBJECTIVES = 100_000, 4
 LIMITS = "trials", "budget", "trial_timeout"
 """The keys of `[search]` that a later launch may change."""
 FORMER_NAMES = {"sampler": ("gp", "fitted"), "pruner": ("ladder", "halving")}
@@ -96,6 +97,18 @@ class InferredSpec(Section):
         return self.model_copy(update={"steps": steps, "dimensions": dimensions})
 
 
+class Earlier(Section):
+    """What a study keeps of an earlier one, so that its workers need no access to that."""
+
+    name: str
+    params: list[Params]
+    scores: list[float]
+    """The normal score of each config's rank there. Lower is better."""
+
+    def shares_a_key(self, keys: Container[str]) -> bool:
+        return any(key in keys for each in self.params for key in each)
+
+
 class StudySpec(Section):
     model_config = ConfigDict(validate_by_name=True)
 
@@ -108,6 +121,8 @@ class StudySpec(Section):
     description: str = ""
     """A sentence or two for the dashboard's note, in Markdown."""
     metric: Metric = Metric()
+    others: list[Metric] = Field(default=[])
+    """Its further objectives."""
     search: Search = Search()
     steps: int | None = Field(default=None, ge=1)
     """A trial's last step. With none, it is learnt from the trials that complete."""
@@ -116,6 +131,25 @@ class StudySpec(Section):
     """The default config, which is the first trial."""
     runs_user_code: bool = Field(default=False, alias="isolated")
     """Such code runs apart from its worker, and is judged as Optuna would judge it."""
+    earlier: list[Earlier] = Field(default=[])
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [self.metric, *self.others]
+
+    @model_validator(mode="after")
+    def _sampler_fits(self) -> Self:
+        if self.others and self.search.sampler == "tpe":
+            raise InputError("tpe ranks by one objective: leave search.sampler out, or set random.")
+        return self
+
+    def check_count(self, count: int, what: str) -> None:
+        """Refuse `count` values, which `what` gave, unless there is one for each objective."""
+        if count != len(self.metrics):
+            raise InputError(
+                f"{what} {count} value{'s' * (count != 1)}, and the study has {len(self.metrics)} "
+                f"objective{'s' * bool(self.others)}: give one direction for each value."
+            )
 
     @property
     def all_rungs(self) -> list[int]:
@@ -192,8 +226,8 @@ class StudySpec(Section):
         space |= {key: {"same_as": leader} for key, leader in self.space.ties.items()}
         problem: dict[str, Any] = {
             "learner": self.learner,
-            "direction": self.metric.direction,
-            "metric": self.metric.name,
+            "direction": ", ".join(each.direction for each in self.metrics),
+            "metric": ", ".join(each.name for each in self.metrics),
         }
         if self.space.stages:
             problem["stages"] = [stage.model_dump() for stage in self.space.stages]

@@ -19,6 +19,7 @@ Stop = Literal[Ending, "paused", "too large", "error", "timed out", "given up", 
 Environment = dict[str, str | int]
 VOID = -1
 """The config of a lost attempt that no retry follows, because the whole study began again."""
+CONSTRAINT = "constraints:"  # starts the system attribute that Optuna keeps one in
 MAX_STEP = 2**31 - 1  # the most that Optuna's column holds
 
 
@@ -44,6 +45,8 @@ class Report:
     """From a learner that keeps its best state: that state's value, which judges the trial."""
     stop: Ending | None = None
     """Why the trial ends here, if it does."""
+    others: tuple[float, ...] = ()
+    """The further objectives' values. Only a complete trial must give them."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,9 @@ class Trial:
     """The latest. A trial that failed, or last reported NaN, has none."""
     best: float | None = None
     """The best that it has reported at a step."""
+    others: tuple[float, ...] = ()
+    """The latest values of the further objectives, if it has given any."""
+    others_at_rungs: tuple[tuple[float, ...], ...] = ()
     constraints: dict[str, float] = field(default_factory=dict)
     """Optuna's: it is feasible if none is above zero."""
     stop: Stop | None = None
@@ -124,6 +130,10 @@ class Trial:
     @property
     def feasible(self) -> bool:
         return all(value <= 0 for value in self.constraints.values())
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        return () if self.value is None else (self.value, *self.others)
 
     @cached_property
     def steps_taken(self) -> int:

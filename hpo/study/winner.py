@@ -49,7 +49,10 @@ class Winner:
     def sentence(self, spec: StudySpec) -> str:
         """The one line by which every command, and the dashboard's note, names the winner."""
         task = f" The task is {spec.metric.task}." if spec.metric.task else ""
-        return f"{self._verdict(spec)} {spec.metric.better.capitalize()}.{task}"
+        first = f" It is the best on the first of {len(spec.metrics)} objectives." * bool(
+            spec.others
+        )
+        return f"{self._verdict(spec)} {spec.metric.better.capitalize()}.{task}{first}"
 
     def _verdict(self, spec: StudySpec) -> str:
         metric = spec.metric

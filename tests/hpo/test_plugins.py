@@ -14,7 +14,7 @@ import hpo
 class TestOptunasOwnChecks(
     pytest_samplers.BasicSamplerTestCase,
     pytest_samplers.RelativeSamplerTestCase,
-    pytest_samplers.SingleOnlySamplerTestCase,
+    pytest_samplers.MultiObjectiveSamplerTestCase,
 ):
     @pytest.fixture
     def sampler(self):
@@ -71,3 +71,15 @@ def test_it_takes_any_choice_any_pruner_and_threads_and_changes_nothing_global()
         } == {2}
     assert study.best_params["f"] is min
     assert (optuna.logging.get_verbosity(), np.random.get_state()[1].tolist()) == before
+
+
+def test_the_sampler_spreads_over_a_front_within_its_constraint():
+    def objective(trial):
+        x, y = (trial.suggest_float(key, 0, 1) for key in "xy")
+        trial.set_constraint("y", 0.3 - y)
+        return x + y, x**0.5
+
+    study = optuna.create_study(directions=["minimize", "maximize"], sampler=hpo.Sampler(0))
+    study.optimize(objective, 30)
+    near = [trial.params["x"] for trial in study.best_trials if trial.params["y"] < 0.36]
+    assert len(near) >= 8 and max(near) - min(near) > 0.6

@@ -40,7 +40,7 @@ class TPE:
         trial, config = self.study.ask(), Config()
         for each in self.setting.task.parameters:
             if not self.conditional or each.is_active(config):
-                config[each.name] = _suggest(trial, each)
+                config[each.name] = suggest(trial, each)
         self.trials[trial.number] = trial
         return trial.number, config
 
@@ -106,7 +106,7 @@ class CMAES(GP):
         return CmaEsSampler(seed=seed, independent_sampler=others, warn_independent_sampling=False)
 
 
-def _suggest(trial: optuna.Trial, each: Parameter) -> Any:
+def suggest(trial: optuna.Trial, each: Parameter) -> Any:
     if each.choices:
         return trial.suggest_categorical(each.name, each.choices)
     if each.whole:

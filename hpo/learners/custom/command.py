@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from shlex import join
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from hpo.learners.custom.process import POLL_SECONDS, ProcessGroup, program
 from hpo.learners.custom.resuming import ResumingRun
 from hpo.study.space import Value
 from hpo.study.spec import StudySpec
-from hpo.study.trial import MAX_STEP, Report
+from hpo.study.trial import CONSTRAINT, MAX_STEP, Annotation, Report
 
 PREFIX = "hpo:"
 REPORT = re.compile(r"(?:^\s*hpo:|hpo:(?=\s*\{)).*?(?=hpo:\s*\{|$)")
@@ -28,6 +29,11 @@ _JSON = json.JSONDecoder(parse_int=float)
 EXAMPLE = 'hpo: {"step": 3, "value": 0.41}'
 MARKER = "report"
 MAX_SCRIPT_BYTES = 10**6  # a larger file among the arguments is data, and not part of the code
+
+
+class Line(NamedTuple):
+    report: Report
+    constraints: dict[str, float]
 
 
 class CommandLearner(CustomLearner):
@@ -58,7 +64,7 @@ class CommandLearner(CustomLearner):
     def start(self, job: Job) -> "CommandRun":
         pairs = ((f"--{key}", _argument(value)) for key, value in self.values(job.params).items())
         arguments = [*self.call, *(part for pair in pairs for part in pair)]
-        self._run = CommandRun(arguments, self.folder, job, self.spec.steps)
+        self._run = CommandRun(arguments, self.folder, job, self.spec)
         return self._run
 
     def cleanup(self) -> None:
@@ -72,9 +78,9 @@ class CommandRun(ResumingRun):
 
     can_save = False
 
-    def __init__(self, arguments: Sequence[str], folder: Path, job: Job, steps: int | None) -> None:
+    def __init__(self, arguments: Sequence[str], folder: Path, job: Job, spec: StudySpec) -> None:
         super().__init__(job)
-        self.arguments, self.folder, self.steps = arguments, folder, steps
+        self.arguments, self.folder, self.spec = arguments, folder, spec
         self.files, self.marker = job.checkpoint / FILES, job.checkpoint / MARKER
         self.group: ProcessGroup | None = None
 
@@ -82,13 +88,13 @@ class CommandRun(ResumingRun):
     def can_resume(self) -> bool:
         return self.marker.exists()
 
-    def _saved(self) -> Report | None:
+    def _saved(self) -> Line | None:
         with suppress(OSError, ValueError, TrialError):
             return parse_report(self.marker.read_text(encoding="utf-8"))
         return None
 
     def _saved_step(self) -> int | None:
-        return saved.step if (saved := self._saved()) else None
+        return saved.report.step if (saved := self._saved()) else None
 
     def abandon(self) -> None:
         if self.group:
@@ -115,8 +121,9 @@ class CommandRun(ResumingRun):
                 "needs a #! line, or its interpreter before it in `command`."
             ) from None
 
-    def _attempt(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        self.group = group = self._start(last := self._saved())
+    def _attempt(self, pause: Callable[[], bool]) -> Iterator[Report | Annotation]:
+        last, constraints = self._saved() or (None, {})
+        self.group = group = self._start(last)
         yield from filter(None, [last])
         final, ended = None, False
         while not ended:
@@ -125,7 +132,14 @@ class CommandRun(ResumingRun):
             ended = group.process.poll() is not None
             lines = group.drain() if ended else group.read(POLL_SECONDS)
             for text in (found for line in lines for found in REPORT.findall(line)):
-                if (report := parse_report(text)).step is None:
+                report, given = parse_report(text)
+                if report.others:
+                    self.spec.check_count(1 + len(report.others), "The command printed")
+                # One that still changes from step to step may be met by the end.
+                if steady := {k: v for k, v in given.items() if constraints.get(k) == v}:
+                    yield _constrained(steady)
+                constraints = constraints | given
+                if report.step is None:
                     final = report
                     continue
                 if last is None or (last.step or 0) < report.step:
@@ -140,7 +154,9 @@ class CommandRun(ResumingRun):
             time.sleep(POLL_SECONDS)
             if pause():
                 return
-        yield Report(None, ending.value, stop="budget")
+        self.spec.check_count(1 + len(ending.others), "The command's last report has")
+        yield _constrained(constraints)
+        yield Report(None, ending.value, stop="budget", others=ending.others)
 
     def save(self) -> None:
         """The command saves when it likes."""
@@ -149,12 +165,16 @@ class CommandRun(ResumingRun):
         """Record that whatever the command has saved so far belongs to this line's step."""
         with suppress(OSError):
             # From the last step there would be nothing to go on to.
-            if step != self.steps and any(self.files.iterdir()):
+            if step != self.spec.steps and any(self.files.iterdir()):
                 (draft := self.marker.with_suffix(".draft")).write_text(line, encoding="utf-8")
                 draft.replace(self.marker)
 
 
-def parse_report(line: str) -> Report:
+def _constrained(constraints: dict[str, float]) -> Annotation:
+    return Annotation(system_attributes={CONSTRAINT + k: v for k, v in constraints.items()})
+
+
+def parse_report(line: str) -> Line:
     def refuse(cause: str) -> TrialError:
         return TrialError("error", f"the command printed {line[:200]!r}, {cause}, as in {EXAMPLE}")
 
@@ -164,14 +184,22 @@ def parse_report(line: str) -> Report:
         fields = None
     if not isinstance(fields, dict):
         raise refuse("which needs a JSON object")
-    step, value = fields.pop("step", None), fields.pop("value", None)
+    step, constraints = fields.pop("step", None), fields.pop("constraints", {})
+    values = fields.pop("values") if "values" in fields else [fields.pop("value", None)]
     if fields:
-        raise refuse(f"where {next(iter(fields))!r} should be step or value")
-    if type(value) is not float:
-        raise refuse("whose value must be one number")
+        raise refuse(
+            f"where {next(iter(fields))!r} should be step, constraints, and value or values"
+        )
+    if not (type(values) is list and {type(each) for each in values} == {float}):
+        raise refuse("whose value must be one number, or its values a list of them")
+    if not (
+        type(constraints) is dict and all(type(v) is float and v == v for v in constraints.values())
+    ):
+        raise refuse("whose constraints must give a number for each name")
     if step is not None and not (type(step) is float and 0 <= step <= MAX_STEP and step % 1 == 0):
         raise refuse("whose step must be a whole number from 0")
-    return Report(None if step is None else int(step), value)
+    report = Report(None if step is None else int(step), values[0], others=tuple(values[1:]))
+    return Line(report, constraints)
 
 
 def _argument(value: Value) -> str:

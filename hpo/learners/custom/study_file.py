@@ -5,27 +5,27 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from hpo.errors import InputError
-from hpo.files.toml import Section, checked, flatten, nest, read_table
+from hpo.files.toml import Section, as_list, checked, flatten, nest, read_table
 from hpo.learners.custom.base import CustomLearner
 from hpo.learners.custom.command import CommandLearner
 from hpo.learners.custom.objective.learner import FileLearner, FunctionLearner
-from hpo.learners.custom.objective.runner import SEVERAL
 from hpo.learners.custom.objective.source import Objective, named_source
 from hpo.learners.custom.space_file import read_baseline, read_space
-from hpo.study.metric import Metric
+from hpo.study.metric import Metric, unnamed
 from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Range
-from hpo.study.spec import MAX_TRIALS, Search, StudySpec
+from hpo.study.spec import MAX_OBJECTIVES, MAX_TRIALS, Search, StudySpec
 from hpo.study.trial import MAX_STEP
 
 FORMAT = 1
 TRIALS = 100
 SEARCH = {"rungs": None, "keep": 0.5, "finalists": 0}
+PLURALS = {"directions": "direction", "metrics": "metric"}
 
 
 class _Header(Section):
@@ -33,9 +33,25 @@ class _Header(Section):
 
     objective: str | None = None
     command: list[str] | None = Field(default=None, min_length=1)
-    direction: Literal["minimize", "maximize"] = "minimize"
+    direction: list[Literal["minimize", "maximize"]] = Field(default=[])
     steps: int | None = Field(default=None, ge=1, le=MAX_STEP)
-    metric: str = Field(default="value", min_length=1, max_length=80)
+    metric: list[Annotated[str, Field(min_length=1, max_length=80)]] = Field(default=[])
+
+    _listed = field_validator("direction", "metric", mode="before")(as_list)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        count = len(self.direction or self.metric) or 1
+        names, directions = self.metric or unnamed(count), self.direction or ["minimize"] * count
+        if count > MAX_OBJECTIVES:
+            raise InputError(f"There are {count} objectives: give {MAX_OBJECTIVES} at most.")
+        if len(set(names)) != count or len(names) != count:
+            raise InputError(
+                f"metric is {names}: give {count}, a different one for each direction."
+            )
+        for name in (each for each in names if not each.isprintable()):
+            raise InputError(f"metric is {name!r}: give a name on one line.")
+        return [Metric(name=n, direction=d) for n, d in zip(names, directions, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -82,17 +98,14 @@ def load_study(
     code: Code, overrides: Mapping[str, Any], stored: StudySpec | None, unlimited: bool
 ) -> StudySpec:
     """The spec. If `unlimited`, or with a budget, no number of trials means any number."""
-    values = with_overrides(flatten(code.table), overrides)
-    if isinstance(values.get("direction"), list | tuple):
-        raise InputError(f"direction lists several, and {SEVERAL}")
+    given = with_overrides(flatten(code.table), overrides)
+    values = {PLURALS.get(key, key): value for key, value in given.items()}
     written = nest(take(values, "search."))
     unlimited = unlimited or "budget" in written
     trials = stored.search.trials if stored else MAX_TRIALS if unlimited else TRIALS
     search = checked(Search, SEARCH | {"trials": trials} | written, "search.")
     ranges, chosen = take(values, "space."), take(values, "baseline.")
     header = checked(_Header, nest(values))
-    if not header.metric.isprintable():
-        raise InputError(f"metric is {header.metric!r}: give a name on one line.")
     if header.objective or header.command:
         raise InputError("--set cannot change the code: name it in place of the study.")
     names = code.table["space"] if isinstance(code.table.get("space"), dict) else {}
@@ -107,7 +120,8 @@ def load_study(
     return StudySpec(
         learner=code.kind,
         settings=flatten({"space": ranges, "baseline": chosen}),
-        metric=Metric(name=header.metric, direction=header.direction),
+        metric=header.metrics[0],
+        others=header.metrics[1:],
         search=search,
         steps=header.steps,
         space=space,

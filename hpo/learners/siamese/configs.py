@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any, cast
+from typing import Any, Literal, cast
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from hpo.files.toml import as_list
 from hpo.study.metric import Metric
 from hpo.study.space import Choice, Space, Value
 from hpo.study.spec import Search, StudySpec
@@ -26,6 +27,11 @@ METRIC = Metric(
     step="epoch",
     cost="MACs × images",
 )
+COSTS = {
+    "macs": Metric(name="MACs an image", key="macs", whole=True),
+    "weights": Metric(name="number of weights", key="weights", whole=True),
+    "latency": Metric(name="latency in ms", key="latency"),
+}
 DATA = {"omniglot": "Omniglot's characters", "glyphs": "generated glyphs", "images": "your images"}
 POSES = (
     " Curves are scored in one pose, and a trial's end as its saved model is, in every turn and "
@@ -65,6 +71,11 @@ class SiameseSearch(Search):
     priors: bool = Field(
         default=True, description="false ignores them, and does not try the default config"
     )
+    also: list[Literal["macs", "weights", "latency"]] = Field(
+        default=[], description="further objectives: macs, weights, latency"
+    )
+
+    _listed = field_validator("also", mode="before")(as_list)
 
 
 def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySpec:
@@ -105,6 +116,7 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time."
         f"{compute}{cap}{POSES if config.scoring.poses and not config.pretrained else ''}",
         metric=METRIC.model_copy(update=metric),
+        others=[COSTS[key] for key in dict.fromkeys(search.also)],
         search=Search(**{key: getattr(search, key) for key in Search.model_fields}),
         steps=search.folds if folded else min(search.epochs, config.training.epochs),
         space=space,

@@ -1,5 +1,6 @@
 """The Siamese network behind the seam. Torch is imported only by the methods that need it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -45,7 +46,8 @@ class SiameseLearner(Learner):
 
     def start(self, job: Job) -> Run:
         config = self.configs.trial(job.params, job.seed)
-        return self._runner.start(config, job, self.spec, self.configs.folds)
+        costs = self.costs(job.params) if self.spec.others else {}
+        return self._runner.start(config, job, self.spec, self.configs.folds, costs)
 
     def cleanup(self) -> None:
         self._runner.cleanup()
@@ -65,6 +67,12 @@ class SiameseLearner(Learner):
 
     def size(self, params: Params) -> float:
         return self.measures(params)["macs_per_image"] / 1e6
+
+    def costs(self, params: Params) -> dict[str, float]:
+        if not self.is_feasible(params):  # a candidate that the search will pass over
+            return {"macs": math.inf, "weights": math.inf}
+        measures = self.measures(params)
+        return {"macs": float(measures["macs_per_image"]), "weights": float(measures["weights"])}
 
     def measures(self, params: Params) -> dict[str, float]:
         config = self.configs.trial(params, 0)

@@ -13,6 +13,7 @@ from hpo.errors import InputError
 from hpo.learners.base import Job, LostError, Resources, TrialError
 from hpo.learners.siamese.configs import ONE_POSE
 from hpo.learners.siamese.folds import fold_reports
+from hpo.learners.siamese.latency import latency
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Environment, Report
 from oneshot.config.schema import Config, Encoder, Image
@@ -59,7 +60,9 @@ class Runner:
             weights_file(encoder)  # here, and not in every worker at once
         return identify(dataset, encoders)
 
-    def start(self, config: Config, job: Job, spec: StudySpec, folds: int = 1) -> "SiameseRun":
+    def start(
+        self, config: Config, job: Job, spec: StudySpec, folds: int, costs: dict[str, float]
+    ) -> "SiameseRun":
         torch.set_num_threads(job.resources.threads)
         keep_freed_memory()
         self.device, dataset = find_device(job.resources.device), self._dataset(config)
@@ -76,7 +79,7 @@ class Runner:
             except DamagedCheckpointError:  # it costs a trial only the time to redo it
                 job.log("the checkpoint is damaged, so it starts again")
                 trainer = new_trainer(config, dataset, self.device, spec.rungs)
-        return SiameseRun(trainer, job.checkpoint, ONE_POSE not in spec.settings, self.folds)
+        return SiameseRun(trainer, job.checkpoint, spec, self.folds, costs)
 
     def cleanup(self) -> None:
         self.device.release_memory()
@@ -113,11 +116,16 @@ class SiameseRun:
     can_save = can_resume = True
 
     def __init__(
-        self, trainer: AnyTrainer, checkpoint: Path, as_saved: bool, folds: Sequence[DataModule]
+        self,
+        trainer: AnyTrainer,
+        checkpoint: Path,
+        spec: StudySpec,
+        folds: Sequence[DataModule],
+        costs: dict[str, float],
     ) -> None:
-        """If `as_saved`, its end is scored as its saved model would be, in every pose."""
-        self.trainer, self.checkpoint, self.as_saved = trainer, checkpoint, as_saved
-        self.folds = folds
+        self.trainer, self.checkpoint, self.folds, self.costs = trainer, checkpoint, folds, costs
+        self.as_saved, self.also = ONE_POSE not in spec.settings, [m.key for m in spec.others]
+        """Whether its end is scored as its saved model would be, in every pose."""
         self.environment: Environment = {
             "device": f"{trainer.device} ({trainer.device.model})",
             "precision": trainer.precision,
@@ -130,7 +138,9 @@ class SiameseRun:
             by_fold = fold_reports(self.trainer, self.folds, pause)
             for report in by_fold if self.folds else self._by_epoch(pause):
                 self.environment |= _memory()
-                yield report
+                if "latency" in self.also and "latency" not in self.costs:
+                    self.costs["latency"] = latency(self.trainer)
+                yield replace(report, others=tuple(self.costs[key] for key in self.also))
 
     def _by_epoch(self, pause: Callable[[], bool]) -> Iterator[Report]:
         for result in itertools.chain(list(self.trainer.history), self.trainer.results(pause)):

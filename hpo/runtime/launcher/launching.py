@@ -14,8 +14,6 @@ from hpo.runtime.machine.placement import Placement, place_here
 from hpo.schedulers.choice import scheduler_for
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.storage.url import StorageURL
-from hpo.study.ranking import ranked
-from hpo.study.space import Params
 
 STOP_SECONDS = 20.0
 
@@ -43,13 +41,6 @@ def cluster_has_gpus(placement: Placement) -> bool:
 
     with connected(str(placement.ray)):
         return gpu_share(placement.gpus_per_worker) > 0
-
-
-def best_configs(storage: StudyStorage, learner: Learner) -> list[Params]:
-    """A study's whole configs, the winner first and then the others by rank."""
-    state = storage.state()
-    best = (state.winner, *ranked(storage.spec, state.trials)[:50])
-    return [learner.values(each.params) for each in best if each]
 
 
 def run_study(

@@ -16,12 +16,10 @@ from hpo.files.toml import checked
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.worker.loop import check_same_problem
-from hpo.samplers.proposer import starts_from
 from hpo.storage.database import Database
 from hpo.storage.formats import StudyDefinition
-from hpo.storage.registry import check_name, create_study, read_study, show_metric
+from hpo.storage.registry import check_name, create_study, read_study, show_metrics
 from hpo.storage.study_storage import StudyStorage, Transaction
-from hpo.study.space import Params
 from hpo.study.spec import LIMITS, MAX_TRIALS, InferredSpec, Search, StudySpec
 from hpo.study.trial import VOID
 
@@ -35,9 +33,6 @@ class Request:
     """Beyond those that the study has, as Optuna's `n_trials`."""
     named: bool = False
     """Its user has given the study's name, and so vouches that this is that study."""
-    earlier: str = ""
-    """The study that `starts` come from."""
-    starts: Sequence[Params] = ()
 
 
 def versions(packages: Sequence[str]) -> dict[str, str]:
@@ -59,11 +54,10 @@ def open_for_launch(
         spec=spec,
         fingerprint=pool.fingerprint(),
         revision=learner.revision,
-        starts=starts_from(spec, learner.is_feasible, request.starts),
+        starts=[],
         versions=versions(learner.packages),
         call=list(learner.call),
         paths=paths,
-        earlier=request.earlier,
     )
     database.patience = pool.timing.outage  # a first contact that fails is still told at once
     storage = create_study(database, name, wanted, adopt=request.named and spec.runs_user_code)
@@ -77,11 +71,9 @@ def open_for_launch(
     _check_same_search(storage, spec)
     check_same_problem(storage, learner, wanted.fingerprint)
     check_same_code(storage, wanted.call, wanted.fingerprint, paths, request.named)
-    if request.earlier and not (
-        stored.earlier == request.earlier if stored.earlier else stored.starts
-    ):
+    if spec.earlier and spec.earlier != stored.spec.earlier:
         raise InputError(
-            f"--from is for a new study, and {name!r} began without that one: give another --name, "
+            f"--from is for a new study, and {name!r} began without those: give another --name, "
             "or try a config with `hpo enqueue`."
         )
     kept = stored.spec.model_copy(update={"search": stored.spec.search.model_copy(update=now)})
@@ -174,6 +166,7 @@ def _begin_again(transaction: Transaction, wanted: StudyDefinition) -> bool:
     stored, rows = storage.definition, [trial for trial in state.trials if trial.config_id != VOID]
     changed = set(stored.spec.differences(wanted.spec))
     same = not changed and (stored.call, stored.fingerprint) == (wanted.call, wanted.fingerprint)
+    same &= stored.spec.earlier == wanted.spec.earlier
     empty = all(t.failed or (t.first_step is None and not t.finished) for t in rows)
     ours = stored.spec.runs_user_code and wanted.spec.runs_user_code
     if not (ours and empty) or (same and not state.trials.finished) or transaction.has_workers():
@@ -190,5 +183,5 @@ def _begin_again(transaction: Transaction, wanted: StudyDefinition) -> bool:
     transaction.set_inferred(InferredSpec(ranges=ranges, unchanged=unchanged))
     transaction.set_control(replace(transaction.state, winner=None))
     transaction.redefine(replace(wanted, uid=stored.uid))
-    show_metric(transaction.connection, storage.name, wanted.spec.metric)
+    show_metrics(transaction.connection, storage.name, wanted.spec.metrics)
     return True

@@ -153,6 +153,7 @@ class Attempt:
         if (
             self.learner.saves_models
             or spec.search.finalists
+            or spec.others
             or not winner
             or winner.step is not None
         ):
@@ -197,9 +198,11 @@ class Attempt:
         self.log(text)
 
     def _log_report(self, report: Report) -> None:
-        metric = self.learner.spec.metric
+        spec = self.learner.spec
         if report.step is not None and report.value is not None:
-            self.log(f"{metric.step} {report.step}: {metric.name} {metric.show(report.value)}")
+            values = zip(spec.metrics, (report.value, *report.others), strict=False)
+            text = ", ".join(f"{metric.name} {metric.show(value)}" for metric, value in values)
+            self.log(f"{spec.metric.step} {report.step}: {text}")
 
     def _save(self, run: Run) -> None:
         """Write the checkpoint, unless this worker was given up: its successor shares the file."""

@@ -122,6 +122,7 @@ class Worker:
                 self.storage.definition.starts,
                 self.slot.index,
                 samples=not self.learner.has_sampler,
+                known=self.learner.costs,
             )
         return self._planner
 

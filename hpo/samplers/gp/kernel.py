@@ -181,6 +181,11 @@ class Posterior:
             variance -= self.kernel.own * self.kernel.growth**2
         return cross @ self.weights + TREND_MEAN * trend, np.sqrt(variance.clip(JITTER))
 
+    def means(self, features: Array) -> Array:
+        """Of new configs, where there is no trend."""
+        cross = self._cross(features, np.zeros(len(features)), None, np.ones(1))[0]
+        return np.asarray(cross @ self.weights)
+
     def gains(self, features: Array) -> Array:
         """By how many standard deviations the first config's surface is lower than each."""
         cross = self._cross(features, np.zeros(len(features)), None, np.ones(1))[0]

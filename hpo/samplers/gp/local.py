@@ -3,12 +3,14 @@
 The nearer they come to each other, the finer the surface, so detail grows at a fixed cost.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from hpo.samplers.gp.features import Features, conditions
 from hpo.samplers.gp.kernel import Array, Indices, Mask
+from hpo.samplers.gp.observations import boundary
 from hpo.samplers.gp.region import Region
 from hpo.samplers.gp.surface import Shape, Surface, fit_shape, usual_logs
 from hpo.samplers.prior import Points
@@ -22,6 +24,8 @@ CATCHING_UP = 0.1  # the share of its lag that a later basin must make up in tha
 ROUNDING, SHARP = 1e-13, 1e-3  # of a loss, and of the spread of the first losses
 LEAP = 100.0  # between two losses in order, beyond which the worse are taken for failures
 FIRST_LOSSES = 20
+
+Found = tuple[Surface, Indices] | None
 
 
 def basin_start(losses: Array, patience: int) -> int:
@@ -47,35 +51,72 @@ class LocalModel:
     def __init__(self, features: Features) -> None:
         self.features, self.prior = features, features.prior
         self.groups = np.unique(features.groups[: features.width], return_inverse=True)[1]
-        self._basin, self._losses, self._failures = (0, b""), _Fit(self), _Fit(self)
+        self._basin, self._fits = (0, b""), dict[object, _Fit]()
 
-    def region(self, points: Points, losses: Array, pending: Points, least: float) -> Region | None:
-        """Around the best of the latest basin, once that has `least` losses and they differ."""
+    def region(
+        self,
+        points: Points,
+        losses: Array,
+        constraints: Mapping[str, Array],
+        pending: Points,
+        least: float,
+    ) -> Region | None:
+        """Around the best of the latest basin, once that has `least` losses and they differ.
+
+        A constraint is NaN for a trial that did not set it.
+        """
         size, works = len(self.prior.dimensions), _without_outliers(losses)
-        if not works.any():
+        feasible = works & ~np.any([each > 0 for each in constraints.values()], 0)
+        if not feasible.any():
             return None
         losses = losses.clip(losses[works].min(), losses[works].max())
         losses = np.ldexp(losses, -np.frexp(np.abs(losses).max())[1])  # so that none overflows
-        first = basin_start(losses, PATIENCE + PATIENCE_A_PARAMETER * size)
-        points, losses, works = points[first:], losses[first:], works[first:]
-        if len(losses) < least:
+        standing = np.where(feasible, losses, losses.max())
+        first = basin_start(standing, PATIENCE + PATIENCE_A_PARAMETER * size)
+        if len(losses) - first < least or not feasible[first:].any():
             return None
+        best = first + np.where(feasible, losses, np.inf)[first:].argmin()
         # The surface keeps to the best config's branch: the trials that used the same keys.
-        unused, used = conditions(points, self.prior.grids), np.isfinite(points)
-        branch = (used == used[losses.argmin()]).all(1)
-        points, losses, works = points[branch], losses[branch], works[branch]
-        if len(losses) < min(least, used[branch][0].sum() + 2) or not works.any():
+        unused, used = conditions(points[first:], self.prior.grids), np.isfinite(points)
+        rows = first + np.flatnonzero((used[first:] == used[best]).all(1))
+        if len(rows) < min(least, used[best].sum() + 2):
             return None
-        origin = self.features.own(points[losses.argmin(), None])[0]
+        origin = self.features.own(points[best, None])[0]
         offsets, waiting = self.features.own(points) - origin, self.features.own(pending) - origin
-        if (basin := (first, used[branch][0].tobytes())) != self._basin:
-            self._basin, self._losses, self._failures = basin, _Fit(self), _Fit(self)
+        if (basin := (first, used[best].tobytes())) != self._basin:
+            self._basin, self._fits = basin, {}
+
+        def fitted(
+            name: object, among: Indices, values: Array, pending: Array, turns: bool
+        ) -> Found:
+            fit = self._fits.setdefault(name, _Fit(self))
+            return (
+                fit.surface(offsets[among], values[among], pending, turns) if len(among) else None
+            )
+
         # A cliff would spoil the surface, so failures have one of their own.
-        if (found := self._losses.surface(offsets[works], losses[works], waiting, True)) is None:
+        if (found := fitted(0, sound := rows[works[rows]], losses, waiting, True)) is None:
             return None
-        failures = self._failures.surface(offsets, 1.0 - works, waiting[:0], False)
-        near = points[works][found[1]]
-        return Region(self.features, found[0], failures and failures[0], origin, near, unused, used)
+        failures, near, limits = (
+            fitted(1, rows, (~works).astype(float), waiting[:0], False),
+            sound[found[1]],
+            [],
+        )
+        for key, values in constraints.items():
+            given = rows[_without_outliers(np.nan_to_num(values[rows], nan=np.inf, posinf=np.inf))]
+            if limit := fitted(key, given, values, waiting[:0], True):
+                limits.append((limit[0], limit[0].target(boundary(values[given]))))
+        return Region(
+            self.features,
+            found[0],
+            failures and failures[0],
+            limits,
+            origin,
+            points[near],
+            feasible[near],
+            unused,
+            used[first:],
+        )
 
 
 class _Fit:
@@ -88,9 +129,7 @@ class _Fit:
         self._shape: Shape | None = None
         self._count = 0
 
-    def surface(
-        self, offsets: Array, values: Array, pending: Array, may_turn: bool
-    ) -> tuple[Surface, Indices] | None:
+    def surface(self, offsets: Array, values: Array, pending: Array, may_turn: bool) -> Found:
         """Through the nearest `offsets`, with their indices, if their values differ."""
         if values.min() == values.max():
             return None

@@ -24,16 +24,19 @@ class Region:
         features: Features,
         surface: Surface,
         failures: Surface | None,
+        limits: list[tuple[Surface, float]],
         origin: Array,
         points: Points,
+        feasible: Mask,
         unused: list[tuple[int, int, Points]],
         used: Mask,
     ) -> None:
-        """`unused` are the space's `conditions`, and `used` the keys of each trial so far."""
+        """`limits` are the constraints, each with where on its surface it is broken. `unused` are
+        the space's `conditions`, and `used` the keys of each trial so far."""
         self.features, self.surface, self.origin, self.unused = features, surface, origin, unused
         self.prior, self.ordered = features.prior, features.ordered
-        self.failures = failures
-        self.best = int(surface.means.argmin())
+        self.failures, self.limits = failures, limits
+        self.best = int(np.where(feasible, surface.means, np.inf).argmin())
         self.centre, self.goal = points[self.best], surface.means[self.best]
         movable = np.isfinite(self.centre) & (self.prior.choices == 0)
         explored = min(1 - TRIALS_A_KEY * len(movable) / len(used), MOST_SHARE) * movable.any()
@@ -65,6 +68,9 @@ class Region:
         mean, deviation = self.surface.predict(self._offsets(points))
         unit = deviation.max()
         log_ei = log_improvement((mean - self.goal) / unit, deviation / unit) - log_cost(points)
+        for surface, limit in self.limits:
+            mean, deviation = surface.predict(self._offsets(points))
+            log_ei += log_ndtr(((limit - mean) / deviation).clip(-1e3))
         order = np.lexsort((-log_ei, self._fails(points)))
         top = points[order[0]]
         free = np.flatnonzero(~(few | np.isnan(self.centre))[ordered])
@@ -119,6 +125,14 @@ class Region:
             density = np.exp(-z * z / 2 - log_ei) / (2 * np.pi) ** 0.5
             gradient = (np.exp(log_ndtr(z) - log_ei) * by_mean - density * by_deviation) / deviation
             loss = -log_ei - np.log(deviation) + costs @ (inside - centre[columns])
+            for surface, limit in self.limits:
+                mean, deviation, by_mean, by_deviation = surface.slopes(offset)
+                log_chance = log_ndtr(z := max((limit - mean) / deviation, -1e3))
+                hazard = np.exp(-z * z / 2 - log_chance) / (2 * np.pi) ** 0.5
+                loss, gradient = (
+                    loss - log_chance,
+                    gradient + hazard * (by_mean + z * by_deviation) / deviation,
+                )
             return loss, ((gradient[free] + costs) * (reached == inside)) @ reach
 
         start = np.linalg.solve(reach, (point - centre)[columns]).clip(-1, 1)

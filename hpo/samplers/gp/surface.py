@@ -42,8 +42,12 @@ class Shape:
 def warped(losses: Array, softness: float) -> Array:
     """The log of each loss's excess over the best, in units of the median's, plus `softness`."""
     excess = losses - losses.min()
-    logs: Array = np.log1p(excess / (np.median(excess[excess > 0]) * softness))
+    logs: Array = np.log1p(excess / (_unit(excess) * softness))
     return logs
+
+
+def _unit(excess: Array) -> float:
+    return float(np.median(excess[excess > 0]))
 
 
 def usual_logs(offsets: Array, groups: Indices) -> Array:
@@ -156,7 +160,12 @@ class Surface:
         self.weights[:known] = white @ observed
         self.means = targets - self.noise * self.weights[:known]
         """At the observed points."""
+        self.least, self.unit = losses.min(), _unit(losses - losses.min()) * shape.softness
         self.highest, self.ties = targets.max(), 1 - len(np.unique(losses)) / known
+
+    def target(self, loss: float) -> float:
+        """Where a loss lies on this surface."""
+        return float(np.log1p(max(loss - self.least, 0) / self.unit))
 
     def predict(self, offsets: Array) -> tuple[Array, Array]:
         """The mean and the standard deviation."""

@@ -16,6 +16,7 @@ import torch
 import hpo as api
 import oneshot
 from hpo.learners.siamese.study_file import load_config, load_study
+from oneshot.config.shapes import macs_per_image
 from oneshot.data.data_module import load_data
 from oneshot.evaluation.held_out import TEST
 from oneshot.inference.formats import load_model
@@ -104,10 +105,8 @@ def test_a_seeded_study_repeats_exactly_from_python_and_another_seed_does_not(hp
     assert winner == api.winner("again") and winner.confirmed
     assert oneshot.load("model").embed(np.eye(30)).shape[0] == 1
 
-    best = stored(LOCAL, "demo").state().winner
     other = "--name", "other", "--from", "demo", "--seed", 6, "--trials", 3, "--workers", 1
-    hpo("launch", "demo", *other, *BLINK)
-    assert best.params in [params for params, *_ in results("other")[:-1]]
+    assert "demo is untested" in hpo("launch", "demo", *other, *BLINK).out
     assert results("other")[0][1] != results("demo")[0][1]
 
 
@@ -207,3 +206,14 @@ def test_help_and_status_do_not_import_torch(tmp_path):
         log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         imported = {line.split("|")[-1].strip() for line in log.splitlines()}
         assert "typer" in imported and "torch" not in imported
+
+
+def test_a_front_of_error_and_cost_gives_a_small_model_that_trains(hpo):
+    flags = "--also", "macs", "--also", "latency", "--trials", 12, "--workers", 1
+    assert "The front has" in hpo("launch", "demo", *flags, *BLINK).out
+    front = hpo("status", "--json").json["front"]
+    _, macs, latency = min((each["values"] for each in front), key=lambda values: values[1])
+    assert 0 < latency < 1000 and macs < max(each["values"][1] for each in front)
+    hpo("export", "--where", f"macs <= {macs}", "-o", "small.toml", "--model", "small")
+    assert macs_per_image(load_model(Path("small")).config) == macs
+    assert "latency" in hpo("launch", "demo", "--also", "speed", "--name", "b", status=2).err

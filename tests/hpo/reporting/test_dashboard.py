@@ -15,6 +15,7 @@ from urllib.request import Request, urlopen
 import pytest
 from playwright.sync_api import expect
 
+import hpo
 from benchmarks.service.fake_learner import fake_spec
 from hpo.reporting.dashboard import dashboard_app
 from hpo.runtime.coordinator import Coordinator
@@ -142,3 +143,21 @@ def test_a_port_in_use_is_named(hpo):
             f"port {port} (Address already in use)"
             in hpo("dashboard", "--port", port, status=2).err
         )
+
+
+def test_the_pareto_page_keeps_infeasible_trials_off_the_front(serve, storage, page, tmp_path):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        trial.set_constraint("size", 0.4 - x)
+        return x, 1 - x + trial.suggest_float("y", 0, 1)
+
+    keywords = {"storage": storage, "runs": tmp_path, "settings": {"search.sampler": "random"}}
+    result = hpo.optimize(objective, directions=["minimize"] * 2, trials=20, **keywords)
+    url, study = serve(storage), result.study._study_id
+    served = json.loads(ask(f"{url}api/studies/{study}")[1])
+    assert {each["number"] for each in served["best_trials"]} == {e.trial for e in result.front}
+    page.goto(f"{url}dashboard/studies/{study}")
+    plot = page.locator("#graph-pareto-front")
+    expect(plot.locator(".point")).to_have_count(20)
+    drawn = plot.evaluate("plot => plot.data.map(each => each.x)")
+    assert sorted(each.values[0] for each in result.front) in list(map(sorted, drawn))

@@ -9,7 +9,7 @@ from benchmarks.service.fake_learner import fake_spec
 from hpo.learners.siamese.configs import TrialConfigs
 from hpo.learners.siamese.study_file import load_study
 from hpo.samplers.prior import Prior
-from hpo.samplers.proposer import Proposer, starts_from
+from hpo.samplers.proposer import Proposer
 from hpo.schedulers.halving import HalvingScheduler
 from hpo.study.ranking import ranked
 from hpo.study.space import Choice, Range, Space
@@ -92,9 +92,9 @@ def test_a_search_leaves_a_prior_that_is_wrong(sampler):
     assert log_rate(ranked(study, trials)[0].params) < -2.5
 
 
-def test_earlier_configs_are_moved_inside_the_space_and_tried_first():
+def test_the_configs_that_an_older_format_carried_over_are_tried_first():
     study = load_study("demo")
-    starts = starts_from(study, lambda _: True, [study.settings | {"fc.width": 4096}])
+    starts = [study.baseline | {"fc.width": 128}]
     assert proposer(study, starts).propose([], 1, 0) == study.baseline | {"fc.width": 128}
 
 

@@ -76,9 +76,13 @@ def test_the_stored_keys_are_those_of_the_format(tmp_path):
     control, spec = formats.encode_control(state, study.inferred, "uid"), definition["spec"]
     dimensions = spec["space"]["dimensions"]
     for document, keys in [
-        (definition, "format uid spec fingerprint revision starts versions call paths earlier"),
-        (spec, "learner settings request description metric search steps space baseline isolated"),
-        (spec["metric"], "name key direction bounds percent step cost task"),
+        (definition, "format uid spec fingerprint revision starts versions call paths"),
+        (
+            spec,
+            "learner settings request description metric others search steps space baseline "
+            "isolated earlier",
+        ),
+        (spec["metric"], "name key direction bounds percent whole step cost task"),
         (
             spec["search"],
             "trials budget trial_timeout seed sampler pruner rungs keep checkpoints finalists "

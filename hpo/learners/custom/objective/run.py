@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Protocol
 
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from hpo.errors import InputError
@@ -17,9 +18,10 @@ from hpo.learners.custom.objective.suggestions import Suggestions
 from hpo.learners.custom.objective.trial import Start
 from hpo.learners.custom.resuming import ResumingRun
 from hpo.storage.formats import TRIAL
+from hpo.study.earlier import check_keys
 from hpo.study.space import Choice
 from hpo.study.spec import StudySpec
-from hpo.study.trial import Annotation, Report
+from hpo.study.trial import CONSTRAINT, Annotation, Report
 
 PAUSE_SECONDS = 2.0  # how long a trial that can be saved is given to reach its next report
 
@@ -45,7 +47,7 @@ class ObjectiveRun(ResumingRun):
         self._waiting: Call | None = None
         self._held = deque[Annotation]()
         self._pause: Callable[[], bool] = lambda: False
-        self._attempts = 0
+        self._attempts, self._asked = 0, dict[str, BaseDistribution]()
 
     @property
     def can_save(self) -> bool:
@@ -100,12 +102,15 @@ class ObjectiveRun(ResumingRun):
             match call.message:
                 case ("note", annotation):
                     self._held.append(annotation)
-                case ("report", step, value, has_save):
-                    last, self.can_resume = step, self.can_resume or has_save
+                    self._asked |= {key: each for key, (_, each) in annotation.params.items()}
+                case ("report", report, has_save):
+                    self._check(1 + len(report.others) if report.others else None, "reported")
+                    last = step = report.step
+                    self.can_resume |= has_save
                     # From the last step there would be nothing to go on to.
                     if has_save and step != (self.hosts.spec.steps or self.row.inferred.steps):
                         self._saveable = call, step
-                    yield Report(step, value)
+                    yield report
                     if pause():
                         return  # with the objective still waiting, so that it can be saved
                 case ("ended", ending):
@@ -134,7 +139,8 @@ class ObjectiveRun(ResumingRun):
             intermediate_values={at: value for at, value in curve.items() if at <= step},
             trial_id=row.trial_id,
         )
-        frozen.system_attrs.pop(TRIAL, None)
+        for key in (TRIAL, *(CONSTRAINT + each for each in frozen.constraints)):
+            frozen.system_attrs.pop(key, None)
         suggestions = Suggestions(
             space=spec.space,
             insisted=spec.space.fixed | ((spec.baseline or {}) if job.config_id == 0 else {}),
@@ -153,5 +159,17 @@ class ObjectiveRun(ResumingRun):
             raise InputError(ending.detail)
         if ending.detail:
             raise TrialError("error", ending.detail, ending.traceback)
-        pruned = ending.state == TrialState.PRUNED
-        return Report(None, ending.value, stop="pruned" if pruned else "budget")
+        if ending.state == TrialState.PRUNED:
+            return Report(None, None, stop="pruned")
+        self._check(len(ending.values), "returned")
+        return Report(None, ending.values[0], stop="budget", others=ending.values[1:])
+
+    def _check(self, count: int | None, verb: str) -> None:
+        """Refuse what only the objective's run can show to be wrong, before its value counts."""
+        spec, asked = self.hosts.spec, self._asked
+        if count is not None:
+            spec.check_count(count, f"The objective {verb}")
+        # Another choice may lead to other keys.
+        branches = any(isinstance(each, CategoricalDistribution) for each in asked.values())
+        if spec.earlier and asked and not (branches or self.job.config_id):
+            check_keys(spec.earlier, asked.keys())

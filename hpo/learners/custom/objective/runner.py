@@ -1,11 +1,12 @@
 """Running an objective as `Study.optimize` would, on the trials that a worker hands out."""
 
 import faulthandler
+import math
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +22,9 @@ from optuna.trial import TrialState
 from hpo.errors import InputError
 from hpo.learners.custom.objective.source import LOADING, Objective, Source
 from hpo.learners.custom.objective.storage import Remote, TrialStorage
-from hpo.learners.custom.objective.trial import Start, Trial
+from hpo.learners.custom.objective.trial import Start, Trial, listed
 from hpo.learners.interpreter import restore_python_path
 from hpo.storage.objects import Objects
-
-SEVERAL = "hpo optimises one objective at a time: combine them into one value."
 
 
 class Stopped(BaseException):
@@ -46,7 +45,7 @@ class Ending:
     """How the objective ended. A failure has its `detail`."""
 
     state: TrialState
-    value: float | None = None
+    values: tuple[float, ...] = ()
     detail: str = ""
     traceback: str = ""
     refused: bool = False
@@ -104,7 +103,7 @@ class Runner:
             if isinstance(error, SystemExit) and not self.sends:
                 raise  # it is the caller's own exit, such as Lightning's on Ctrl-C
             line, trace = _explained(error)
-            ending = Ending(TrialState.FAIL, None, f"the objective raised {line}", trace)
+            ending = Ending(TrialState.FAIL, (), f"the objective raised {line}", trace)
             if self.options.catch is not None and not isinstance(error, self.options.catch):
                 self.uncaught, ending.uncaught = error, _pickled(error)
             return ending
@@ -152,25 +151,23 @@ def _load(remote: Remote) -> tuple[Objective, Options]:
 
 
 def _returned(value: Any) -> Ending:
-    with suppress(TypeError, ValueError):  # an array with no dimensions has no length
-        if isinstance(value, Sized) and not isinstance(value, str | dict) and len(value):
-            if len(value) > 1:
-                raise InputError(f"The objective returned {len(value)} values, and {SEVERAL}")
-            (value,) = value  # type: ignore[misc]
     try:
-        number = float(value)
+        values = tuple(map(float, listed(value)))
     except (TypeError, ValueError, OverflowError):
         detail = f"the objective returned {repr(value)[:100]}, which is not a number"
         return Ending(TrialState.FAIL, detail=detail)
-    return Ending(TrialState.COMPLETE if number == number else TrialState.FAIL, number)
+    return Ending(TrialState.FAIL if any(map(math.isnan, values)) else TrialState.COMPLETE, values)
 
 
 def _told(study: optuna.Study, start: Start, ending: Ending) -> Ending:
     """Tell the sampler, as Optuna's `tell` does."""
-    row, value = start.row, ending.value
+    row, values = start.row, list(ending.values) or None
     if ending.state == TrialState.PRUNED and row.last_step is not None:
-        value = row.intermediate_values[row.last_step]
-    values = [value] if value is not None and value == value else None
+        values = [row.intermediate_values[row.last_step]]
+    if values and (len(values) != len(study.directions) or any(map(math.isnan, values))):
+        if ending.state == TrialState.COMPLETE:
+            return ending  # which the worker refuses
+        values = None
     study._thread_local.cached_all_trials = None
     study.sampler.after_trial(optuna.pruners._filter_study(study, row), row, ending.state, values)
     return ending

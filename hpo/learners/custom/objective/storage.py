@@ -16,7 +16,7 @@ from optuna.trial import FrozenTrial
 
 from hpo.files.disk import is_full
 from hpo.storage.objects import Objects, ObjectStorage
-from hpo.study.trial import MAX_STEP, Annotation, Stop
+from hpo.study.trial import CONSTRAINT, MAX_STEP, Annotation, Report, Stop
 
 Save = Callable[[Path], object]
 
@@ -30,6 +30,7 @@ class Remote(RDBStorage):
     def __init__(self, address: str, running: FrozenTrial | None = None) -> None:
         self.address, self.running = address, running
         self.save: Save | None = None
+        self.others: tuple[float, ...] = ()
         """What came with the last report."""
         self.stop: Stop | None = None
         """The worker's answer to it."""
@@ -68,7 +69,8 @@ class Remote(RDBStorage):
         elif step > MAX_STEP:
             raise ValueError(f"The step is {step}, and must be from 0 to {MAX_STEP:,}.")
         else:
-            self.stop = self.ask("report", step, intermediate_value, self.save is not None)
+            report = Report(step, intermediate_value, others=self.others)
+            self.stop = self.ask("report", report, self.save is not None)
 
     def set_trial_user_attr(self, trial_id: int, key: str, value: Any) -> None:
         if self._is_running(trial_id):
@@ -144,4 +146,7 @@ class TrialStorage(ObjectStorage):
         """The trial sends the value itself, since an index may stand for an equal choice."""
 
     def get_trial_system_attrs(self, trial_id: int) -> dict[str, Any]:
-        return self._backend.get_trial_system_attrs(trial_id)  # which another process may have set
+        """Another process may have set some. An earlier attempt's constraints are set afresh."""
+        stored = self._backend.get_trial_system_attrs(trial_id)
+        own = self._backend.get_trial(trial_id).system_attrs
+        return {k: v for k, v in stored.items() if k in own or not k.startswith(CONSTRAINT)}

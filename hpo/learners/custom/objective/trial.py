@@ -1,7 +1,9 @@
 """The trial that an objective is given: Optuna's, with `seed`, `checkpoint`, `step` and `save=`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -28,6 +30,14 @@ class Start:
     suggestions: Suggestions
     checkpoint: Path | None
     step: int
+
+
+def listed(value: Any) -> list[Any]:
+    """What an objective gave, as a list of its values."""
+    with suppress(TypeError):  # an array with no dimensions has no length
+        if isinstance(value, Sized) and not isinstance(value, str | dict) and len(value):
+            return list(cast(Any, value))
+    return [value]
 
 
 class Trial(optuna.Trial):
@@ -59,13 +69,28 @@ class Trial(optuna.Trial):
         form = self._suggest(name, CategoricalDistribution(forms))
         return self._chosen.setdefault(name, choices[index_of(forms, form) or 0])
 
-    def report(self, value: float, step: int, save: Save | None = None) -> None:
-        """`save` is called with an empty folder, and only when a checkpoint is wanted."""
-        self._remote.save = save
-        super().report(value, step)
+    def report(self, value: float | Sequence[float], step: int, save: Save | None = None) -> None:
+        """`value` is the first objective's, or a list with every one's.
+
+        `save` is called with an empty folder, and only when a checkpoint is wanted.
+        """
+        first, *others = listed(value)
+        self._remote.save, self._remote.others = save, tuple(map(float, others))
+        optuna.Trial.report(self._of_first if self._several else self, first, step)
 
     def should_prune(self) -> bool:
-        return self._remote.stop is not None or super().should_prune()
+        return self._remote.stop is not None or (not self._several and super().should_prune())
+
+    @property
+    def _several(self) -> bool:
+        return len(self.study.directions) > 1
+
+    @property
+    def _of_first(self) -> optuna.Trial:
+        """Itself in a study of the first objective alone, where Optuna keeps a curve."""
+        trial, study = copy(self), copy(self.study)
+        trial.study, study._directions = study, study.directions[:1]
+        return trial
 
     @property
     def params(self) -> dict[str, Any]:

@@ -196,13 +196,6 @@ def test_each_worker_has_its_own_gpu_and_its_threads(launch, write, tmp_path, mo
     assert "no device 'cuda:2'" in launch("train.py:objective", "--device", "cuda:2", status=2).err
 
 
-def test_several_objectives_are_refused(hpo):
-    with pytest.raises(api.InputError, match="one objective at a time"):
-        api.optimize(lambda trial: 0, direction=["minimize", "maximize"])
-    with pytest.raises(api.InputError, match=r"returned 2 values.*one objective at a time"):
-        api.optimize(lambda trial: (1, 2), workers=1)
-
-
 def test_a_notebooks_cells_run_and_show_in_tracebacks(hpo):
     cells = [
         "import hpo; scale = 3",

@@ -187,5 +187,9 @@ def test_a_short_storm_on_sqlite():
     assert chaos(None, faults=6, seed=1, trials=6) == []
 
 
+def test_a_short_storm_on_two_objectives_and_a_constraint(postgres):
+    assert chaos(postgres, faults=6, seed=2, trials=8, front=True) == []
+
+
 def test_a_short_storm_on_postgresql(postgres):
     assert chaos(postgres, faults=9, seed=0, trials=12) == []

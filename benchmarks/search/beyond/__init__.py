@@ -1,0 +1,1 @@
+"""Beyond one objective and one study: fronts, constraints, and earlier studies."""
