@@ -56,12 +56,12 @@ def violations(
         yield "a finalist's run was counted twice"
     for trial in finished.values():
         stop, seed, steps = (trial.user_attrs[key] for key in ("stop", "seed", "steps"))
-        values = [true_value(trial.params, seed, steps)]
-        if study.spec.others:
+        values = [] if stop == "given up" else [true_value(trial.params, seed, steps)]
+        if values and study.spec.others:
             values.append(true_cost(trial.params, steps))
             if trial.constraints != {"limit": true_constraint(trial.params)}:
                 yield f"trial {trial.number} has a constraint that its config does not give"
-        if trial.values != (None if stop == "given up" else values):
+        if trial.values != (values or None):
             yield f"trial {trial.number} has a value that its config does not give"
         curve = trial.intermediate_values
         if any(value != true_value(trial.params, seed, step) for step, value in curve.items()):

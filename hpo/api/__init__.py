@@ -73,6 +73,7 @@ class Winner:
     config: str
     """The TOML that `hpo export` writes."""
     front: list[TradeOff] = field(default_factory=list)
+    """Of a study with several objectives."""
 
     @property
     def value(self) -> float:
@@ -312,6 +313,7 @@ def _path(path: PathLike | None) -> Path | None:
 def _winner(export: Export) -> Winner:
     trial, best = export.trial(), export.state.winner
     assert best is not None
+    front = export.front if export.storage.spec.others else []
     return Winner(
         trial=best.number,
         params=best.params,
@@ -320,5 +322,5 @@ def _winner(export: Export) -> Winner:
         default_error=best.baseline.mean if best.baseline else None,
         confirmed=best.confirmed,
         config=export.config(trial),
-        front=[TradeOff(each.number, each.params, list(each.values)) for each in export.front],
+        front=[TradeOff(each.number, each.params, list(each.values)) for each in front],
     )

@@ -98,7 +98,8 @@ def checked(kind: type[S], table: Mapping[str, Any], prefix: str = "") -> S:
     except ValidationError as error:
         # A misspelt key also shows up as a missing one; the misspelling is the cause.
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    key, value = prefix + ".".join(map(str, problem["loc"])), problem["input"]
+    place = (part for part in problem["loc"] if part != 0)  # a list of one may be written bare
+    key, value = prefix + ".".join(map(str, place)), problem["input"]
     match problem["type"]:
         case "extra_forbidden":
             raise unknown_key(next(iter(flatten({key: value})), key), fields_of(kind, prefix))

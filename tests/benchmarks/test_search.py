@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from benchmarks.search.beyond.__main__ import recorded
+from benchmarks.search.beyond.scores import COMPARISONS
 from benchmarks.search.clock import Setting, simulate
 from benchmarks.search.regret import Cell, ranks, ratio, regrets
-from benchmarks.search.run import read_results, run
+from benchmarks.search.run import RESULTS, read_results, run
 from benchmarks.search.suites import SUITES, references, tasks_of
 from benchmarks.search.task import Parameter, Task
 from tests.conftest import require
@@ -60,6 +62,9 @@ def test_no_task_that_settings_were_tuned_on_is_reported(curves):
     for suite in SUITES:
         tuned = {task.name for task in tasks_of(suite, curves, True)}
         reported = {each.task for each in read_results(suite)}
+        names = [name for name, each in COMPARISONS.items() if each.suite == suite]
+        runs = (each for key, each in recorded(RESULTS / "beyond.csv").items() if key[0] in names)
+        reported |= {task for each in runs for task, _ in each}
         assert tuned and reported and not tuned & reported
 
 

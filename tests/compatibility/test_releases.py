@@ -218,7 +218,7 @@ def test_every_command_keeps_its_flags(expected):
         for old in flags:
             new = now.pop(old["names"][0])
             assert set(new.opts) >= set(old["names"]) and new.required <= old["required"]
-            assert (new.envvar, new.multiple) == (old["variable"], old["many"])
+            assert new.envvar == old["variable"] and new.multiple >= old["many"]
         assert not [key for key, added in now.items() if added.required]
 
 

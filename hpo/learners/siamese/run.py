@@ -1,7 +1,7 @@
 """Training a study's trials, with the same `Trainer` as `hpo train`."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +29,7 @@ from oneshot.training.allocator import keep_few_kernels, keep_freed_memory, retu
 from oneshot.training.checkpoint import AnyTrainer, DamagedCheckpointError, resume, save_checkpoint
 from oneshot.training.run import best_model, identify, new_trainer
 
-KEPT_DATASETS = 9
+KEPT_DATASETS = 6
 ROOMY = 4  # a training that should fit this many times over is not why memory ran out
 
 
@@ -61,7 +61,12 @@ class Runner:
         return identify(dataset, encoders)
 
     def start(
-        self, config: Config, job: Job, spec: StudySpec, folds: int, costs: dict[str, float]
+        self,
+        config: Config,
+        job: Job,
+        spec: StudySpec,
+        folds: int = 1,
+        costs: Mapping[str, float] = {},
     ) -> "SiameseRun":
         torch.set_num_threads(job.resources.threads)
         keep_freed_memory()
@@ -79,7 +84,7 @@ class Runner:
             except DamagedCheckpointError:  # it costs a trial only the time to redo it
                 job.log("the checkpoint is damaged, so it starts again")
                 trainer = new_trainer(config, dataset, self.device, spec.rungs)
-        return SiameseRun(trainer, job.checkpoint, spec, self.folds, costs)
+        return SiameseRun(trainer, job.checkpoint, spec, self.folds, dict(costs))
 
     def cleanup(self) -> None:
         self.device.release_memory()

@@ -127,7 +127,7 @@ def test_a_study_is_unchanged_when_the_test_alphabets_are_noise(hpo, data, tmp_p
             fake.writestr(name, noise.getvalue() if secret else real.read(name))
             replaced += secret
     assert replaced == 382 * 20
-    one_size = *BLINK, *sets("space.image.size=32", "space.image.stretch=0.5")
+    one_size = *BLINK, *sets("space.image.size=32")
     for name, folder in (("real", data), ("noisy", noisy.parent)):
         flags = "--name", name, "--data", folder, "--device", "cpu"
         hpo("launch", "omniglot", "--trials", 3, "--workers", 1, *flags, *one_size)

@@ -108,7 +108,7 @@ def test_the_stored_keys_are_those_of_the_format(tmp_path):
             formats.encode_trial(state.trials[0]),
             "format number state ordinal rerun params proposal seed attempt worker checkpoint "
             "queued first_step step rungs begun_then begun_at_end redone value best constraints "
-            "stop cause detail traceback cost seconds conditions",
+            "stop cause detail traceback cost seconds conditions others others_at_rungs",
         ),
     ]:
         assert set(document) == set(keys.split())

@@ -255,7 +255,7 @@ def test_an_added_trial_that_breaks_a_constraint_does_not_win(hpo):
 
 
 def test_with_no_feasible_trial_there_is_no_result(hpo):
-    with pytest.raises(api.InputError, match="meets its constraints"):
+    with pytest.raises(api.InputError, match="met its constraints"):
         api.optimize(lambda trial: trial.set_constraint("size", 1) or line(trial), trials=2)
 
 

@@ -124,7 +124,7 @@ def test_a_study_file_gives_priors_a_baseline_and_fixed_values(launch, write):
         """,
     )
     ended = launch("code/study.toml")
-    assert "the default config has 0.498" in ended.out and "names 'misspelt'" in ended.err
+    assert "the priors' centre has 0.001" in ended.out and "names 'misspelt'" in ended.err
     first, second, *others = (trial.params for trial in optuna_trials("study"))
     assert [first, second] == [{"layers": 4, "kind": "c", "rate": rate} for rate in (0.5, 1e-3)]
     assert np.median([abs(math.log10(each["rate"]) + 3) for each in others]) < 0.6  # uniform: 2

@@ -56,20 +56,21 @@ def test_set_moves_fixes_and_ties():
     assert len(study.space.dimensions) == 27 - 6 - 1 + 1
 
 
-def test_every_retraining_costs_the_same_and_a_trial_charges_a_costlier_network_less():
-    params = OMNIGLOT.baseline | {"conv2.filters": 64, "conv3.filters": 192}
+def test_every_retraining_costs_the_same_and_a_trial_may_charge_a_costlier_network_less():
+    params = OMNIGLOT.baseline | {"conv3.filters": 256}
     full, trial = CONFIGS.retraining(params, 5), CONFIGS.trial(params, 5)
     assert cost_per_epoch(full) == pytest.approx(cost_per_epoch(CONFIGS.default), rel=0.05)
     usual = CONFIGS.default.batch.per_epoch
-    assert full.batch.per_epoch < usual / 2
-    assert trial.batch.per_epoch == pytest.approx((full.batch.per_epoch * usual) ** 0.5, abs=1)
-    assert trial.replace({"training.epochs": 512, "batch.per_epoch": full.batch.per_epoch}) == full
-    charged = TrialConfigs(load_study("omniglot", {"search.cost_exponent": 1}))
-    assert charged.trial(params, 5).batch == full.batch
+    assert full.batch.per_epoch < 0.6 * usual
+    assert trial.replace({"training.epochs": full.training.epochs}) == full
+    halved = TrialConfigs(load_study("omniglot", {"search.cost_exponent": 0.5}))
+    steps = halved.trial(params, 5).batch.per_epoch
+    assert steps == pytest.approx((full.batch.per_epoch * usual) ** 0.5, abs=1)
+    assert halved.retraining(params, 5) == full
 
 
-def test_the_baseline_of_a_built_in_study_is_the_centre_of_its_priors():
-    assert OMNIGLOT.starts == [OMNIGLOT.mode] == [OMNIGLOT.baseline]
+def test_a_built_in_study_knows_its_default_and_the_centre_of_its_priors():
+    assert OMNIGLOT.starts == [OMNIGLOT.baseline, OMNIGLOT.mode]
     encoders = load_study("encoders")
     quick, known = (each["encoder.name"] for each in encoders.starts)
     assert quick != known == PRETRAINED_VALUES["encoder.name"]
@@ -132,13 +133,11 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, contents, message):
         load_study(tmp_path / "mine.toml")
 
 
-def test_changing_a_range_drops_the_files_prior_but_not_one_given_with_it(tmp_path):
-    text = built_in_studies()["omniglot"].replace("high = 256,", "high = 256, prior = 48,")
-    (tmp_path / "mine.toml").write_text(text.replace("high = 1024,", "high = 1024, prior = 144,"))
+def test_changing_a_range_drops_the_files_prior_but_not_one_given_with_it():
     changes = {"space.conv2.filters.prior": 128, "space.conv*.filters.low": 64}
-    dimensions = load_study(tmp_path / "mine.toml", changes).space.dimensions
-    priors = [dimensions[key].prior for key in ("conv1.filters", "conv2.filters", "fc.width")]
-    assert priors == [None, 128, 144]
+    dimensions = load_study("omniglot", changes).space.dimensions
+    priors = [dimensions[key].prior for key in ("conv1.filters", "conv2.filters", "batch.classes")]
+    assert priors == [None, 128, 24]
 
 
 def test_the_same_command_gives_the_stored_study_after_the_built_in_one_has_changed(monkeypatch):
