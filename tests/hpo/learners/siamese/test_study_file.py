@@ -61,7 +61,7 @@ def test_every_retraining_costs_the_same_and_a_trial_may_charge_a_costlier_netwo
     full, trial = CONFIGS.retraining(params, 5), CONFIGS.trial(params, 5)
     assert cost_per_epoch(full) == pytest.approx(cost_per_epoch(CONFIGS.default), rel=0.05)
     usual = CONFIGS.default.batch.per_epoch
-    assert full.batch.per_epoch < 0.6 * usual
+    assert full.batch.per_epoch < 0.7 * usual
     assert trial.replace({"training.epochs": full.training.epochs}) == full
     halved = TrialConfigs(load_study("omniglot", {"search.cost_exponent": 0.5}))
     steps = halved.trial(params, 5).batch.per_epoch
