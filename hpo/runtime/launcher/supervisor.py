@@ -79,6 +79,7 @@ class Supervisor:
         self.workers: dict[WorkerSlot, WorkerHandle] = {}
         self.deaths, self.note_time = 0, float("-inf")
         self.note: object = None
+        self.told: set[str] = set()
         self.heard: dict[WorkerSlot, float] = {}
         """When each worker was last known to be beating."""
 
@@ -103,10 +104,12 @@ class Supervisor:
         finally:
             database.give_up = lambda: True
             self._stop_workers()
+            with suppress(StudyError):  # what the workers met since the last look
+                self._tell(self.coordinator.refresh())
             database.give_up = gave_up  # reading the result waits out an outage again
 
     def _supervise(self, timeout: float | None, watch: Callable[[Progress], None]) -> Ending:
-        began, finished, pacer, told = time.monotonic(), 0, Pacer(), set[str]()
+        began, finished, pacer = time.monotonic(), 0, Pacer()
         while not self.interrupt.is_set():
             state, scheduler = self.coordinator.refresh(), self.coordinator.scheduler
             if done := scheduler.is_done(state):
@@ -116,10 +119,7 @@ class Supervisor:
                 finished, self.deaths = state.tried, 0
             ages = self.storage.workers()
             workers = max(len(self.pool.resources), len(ages))
-            for subject, message in notices(state, self.config.launch, self.pool.runs):
-                if subject not in told:
-                    told.add(subject)
-                    LOG.warning(message)
+            self._tell(state)
             pace = pacer.seconds_per_step(state, workers)
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = self._time_allowed(state, timeout) - (time.monotonic() - began)
@@ -147,6 +147,12 @@ class Supervisor:
                 if self.interrupt.wait(GLANCE_SECONDS) or self._collect_leavers():
                     break
         return "interrupted"
+
+    def _tell(self, state: StudyState) -> None:
+        for subject, message in notices(state, self.config.launch, self.pool.runs):
+            if subject not in self.told:
+                self.told.add(subject)
+                LOG.warning(message)
 
     def _time_allowed(self, state: StudyState, timeout: float | None) -> float:
         if not timeout:
