@@ -12,7 +12,6 @@ from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.launcher.opening import Request, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.schedulers.planner import Planner
-from hpo.storage.dashboard_note import update_note
 from hpo.storage.database import Database
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.registry import read_study, study_names
@@ -73,7 +72,6 @@ def finish(study):
     while trial := claim(study):
         train(study, trial)
     Coordinator(study).release("a")
-    update_note(study)
     return study
 
 

@@ -33,8 +33,8 @@ from hpo.learners.custom.objective.learner import ObjectiveLearner
 from hpo.learners.custom.objective.runner import Options
 from hpo.learners.custom.objective.source import Objective
 from hpo.reporting import words
-from hpo.reporting.earlier import earlier_summary
 from hpo.reporting.export import Export
+from hpo.reporting.summary import Summary
 from hpo.runtime.launcher.launching import run_study
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.launcher.supervisor import NewlyEnded, Progress
@@ -301,8 +301,8 @@ def _run(
 
     run_study(study, pool, request.seconds, watch, interrupt)
     export = Export(study, pool.learner)
-    if helped := earlier_summary(study.spec, export.state):
-        SHOWN.info(helped)
+    if spec.earlier:
+        SHOWN.info(Summary(study).earlier)
     return export
 
 

@@ -1,6 +1,6 @@
 """Reading the studies that a new one learns from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 
 from hpo.errors import InputError
-from hpo.learners.base import Learner
+from hpo.learners.base import Learners
 from hpo.storage.database import Database, connect
 from hpo.storage.objects import stored_forms
 from hpo.storage.registry import optuna_rows, read_study, stored_directions, study_names
@@ -18,7 +18,6 @@ from hpo.study.space import Params
 from hpo.study.spec import Earlier, StudySpec
 
 Source = optuna.Study | str
-Learners = Callable[[StudySpec], Learner]
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,10 @@ from optuna.trial import FrozenTrial, TrialState
 from hpo.learners.custom.objective.suggestions import Suggestions
 from hpo.learners.custom.study_file import SEARCH, TRIALS
 from hpo.schedulers.planner import Planner
-from hpo.storage.adoption import adopted
+from hpo.storage.adoption import adopted, open_spec
 from hpo.storage.objects import stored_forms
-from hpo.study.metric import Metric
-from hpo.study.space import Params, Space, index_of
-from hpo.study.spec import MAX_OBJECTIVES, InferredSpec, Search, StudySpec
+from hpo.study.space import Params, index_of
+from hpo.study.spec import MAX_OBJECTIVES, InferredSpec, Search
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial, derive_seed
 from hpo.study.trials import Trials
@@ -30,12 +29,7 @@ class _Mirror:
 
     def __init__(self, study: Study, seed: int) -> None:
         self.source = _source(study)
-        directions = ({"direction": each.name.lower()} for each in study.directions)
-        metric, *others = map(Metric.model_validate, directions)
-        search = Search.model_validate(SEARCH | {"seed": seed})
-        space = Space(dimensions={}, open=True)
-        self.first = StudySpec(learner="objective", metric=metric, search=search, space=space)
-        self.first = self.first.model_copy(update={"runs_user_code": True, "others": others})
+        self.first = open_spec(study.directions, Search.model_validate(SEARCH | {"seed": seed}))
         self.inferred, self.finished, self._read = InferredSpec(), Trials(), set[int]()
         self.planner = self._planner()
         self.proposals: dict[int, Params] = {}

@@ -17,7 +17,6 @@ from hpo.reporting.words import count, opening, progress
 
 if TYPE_CHECKING:
     from hpo.runtime.launcher.pool import WorkerPool
-    from hpo.storage.study_storage import StudyStorage
 
 
 def launch(
@@ -127,7 +126,7 @@ def launch(
     with request.pool(at.database, learner) as pool:
         at.study = request.open(at.database, name, pool)
         if dashboard:
-            serving = _serve_dashboard(at.study, port)
+            serving = _serve_dashboard(at, port)
         else:
             say(f"To watch, in another terminal: hpo dashboard{at.database_flags}")
         supervise(
@@ -140,13 +139,16 @@ def launch(
                 pass
 
 
-def _serve_dashboard(study: "StudyStorage", port: int) -> threading.Thread:
-    from hpo.reporting.dashboard import Dashboard
+def _serve_dashboard(at: Location, port: int) -> threading.Thread:
+    from hpo.api.studies import learner_of
+    from hpo.reporting.dashboard.server import Dashboard
 
     password = os.environ.get("HPO_DASHBOARD_PASSWORD")
-    server = Dashboard(study.database.url, "127.0.0.1", port, False, password)
+    server = Dashboard(
+        at.database.url, "127.0.0.1", port, False, password, learner_of, at.database_flags
+    )
     (serving := threading.Thread(target=server.serve, daemon=True)).start()
-    say(f"Dashboard: {server.url}dashboard/studies/{study.study_id}")
+    say(f"Dashboard: {server.url}dashboard/studies/{at.study.study_id}")
     return serving
 
 
@@ -183,12 +185,12 @@ def worker(
 def supervise(
     at: Location, pool: "WorkerPool", timeout: float | None = None, data_flags: str = ""
 ) -> None:
-    from hpo.cli.front import print_front, where_flag
     from hpo.cli.progress import showing
+    from hpo.cli.summary import print_front
     from hpo.learners.custom.base import CustomLearner
     from hpo.runtime.launcher.launching import run_study
     from hpo.runtime.run_folder import RunFolder
-    from hpo.study.explanation import no_winner, why
+    from hpo.study.explanation import no_winner
 
     study, metric = at.study, at.study.spec.metric
     workers = ", ".join(
@@ -206,19 +208,18 @@ def supervise(
     if ending == "interrupted":
         say("Interrupted. Running trials were handed back; the same command resumes.")
         raise Exit(interrupt.status)
-    state = study.state()
+    state = (summary := at.summary()).state
     print(f"{study.name}: {progress(state, metric)} done.")
     if ending != "done":
         cause = "The time is up" if ending == "timeout" else "Stopped by `hpo stop`"
         say(f"{cause}; `hpo launch` resumes the study.")
     if state.winner:
-        print(state.winner.sentence(study.spec))
-        if reason := why(study.spec, state):
-            say(reason)
+        print(summary.verdict)
+        say("\n".join(filter(None, (summary.why, summary.matters))))
         if study.spec.runs_user_code:
             print("Parameters:", json.dumps(state.winner.params, ensure_ascii=False))
-        print_front(study.spec, state)
-        export = f"hpo export{at.flags}{where_flag(study.spec, state)}"
+        print_front(summary)
+        export = summary.export
         model = [f"{export}{data_flags} --model model"] if pool.learner.saves_models else []
         next_step(f"{export} -o best.toml", *model, f"hpo report{at.flags}")
     elif ending == "done":

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hpo.cli.options import RUNS
 
 if TYPE_CHECKING:
+    from hpo.reporting.summary import Summary
     from hpo.storage.database import Database
     from hpo.storage.study_storage import StudyStorage
 
@@ -47,7 +48,7 @@ class Location:
         """The flags that lead to the study, after a space."""
         return f" --name {shlex.quote(self.study.name)}{self.database_flags}"
 
-    @property
-    def worker_command(self) -> str:
-        code = {"objective": " FILE.py:FUNCTION", "command": " STUDY.toml"}
-        return f"hpo worker{code.get(self.study.spec.learner, '')}{self.flags}"
+    def summary(self) -> "Summary":
+        from hpo.reporting.summary import Summary
+
+        return Summary(self.study, self.flags)

@@ -40,7 +40,7 @@ def stop(
     live = stop_study(study)
     waiting = f"{count(live, 'worker')} yet to answer" if live else "no worker is left"
     print(f"Stopped {study.name}; {waiting}.")
-    next_step("the same `hpo launch` again, to resume", at.worker_command)
+    next_step(*at.summary().resuming)
 
 
 def copy(
@@ -63,7 +63,7 @@ def copy(
             f"There is no {folder.path}, so no checkpoints were copied: "
             f"under the --runs that has that folder, copy it to {copied.path.name}."
         )
-    next_step(target.worker_command)
+    next_step(target.summary().resuming[-1])
 
 
 def delete(

@@ -48,9 +48,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def printable(text: str) -> str:
     """A file's name may hold a terminal's control codes, or bytes that are no text at all."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 
-from hpo.cli.output import duration, errors, say
+from hpo.cli.output import errors, say
 from hpo.reporting import words
 from hpo.runtime.launcher.supervisor import NewlyEnded, Progress
 from hpo.study.metric import Metric
@@ -61,12 +61,8 @@ def showing(spec: StudySpec) -> Iterator[Callable[[Progress], None]]:
 def _summary(progress: Progress, metric: Metric) -> str:
     state = progress.state
     parts = [words.progress(state, metric)]
-    if state.search_over and not progress.done:
-        parts.append("re-running finalists")
-    elif state.begun >= state.target and state.paused:
-        parts.append("finishing the best")
     if winner := state.winner:
         parts.append(f"best {metric.show(winner.value.mean)} (trial {winner.number})")
-    if progress.seconds_left and not progress.done:
-        parts.append(f"about {duration(progress.seconds_left)} left")
+    if not progress.done:
+        parts += words.remaining(state, progress.seconds_left)
     return ", ".join(parts)

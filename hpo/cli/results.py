@@ -9,10 +9,10 @@ from typer import Exit, Option
 
 from hpo.cli import options
 from hpo.cli.location import Location
-from hpo.cli.output import duration, next_step, print_json, print_table, say
+from hpo.cli.output import next_step, print_json, print_table, printable, say
 from hpo.errors import InputError
 from hpo.files import outputs
-from hpo.reporting.words import count, outcome, progress
+from hpo.reporting.words import count, duration, outcome
 
 
 def status(
@@ -23,46 +23,31 @@ def status(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Show a study's trials, winner and workers."""
-    from hpo.cli.front import print_front, where_flag
+    from hpo.cli.summary import print_front
     from hpo.reporting.status import status_document
-    from hpo.study.explanation import no_winner
 
     if every:
         _list_studies(Location(storage, runs), as_json)
         return
-    study = (at := Location(storage, runs, name)).study
-    state = study.state()
-    document = status_document(study, state)
+    summary = (at := Location(storage, runs, name)).summary()
+    document, metric = status_document(summary), summary.spec.metric
     if as_json:
         print_json(document)
         return
-    trials, metric, winner = document["trials"], study.spec.metric, state.winner
-    kinds = "complete", "pruned", "failed", "lost", "running", "paused", "waiting"
-    counts = trials | {"failed": trials["failed"] - trials["lost"]}
-    states = ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
-    print(f"{study.name}: {progress(state, metric)} done ({states})")
-    print(
-        winner.sentence(study.spec)
-        if winner
-        else f"{no_winner(state)} {metric.better.capitalize()}."
-    )
-    if winner and document["best"]["why"]:
-        print(document["best"]["why"])
-    print_front(study.spec, state)
-    own_code = study.spec.runs_user_code
-    if failed := [t for t in state.finished if t.failed and (own_code or t.stop == "refused")]:
-        say(f"Last failure: {outcome(failed[-1], study.spec)}")
-    compute = document["compute"]
-    cost = f", {compute['cost']:.3g} {metric.cost}" if metric.cost else ""
-    print(f"Compute: {duration(compute['seconds'])} of training{cost}")
+    lines = summary.standing, summary.verdict, summary.why, summary.matters
+    print(printable("\n".join([f"{at.study.name}: {summary.progress}", *filter(None, lines)])))
+    print_front(summary)
+    own_code = summary.spec.runs_user_code
+    if failed := [
+        t for t in summary.state.finished if t.failed and (own_code or t.stop == "refused")
+    ]:
+        say(f"Last failure: {outcome(failed[-1], summary.spec)}")
+    cost = f", {summary.compute['cost']:.3g} {metric.cost}" if metric.cost else ""
+    print(f"Compute: {duration(summary.compute['seconds'])} of training{cost}")
     if workers := document["workers"]:
         print_table(("Host", "Process", "Device", "Trial", "Last seen"), map(_row, workers))
-    if document["done"]:
-        next_step(f"hpo export{at.flags}{where_flag(study.spec, state)} -o best.toml")
-    elif workers:
-        next_step(f"hpo dashboard{at.database_flags}")
-    else:
-        next_step("the same `hpo launch` again, to resume", at.worker_command)
+    watch = [f"hpo dashboard{at.database_flags}"] if summary.phase == "running" else []
+    next_step(*watch, *summary.next_steps)
 
 
 def _row(worker: dict[str, Any]) -> list[object]:
@@ -74,11 +59,12 @@ def _row(worker: dict[str, Any]) -> list[object]:
 
 def _list_studies(at: Location, as_json: bool) -> None:
     from hpo.reporting.status import readable_studies, status_document
+    from hpo.reporting.summary import Summary
 
     studies, problems = readable_studies(at.database)
     for problem in problems:
         say(f"Warning: {problem}")
-    documents = [status_document(study, study.state()) for study in studies]
+    documents = [status_document(Summary(study), effects=False) for study in studies]
     if as_json:
         print_json(documents)
         return
@@ -109,12 +95,15 @@ def dashboard(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Serve the Optuna dashboard for the database's studies."""
-    from hpo.reporting.dashboard import Dashboard
+    from hpo.api.studies import learner_of
+    from hpo.reporting.dashboard.server import Dashboard
 
     database = (at := Location(storage, runs, name)).database
     page = f"dashboard/studies/{at.study.study_id}" if name else ""
     password = os.environ.get("HPO_DASHBOARD_PASSWORD")
-    server = Dashboard(database.url, host, port, allow_edits, password)
+    server = Dashboard(
+        database.url, host, port, allow_edits, password, learner_of, at.database_flags
+    )
 
     def announce() -> None:
         print(server.url + page, flush=True)
@@ -156,7 +145,6 @@ def export(
     """Write the winner's config or weights, or every trial."""
     from hpo.api.models import on_free_cores
     from hpo.api.studies import learner_of
-    from hpo.cli.front import where_flag
     from hpo.reporting.export import Export
 
     if conditions and trial is not None:
@@ -181,9 +169,12 @@ def export(
         if conditions:
             say(f"Study {study.name}. The best that meets that: {outcome(chosen, study.spec)}.")
         elif trial is None and export.state.winner:
-            say(f"Study {study.name}. {export.state.winner.sentence(study.spec)}")
-            if example := where_flag(study.spec, export.state):
-                say(f"The front has {count(len(export.front), 'trial')}: choose as with{example}.")
+            say(f"Study {study.name}. {(summary := at.summary()).verdict}")
+            if summary.phase != "finished":
+                say(f"{summary.standing} {summary.progress}.")
+            if summary.where:
+                trials = count(len(summary.front), "trial")
+                say(f"The front has {trials}: choose as with{summary.where}.")
         if model:
             with on_free_cores():
                 export.model(chosen, runs, model)
@@ -220,6 +211,6 @@ def report(
 
     study = (at := Location(storage, runs, name)).study
     outputs.check_output(output, outputs.REPORT)
-    write_study_report(output, study, learner_of(study.spec), at.flags)
+    write_study_report(output, summary := at.summary(), learner_of(study.spec))
     print(f"Wrote {output}.")
-    next_step(f"open {shlex.quote(str(output))} in a browser", f"hpo export{at.flags} -o best.toml")
+    next_step(f"open {shlex.quote(str(output))} in a browser", *summary.next_steps)

@@ -10,9 +10,9 @@ from typer import Argument, Exit, Option
 
 from hpo.cli import options
 from hpo.cli.interrupts import interruptible
-from hpo.cli.output import describe_images, duration, next_step, say
+from hpo.cli.output import describe_images, next_step, say
 from hpo.files.outputs import FOLDER, check_output
-from hpo.reporting.words import count
+from hpo.reporting.words import count, duration
 
 if TYPE_CHECKING:
     from oneshot.training.checkpoint import AnyTrainer

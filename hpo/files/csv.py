@@ -1,6 +1,7 @@
 """Writing a CSV file that a spreadsheet opens as it was meant."""
 
 import csv
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,14 +11,14 @@ from hpo.files.outputs import Kind, output
 def write_csv(
     path: Path, kind: Kind, header: Iterable[object], rows: Iterable[Iterable[object]]
 ) -> None:
+    with output(path, kind) as draft:
+        draft.write_bytes(csv_bytes(header, rows))
+
+
+def csv_bytes(header: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(map(_inert, row) for row in (header, *rows))
     # The byte-order mark is what makes Excel read the file as UTF-8.
-    with (
-        output(path, kind) as draft,
-        draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
 def _inert(cell: object) -> object:

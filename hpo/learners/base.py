@@ -205,3 +205,6 @@ class Learner:
     def train_model(self, trial: Trial, folder: Path) -> None:
         """Train a complete trial again and save it. A learner that `saves_models` can."""
         raise NotImplementedError
+
+
+Learners = Callable[[StudySpec], Learner]

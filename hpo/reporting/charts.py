@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import (
     EngFormatter,
@@ -19,22 +20,25 @@ from matplotlib.ticker import (
 from numpy.typing import NDArray
 
 from hpo.learners.base import Learner
+from hpo.samplers.gp.effects import Effects
 from hpo.study.front import front, undominated
 from hpo.study.metric import Metric
 from hpo.study.ranking import ranked
+from hpo.study.space import Dimension, Range
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
 
-BLUE, ORANGE, GREY, RED = "#2563a8", "#d9730d", "#a9b2be", "#c23030"
-SHOWN_IMPORTANCES, NUMBERED, MOST_NUMBERED = 12, 4, 16
+BLUE, ORANGE, GREY, RED, PURPLE = "#2563a8", "#d9730d", "#a9b2be", "#c23030", "#9c6ade"
+NUMBERED, MOST_NUMBERED = 4, 10
+INCHES = 4.6, 3.8  # small enough that its text can be read on a phone
 WIDE = 50  # values that span a greater ratio are drawn on a log scale
 
 plain_text = matplotlib.rc_context({"text.parse_math": False})
 
 
 @plain_text
-def progress(metric: Metric, state: StudyState) -> bytes:
+def progress(metric: Metric, state: StudyState) -> bytes | None:
     def cost(trial: Trial) -> float:
         return trial.cost if metric.cost else trial.seconds
 
@@ -60,36 +64,33 @@ def progress(metric: Metric, state: StudyState) -> bytes:
         label = f"winner, trial {winner.number}, on fresh seeds"
         axes.errorbar(total, mean, bars, fmt="D", color=RED, label=label)
     axes.set_xlim(left=0)
-    return _of_values(axes, metric)
+    return _of_values(axes, metric) if scored else None
 
 
 @plain_text
 def curves(
     spec: StudySpec, state: StudyState, points: Mapping[int, Sequence[tuple[int, float]]]
 ) -> bytes | None:
-    axes, labelled = _axes(spec.metric.step.capitalize()), set()
+    axes, winner = _axes(spec.metric.step.capitalize()), state.winner
+    groups: dict[tuple[str, str], list[list[tuple[int, float]]]] = {}
     for trial in reversed(ranked(spec, state.trials)):
-        label, colour = "complete", BLUE
+        kind = "complete", BLUE
         if trial.state != "COMPLETE":
-            label, colour = "pruned" if trial.finished else "paused or running", GREY
-        if state.winner and spec.known and trial.config_id == state.winner.baseline_id:
-            label, colour = state.winner.baseline_name, ORANGE
-        if state.winner and trial.number == state.winner.number:
-            label, colour = f"winner, trial {trial.number}", RED
+            kind = ("pruned", GREY) if trial.finished else ("paused or running", PURPLE)
+        if winner and spec.known and trial.config_id == winner.baseline_id:
+            kind = winner.baseline_name, ORANGE
+        if winner and trial.number == winner.number:
+            kind = f"winner, trial {trial.number}", RED
         if curve := [each for each in points.get(trial.number, ()) if _drawable(each[1])]:
-            axes.plot(
-                *zip(*curve, strict=True),
-                color=colour,
-                linewidth=0.8 if colour == GREY else 1.5,
-                marker="o",
-                markersize=3.5,
-                markevery=[len(curve) - 1],
-                label=None if label in labelled else label,
-            )
-            labelled.add(label)
+            groups.setdefault(kind, []).append(curve)
+    for order, ((label, colour), lines) in enumerate(groups.items(), 2):
+        width = 0.8 if colour in (GREY, PURPLE) else 1.5
+        axes.add_collection(LineCollection(lines, colors=colour, linewidths=width, zorder=order))
+        x, y = zip(*(line[-1] for line in lines), strict=True)
+        axes.scatter(x, y, s=12, color=colour, label=label, zorder=order)
     axes.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    return _of_values(axes, spec.metric) if labelled else None
+    return _of_values(axes, spec.metric) if groups else None
 
 
 @plain_text
@@ -117,7 +118,7 @@ def fronts(spec: StudySpec, state: StudyState) -> list[tuple[Metric, bytes]]:
             axes.step(x, y, where=where, color=RED, linewidth=1, zorder=0)
         _number(axes, spec.metric, points[:: len(points) // MOST_NUMBERED + 1])
         if 0 < WIDE * axes.dataLim.xmin < axes.dataLim.xmax:
-            axes.set_xscale("log")
+            _in_logs(axes, "x")
         if metric.whole:
             axes.xaxis.set_major_formatter(EngFormatter())
         charts.append((metric, _of_values(axes, spec.metric)))
@@ -125,12 +126,26 @@ def fronts(spec: StudySpec, state: StudyState) -> list[tuple[Metric, bytes]]:
 
 
 @plain_text
-def importances(shares: Mapping[str, float]) -> bytes:
-    axes = _axes("Share of importance")
-    shown = list(shares.items())[:SHOWN_IMPORTANCES][::-1]
-    axes.barh([key for key, _ in shown], [share for _, share in shown], color=BLUE)
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return _svg(axes)
+def effects(
+    found: Effects, metric: Metric, dimensions: Mapping[str, Dimension]
+) -> list[tuple[str, bytes]]:
+    drawn = []
+    for each in found.leading:
+        axes, span = _axes(each.key), dimensions[each.key]
+        x: Any = each.values if isinstance(span, Range) else list(map(str, each.values))
+        axes.errorbar(
+            x,
+            each.means,
+            each.margins,
+            fmt="o" + "-" * isinstance(span, Range),
+            color=BLUE,
+            ms=3,
+            lw=1,
+        )
+        if isinstance(span, Range) and span.spacing == "log" and span.low > 0:
+            _in_logs(axes, "x")
+        drawn.append((each.key, _of_values(axes, metric)))
+    return drawn
 
 
 @plain_text
@@ -151,11 +166,9 @@ def sizes(learner: Learner, state: StudyState) -> bytes | None:
         x, y = zip(*((size, trial.value) for size, trial in best), strict=True)
         axes.step(x, y, where="post", color=GREY, linewidth=1, zorder=0, label="best trade-offs")
     _number(axes, spec.metric, best or sized[:NUMBERED])
-    axes.set_xscale("log")
+    _in_logs(axes, "x")
     wide = WIDE * axes.dataLim.xmin < axes.dataLim.xmax
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if wide else (1, 2, 3, 5)))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
     return _of_values(axes, spec.metric)
 
 
@@ -168,7 +181,7 @@ def trade_offs(metric: Metric, sized: Sequence[tuple[float, Trial]]) -> list[tup
 
 @plain_text
 def roc(false_accepts: NDArray[np.float64], true_accepts: NDArray[np.float64]) -> bytes:
-    axes = _axes("False accepts: different pairs that are called the same")
+    axes = _axes("False accepts: different pairs called the same")
     rates = np.geomspace(max(false_accepts[false_accepts > 0][0], 1e-4), 1, 300)
     axes.plot(rates, np.interp(rates, false_accepts, true_accepts), color=BLUE, label="this model")
     axes.plot(rates, rates, color=GREY, linestyle="--", label="guessing")
@@ -177,7 +190,6 @@ def roc(false_accepts: NDArray[np.float64], true_accepts: NDArray[np.float64]) -
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(color="#e3e7ec")
-    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return _svg(axes)
 
 
@@ -195,10 +207,16 @@ def _drawable(value: float | None) -> bool:
 
 
 def _axes(across: str) -> Axes:
-    axes = Figure(figsize=(9, 3.6), layout="constrained").subplots()
+    axes = Figure(figsize=INCHES, layout="constrained").subplots()
     axes.set(xlabel=across, axisbelow=True)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
+
+
+def _in_logs(axes: Axes, name: str) -> None:
+    axes.set(**{f"{name}scale": "log"})
+    axis = axes.xaxis if name == "x" else axes.yaxis
+    axis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
 
 
 def _of_values(axes: Axes, metric: Metric) -> bytes:
@@ -206,16 +224,17 @@ def _of_values(axes: Axes, metric: Metric) -> bytes:
     if metric.percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     elif 0 < WIDE * axes.dataLim.ymin < axes.dataLim.ymax:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
+        _in_logs(axes, "y")
     axes.grid(axis="y", color="#e3e7ec")
-    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return _svg(axes)
 
 
 def _svg(axes: Axes) -> bytes:
     file, figure = io.BytesIO(), axes.get_figure(root=True)
     assert figure is not None
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(
+            frameon=False, loc="outside lower center", ncols=2, fontsize=9, columnspacing=1
+        )
     figure.savefig(file, format="svg")
     return file.getvalue()

@@ -25,27 +25,10 @@ def earlier_findings(spec: StudySpec, state: StudyState) -> list[dict[str, Any]]
     def verdict(correlation: float | None) -> str:
         if correlation is None:
             return "is untested" if len(curves) < LEAST_TRIALS else "had no key in common"
-        return (
-            "helped"
-            if correlation > HELPS
-            else "misled"
-            if correlation < -HELPS
-            else "did not help"
-        )
+        if abs(correlation) <= HELPS:
+            return "did not help"
+        return "helped" if correlation > 0 else "misled"
 
     pairs = [(each.name, found.get(id(each))) for each in spec.earlier]
     pairs.sort(key=lambda pair: -(pair[1] or 0))
     return [{"name": name, "correlation": r, "verdict": verdict(r)} for name, r in pairs]
-
-
-def earlier_summary(spec: StudySpec, state: StudyState) -> str:
-    parts = [
-        f"{each['name']} {each['verdict']}"
-        + ("" if each["correlation"] is None else f" ({each['correlation']:+.2f})")
-        for each in earlier_findings(spec, state)
-    ]
-    return (
-        f"Earlier studies, by how well they foretold the trials' order: {'; '.join(parts)}."
-        if parts
-        else ""
-    )

@@ -4,7 +4,7 @@ import itertools
 import logging
 import shutil
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -162,13 +162,16 @@ class Export:
         return f"{place.path} has no weights for trial {trial.number}, as {cause}: {fix}."
 
     def csv(self, path: Path) -> None:
-        if not self.state.trials:
+        write_csv(path, TRIALS, *self.table(self.state.rows))
+
+    def table(self, trials: Sequence[Trial]) -> tuple[list[str], Iterable[list[object]]]:
+        if not trials:
             raise InputError(
                 f"Study {self.storage.name!r} has no trials yet: run `hpo launch` first."
             )
         used = (trial.params for trial in self.state.rows)
         keys = list(dict.fromkeys(itertools.chain(self.storage.spec.space.dimensions, *used)))
-        attributes = self.storage.user_attributes(trials := self.state.rows)
+        attributes = self.storage.user_attributes(trials)
         names = list(dict.fromkeys(itertools.chain(*attributes)))
         header = list(self._facts(trials[0]))
         for name in keys:
@@ -182,11 +185,10 @@ class Export:
             ]
             for t, own in zip(trials, attributes, strict=True)
         )
-        write_csv(path, TRIALS, header, rows)
+        return header, rows
 
     def _facts(self, trial: Trial) -> dict[str, object]:
         state, value = trial.in_optuna(self.metric)
-        same = (t.number for t in reversed(self.state.trials) if t.config_id == trial.config_id)
         return {
             "study": self.storage.name,
             "config": trial.config_id,
@@ -203,7 +205,7 @@ class Export:
             "device": trial.environment.get("device"),
             "detail": trial.detail,
             "name": f"{'trial' if trial.rerun is None else 'finalist run'} {trial.number}",
-            "trial": trial.number if trial.rerun is None else next(same, None),
+            "trial": trial.number if trial.rerun is None else self._numbers.get(trial.config_id),
             **self.learner.measures(trial.params),
             **self._standing(trial),
         }
@@ -218,6 +220,10 @@ class Export:
         columns |= {f"constraints_{key}": trial.constraints.get(key) for key in self._constraints}
         columns |= {"feasible": trial.feasible} if self._constraints else {}
         return columns | ({"front": any(t is trial for t in self.front)} if spec.others else {})
+
+    @cached_property
+    def _numbers(self) -> dict[int, int]:
+        return {trial.config_id: trial.number for trial in self.state.trials}
 
     @cached_property
     def _constraints(self) -> list[str]:

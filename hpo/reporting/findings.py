@@ -1,21 +1,16 @@
 """What a study's trials say about its space."""
 
 import math
-import warnings
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution
-
-from hpo.study.distributions import distribution_of, study_in_memory
 from hpo.study.ranking import ranked
 from hpo.study.space import Params, Range, Value
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
-LEAST_TRIALS, LEAST_USES = 10, 5
+LEAST_TRIALS, LISTED = 10, 20
 BEST = 8
 NEAR = 0.1  # of a range's length, on its own spacing
 PRESSED = 0.6  # of the best trials
@@ -27,37 +22,24 @@ class Edge:
     end: str
     value: float
     wider: float
-    """Where to move it."""
+    """Where to move it, which is `value` if there is nowhere."""
     pressed: int
     among: int
 
 
-def common_step(spec: StudySpec) -> int | None:
-    """The last step that every trial reaches, if any is pruned."""
-    return next(iter(spec.pruning_rungs), None)
-
-
-def importances(spec: StudySpec, trials: Sequence[Trial]) -> dict[str, float]:
-    """Each key's share, from the values at the first rung, since few trials reach the last."""
-    finished = [trial for trial in trials if (trial.finished or trial.paused) and trial.params]
-    dimensions = spec.space.dimensions
-    if len(finished) < LEAST_TRIALS or not dimensions:
-        return {}
-    mirror, rung = study_in_memory(), len(spec.rungs) - len(spec.pruning_rungs)
-    for trial in finished:
-        point: dict[str, Any] = {}
-        axes: dict[str, BaseDistribution] = {}
-        for key, each in dimensions.items():
-            if key in trial.params and each.holds(value := trial.params[key]):
-                ordered = isinstance(each, Range)
-                point[key] = min(max(each.position(value), 0), 1) if ordered else value
-                axes[key] = FloatDistribution(0, 1) if ordered else distribution_of(each)
-        first = (*trial.rungs[rung : len(spec.rungs)], trial.value)[0]
-        loss = math.inf if trial.failed or first is None else spec.metric.loss(first)
-        mirror.add_trial(optuna.create_trial(params=point, distributions=axes, value=loss))
-    used = [key for key in dimensions if sum(key in t.params for t in finished) >= LEAST_USES]
-    with warnings.catch_warnings(action="ignore"):
-        return optuna.importance.get_param_importances(mirror, params=used) if used else {}
+def failures(trials: Sequence[Trial]) -> list[str]:
+    """A line for each cause, the commonest first. Errors raised at one place are one cause."""
+    causes: dict[tuple[object, str], list[Trial]] = {}
+    for trial in (each for each in trials if each.failed):
+        places = re.findall(r'File ".*", line \d+', trial.traceback)
+        cause = places[-1] if places else re.sub(r"[-+]?\d[\d.e+-]*|'.*'", "", trial.detail)
+        causes.setdefault((trial.stop, cause), []).append(trial)
+    lines = []
+    for first, *rest in sorted(causes.values(), key=len, reverse=True):
+        numbers = ", ".join(str(each.number) for each in rest[:LISTED]) + " …" * bool(rest[LISTED:])
+        alike = f" ({len(rest)} more failed in the same way: {numbers})" if rest else ""
+        lines.append(f"Trial {first.number}: {first.detail or f'it {first.stop}'}{alike}")
+    return lines
 
 
 def pressed_edges(spec: StudySpec, trials: Sequence[Trial], winner: Params) -> list[Edge]:
@@ -72,7 +54,7 @@ def pressed_edges(spec: StudySpec, trials: Sequence[Trial], winner: Params) -> l
                 pressed = sum(_is_near(span, trial.params.get(key), value) for trial in best)
                 wider = _wider(span, end)
                 won_there = _is_near(span, winner.get(key), value)
-                if pressed >= PRESSED * len(best) and won_there and wider != value:
+                if pressed >= PRESSED * len(best) and won_there:
                     edges.append(Edge(key, end, value, wider, pressed, len(best)))
     return edges
 

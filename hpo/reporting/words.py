@@ -22,10 +22,21 @@ def progress(state: "StudyState", metric: "Metric") -> str:
     return f"{trials} and {steps:,} of {count(state.budget, metric.step)}"
 
 
+def remaining(state: "StudyState", seconds: float | None) -> list[str]:
+    """What a running study is at, if that is no longer trying new configs, and for how long."""
+    parts = ["re-running finalists"] if state.search_over else []
+    if not parts and state.begun >= state.target and state.paused:
+        parts.append("finishing the best")
+    return parts + ([f"about {duration(seconds)} left"] if seconds else [])
+
+
 def opening(state: "StudyState", spec: "StudySpec") -> str:
     """How a launch finds its study."""
-    aims = (f"{each.direction.replace('ize', 'ising')} the {each.name}" for each in spec.metrics)
-    return f"{progress(state, spec.metric)} done, {' and '.join(aims)}"
+    return f"{progress(state, spec.metric)} done, {aims(spec)}"
+
+
+def aims(spec: "StudySpec") -> str:
+    return " and ".join(f"{m.direction.replace('ize', 'ising')} the {m.name}" for m in spec.metrics)
 
 
 def planned_steps(state: "StudyState", spec: "StudySpec") -> str | None:
@@ -58,3 +69,9 @@ def outcome(trial: "Trial", spec: "StudySpec") -> str:
     after = "" if trial.first_step is None else f" after {steps}"
     value = "" if trial.value is None else f", {shown(spec.metrics, trial.values)}"
     return f"{name} {verb}{after}{value}{'' if trial.feasible else ', infeasible'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -24,9 +24,7 @@ LEAST_ON_NEW, MOST_ON_NEW = 0.38, 0.7
 WEIGHED = 12  # the most promising paused trials are weighed against their cost
 LAST_TRAINING = 1.2  # with fewer trainings left, a trial need only beat those that have ended
 NOW_OR_NEVER = 0.8  # standard deviations behind the best result, for a trial that cannot resume
-# Standard deviations behind the leader. A limit in trials leaves room to resume only a few, and
-# Optuna's plots show no trial until it has ended.
-PRUNABLE, PRUNABLE_BY_TRIALS = 3.0, 1.0
+PRUNABLE = 3.0  # standard deviations behind the leader
 
 
 class PausingScheduler(Scheduler):
@@ -54,13 +52,13 @@ class PausingScheduler(Scheduler):
     def prunable(self, state: StudyState) -> list[Trial]:
         """The paused trials without a checkpoint that the model puts far behind the incumbent."""
         budget, low = Budget.of(self.spec, state), self.evicted(state)
-        behind = PRUNABLE_BY_TRIALS if budget.by_trials else PRUNABLE
         if not low or state.begun < self.fitted.startup(budget.sampler):
             return []
         if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return []
         far = (
-            forecast.behind(forecast.rows([t.config_id for t in low]), forecast.incumbent) > behind
+            forecast.behind(forecast.rows([t.config_id for t in low]), forecast.incumbent)
+            > PRUNABLE
         )
         lost = [trial for trial, is_far in zip(low, far, strict=True) if is_far]
         must_finish = standings.must_finish(self.spec, state) if lost else ()

@@ -1,12 +1,16 @@
 """Rows that plain Optuna has added or ended, as trials of ours. Its rows are the truth."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from hpo.schedulers.choice import scheduler_for
-from hpo.study.spec import StudySpec
+from hpo.study.metric import Metric
+from hpo.study.space import Space
+from hpo.study.spec import InferredSpec, Search, StudySpec
 from hpo.study.trial import Report, Trial, derive_seed
 
 OUTSIDE = "it was taken or ended outside hpo"
@@ -35,3 +39,22 @@ def adopted(spec: StudySpec, row: FrozenTrial, config_id: int, rerun: int | None
     if row.state == TrialState.PRUNED:
         return replace(trial, state="PRUNED", stop="pruned")
     return replace(trial, state="FAILED", stop="given up", detail=OUTSIDE)
+
+
+def plain_study(
+    directions: Sequence[StudyDirection], rows: Sequence[FrozenTrial]
+) -> tuple[StudySpec, list[Trial]]:
+    """A plain Optuna study's ended trials, with the spec that they show."""
+    first, inferred = open_spec(directions, Search(rungs=None)), InferredSpec()
+    rows = [row for row in rows if row.state.is_finished()]
+    for row in rows:
+        inferred = inferred.after(first, adopted(first, row, row.number), row.distributions)
+    spec = first.with_inferred(inferred)
+    return spec, [adopted(spec, row, row.number) for row in rows]
+
+
+def open_spec(directions: Sequence[StudyDirection], search: Search) -> StudySpec:
+    metric, *others = (Metric.model_validate({"direction": d.name.lower()}) for d in directions)
+    space = Space(dimensions={}, open=True)
+    spec = StudySpec(learner="objective", metric=metric, search=search, space=space)
+    return spec.model_copy(update={"runs_user_code": True, "others": others})

@@ -8,6 +8,9 @@ Each document names its format, and one that does not is of format 1. An older d
 as it is read. To change what is stored, raise `FORMAT` and add a migration from the last one.
 """
 
+import html
+import json
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -40,7 +43,11 @@ LAUNCHED = "hpo:launched"
 SPARE = "hpo:spare"
 """Starts the keys under which a study's companion keeps a copy of its two documents."""
 PAUSED = "paused"
-"""The user attribute of a paused trial, which Optuna shows as waiting."""
+"""The user attribute of a paused trial, which Optuna shows as running."""
+ETA = "hpo:eta"
+"""A study's system attribute: when its launcher expects it to end, by the database's clock."""
+CARD = "hpo-winner"
+"""The id of the custom plot that names the winner in a plain optuna-dashboard."""
 FINALISTS = ".finalists"
 """Ends the name of the Optuna study that holds the finalists' re-runs."""
 
@@ -142,6 +149,14 @@ def winner_attribute(winner: Winner, key: str, uid: str) -> Document:
     names = {"value": key, "default_value": f"default_{key}"}
     fields = _WINNER.dump_python(winner, by_alias=True) | {"study": uid}
     return {names.get(name, name): value for name, value in fields.items()}
+
+
+def card_attribute(text: str) -> Document:
+    """The system attribute that holds `CARD`. The dashboard reads a plot in pieces, from 0 up."""
+    lines = "<br>".join(html.escape(line, False) for line in textwrap.wrap(text[:1000], 60))
+    hidden, note = {"visible": False}, {"text": lines, "showarrow": False, "align": "left"}
+    plot = {"data": [], "layout": {"xaxis": hidden, "yaxis": hidden, "annotations": [note]}}
+    return {f"dashboard:plot_data:{CARD}:0": json.dumps(plot)}
 
 
 def user_attributes(trial: Trial, metric: Metric) -> Document:

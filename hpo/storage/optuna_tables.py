@@ -274,6 +274,12 @@ def curves(connection: sql.Connection, study: int) -> dict[int, list[tuple[int, 
     return found
 
 
+def times(connection: sql.Connection, study: int) -> dict[int, tuple[datetime, datetime | None]]:
+    """Each trial's start and end in UTC, by its number."""
+    query = sql.select(_TRIALS.c.number, _TRIALS.c.datetime_start, _TRIALS.c.datetime_complete)
+    return {n: (a, b) for n, a, b in connection.execute(query.where(_TRIALS.c.study_id == study))}
+
+
 def _stored(value: float) -> tuple[float | None, str]:
     """A value's two columns."""
     if math.isfinite(value):

@@ -20,6 +20,7 @@ from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, get_attribute, set_attributes
 from hpo.storage.trial_store import TrialStore
 from hpo.study.distributions import quiet_optuna
+from hpo.study.explanation import why
 from hpo.study.space import Params
 from hpo.study.spec import InferredSpec
 from hpo.study.state import StudyState
@@ -113,6 +114,15 @@ class StudyStorage:
     def live_workers(self) -> int:
         return self.database.read(lambda c: live_workers(c, self.definition.uid))
 
+    def seconds_left(self) -> float | None:
+        """As a launcher last foresaw them."""
+
+        def read(connection: sql.Connection) -> float | None:
+            end = get_attribute(connection, STUDY_SYSTEM, self.study_id, formats.ETA)
+            return end and max(float(end) - heartbeats.now(connection), 0)
+
+        return self.database.read(read)
+
     def write(self, change: Callable[["Transaction"], T]) -> T:
         """`change` may run again after its commit has landed, so it must be safe to repeat."""
         return self.database.write(self.name, lambda c: change(Transaction(self, c)))
@@ -184,6 +194,9 @@ class Transaction:
         self.upgrade()
         if state.winner and state.winner != self._shown:
             self._show(state.winner)
+            told = f"{state.winner.sentence(self.storage.spec)} {why(self.storage.spec, state)}"
+            card = formats.card_attribute(told)
+            set_attributes(self.connection, STUDY_SYSTEM, self.storage.study_id, card)
         self._keep(CONTROL, formats.encode_control(state, self.inferred, self.uid))
         self.state = state
 
@@ -201,6 +214,10 @@ class Transaction:
         starting = now - when < STARTING_SECONDS and rows == len(self.state.trials)
         starting &= self.state.begun < self.state.target
         return starting or self.has_workers()
+
+    def foresee(self, seconds: float | None) -> None:
+        end = seconds and heartbeats.now(self.connection) + seconds
+        set_attributes(self.connection, STUDY_SYSTEM, self.storage.study_id, {formats.ETA: end})
 
     def asked_for(self, trial: Trial) -> tuple[Params, Params]:
         """A queued trial's values, and those that it preferred."""
@@ -275,6 +292,7 @@ class Transaction:
         definition, self.version = self.storage.definition, FORMAT
         versions = definition.versions | {"hpo": metadata.version("hpo")}
         self._keep(DEFINITION, formats.encode_definition(replace(definition, versions=versions)))
+        self.storage.trials.show_paused(self.connection)
         self.set_control(self.state)
 
     def _store(self, trial: Trial) -> TrialStore:

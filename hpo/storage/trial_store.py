@@ -45,7 +45,9 @@ class TrialStore:
         for trial_id, number, state, _ in news:
             if trial := trials.get(number):
                 told = trial.detail == OUTSIDE and state in ("COMPLETE", "PRUNED")
-                if told or (trial.open and state != trial.in_optuna(self.spec.metric)[0]):
+                # Earlier formats show a paused trial as waiting.
+                shown = trial.in_optuna(self.spec.metric)[0], "WAITING" * trial.paused
+                if told or (trial.open and state not in shown):
                     foreign[number] = trial_id
             elif state == "WAITING":
                 keys = formats.QUEUED, formats.PREFERRED
@@ -124,6 +126,10 @@ class TrialStore:
             set_attributes(connection, TRIAL_USER, trial_id, {formats.PAUSED: where})
         elif before.paused or (trial.stop == "pruned" and self.spec.search.pruner == "pause"):
             optuna_tables.delete_attribute(connection, TRIAL_USER, trial_id, formats.PAUSED)
+
+    def show_paused(self, connection: sql.Connection) -> None:
+        for trial in (each for each in self.rows.open if each.paused):
+            self._set_state(connection, trial, trial.seconds)
 
     def _set_state(self, connection: sql.Connection, trial: Trial, seconds: float | None) -> None:
         """Optuna takes a value for every objective, or for none."""

@@ -60,6 +60,6 @@ def why(spec: StudySpec, state: StudyState) -> str:
         return text
     return (
         f"{text} Trial {best.number} had the best single run in the search "
-        f'({metric.show(best.value or 0.0)}), so the dashboard calls it the "Best Trial", '
+        f"({metric.show(best.value or 0.0)}), so plain Optuna calls it the best trial, "
         "but only fresh seeds choose the winner."
     )

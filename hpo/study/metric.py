@@ -28,6 +28,11 @@ class Metric(Section):
         return self.name if self.key == "value" else self.key
 
     @property
+    def label(self) -> str:
+        """As an axis has it, whose numbers are percentages if the metric's are."""
+        return self.name + " (%)" * self.percent
+
+    @property
     def worst(self) -> float | None:
         return max(self.bounds, key=self.loss) if self.bounds else None
 

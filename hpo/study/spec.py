@@ -119,7 +119,7 @@ class StudySpec(Section):
     request: dict[str, Any] | None = None
     """What the user asked for, by which the learner knows the same command again."""
     description: str = ""
-    """A sentence or two for the dashboard's note, in Markdown."""
+    """A sentence or two for the dashboard and the report."""
     metric: Metric = Metric()
     others: list[Metric] = Field(default=[])
     """Its further objectives."""

@@ -156,7 +156,7 @@ class Trial:
         Where the metric has a worst value, a failure shows as pruned with it, so plots include it.
         """
         if self.paused:
-            return "WAITING", self.value
+            return "RUNNING", self.value
         if self.failed and metric.worst is not None and self.stop != "refused":
             return "PRUNED", metric.worst
         return "FAIL" if self.state in ("FAILED", "LOST") else self.state, self.value

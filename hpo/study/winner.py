@@ -47,7 +47,7 @@ class Winner:
         return spec.baseline is not None and self.config_id == self.baseline_id
 
     def sentence(self, spec: StudySpec) -> str:
-        """The one line by which every command, and the dashboard's note, names the winner."""
+        """The one line by which every command, and the dashboard, names the winner."""
         task = f" The task is {spec.metric.task}." if spec.metric.task else ""
         first = f" It is the best on the first of {len(spec.metrics)} objectives." * bool(
             spec.others

@@ -20,7 +20,6 @@ from hpo.runtime.notices import notices
 from hpo.runtime.run_folder import RunFolder
 from hpo.runtime.worker.clock import awake_seconds
 from hpo.runtime.worker.config import WorkerConfig, WorkerExit, WorkerSlot
-from hpo.storage.dashboard_note import update_note
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.study_storage import StudyStorage, Transaction
 from hpo.study.spec import StudySpec
@@ -29,7 +28,7 @@ from hpo.study.trial import Cause, Trial
 
 LOG = logging.getLogger("hpo")
 POLL_SECONDS, GLANCE_SECONDS = 0.5, 0.05  # between looks at the database, and at the workers
-NOTE_SECONDS = 5.0
+ETA_SECONDS = 5.0
 STOP_SECONDS = 8.0
 FIRST_MODEL_SECONDS = 120.0  # a shorter timeout waits this long for a staged search's first model
 TIME_MARGIN = 0.9  # the share of the time left that the scheduler plans on
@@ -77,8 +76,7 @@ class Supervisor:
             url, storage.name, pool.learner, pool.runs, uuid.uuid4().hex[:16], stops, pool.timing
         )
         self.workers: dict[WorkerSlot, WorkerHandle] = {}
-        self.deaths, self.note_time = 0, float("-inf")
-        self.note: object = None
+        self.deaths, self.foreseen = 0, -math.inf
         self.told: set[str] = set()
         self.heard: dict[WorkerSlot, float] = {}
         """When each worker was last known to be beating."""
@@ -124,9 +122,10 @@ class Supervisor:
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = self._time_allowed(state, timeout) - (time.monotonic() - began)
             # One stage's pace says nothing of the next's, which may be a hundred times as slow.
-            foreseen = pace and not self.storage.spec.space.stages
-            eta = min(left, search + finals) if foreseen else None
-            watch(Progress(self.storage.spec, state, done, eta))
+            eta = min(
+                left, search + finals if pace and not self.storage.spec.space.stages else math.inf
+            )
+            watch(Progress(self.storage.spec, state, done, eta if eta < math.inf else None))
             failed = repeated_failure(self.storage.spec, state, self.config.launch)
             if failed and not self.pool.learner.expects_failures:
                 raise StudyError(
@@ -135,14 +134,13 @@ class Supervisor:
                 )
             stopped = state.stops != self.config.stops
             if done or stopped or left <= 0:
-                self._update_note(state, 0)
                 self.folder.prune(state)
                 return _ending(state) if done else "stopped" if stopped else "timeout"
             if timeout:
                 self._keep_to_time(state, timeout, left, finals, pace and pace / workers)
             self._kill_silent(ages)
             self._start_missing()
-            self._update_note(state, NOTE_SECONDS)
+            self._foresee(eta if eta < math.inf else None)
             for _ in range(round(POLL_SECONDS / GLANCE_SECONDS)):
                 if self.interrupt.wait(GLANCE_SECONDS) or self._collect_leavers():
                     break
@@ -161,11 +159,10 @@ class Supervisor:
             return max(timeout, FIRST_MODEL_SECONDS)
         return timeout
 
-    def _update_note(self, state: StudyState, least_age: float) -> None:
-        shown = state.winner, self.storage.spec
-        if shown != self.note and time.monotonic() - self.note_time >= least_age:
-            update_note(self.storage)
-            self.note, self.note_time = shown, time.monotonic()
+    def _foresee(self, seconds: float | None) -> None:
+        if time.monotonic() - self.foreseen >= ETA_SECONDS:
+            self.storage.write(lambda transaction: transaction.foresee(seconds))
+            self.foreseen = time.monotonic()
 
     def _keep_to_time(
         self, state: StudyState, timeout: float, left: float, finals: float, pace: float | None

@@ -116,10 +116,17 @@ class Kernel:
         return lapack.dpotrf(covariance.T, lower=1, overwrite_a=1)[0], distance, surface, own
 
 
-def fit(inputs: Inputs, targets: Array, usual_lengths: Array, groups: Indices) -> Kernel:
+def fit(
+    inputs: Inputs,
+    targets: Array,
+    usual_lengths: Array,
+    groups: Indices,
+    length_spread: float = LENGTH_SPREAD,
+    iterations: int = ITERATIONS,
+) -> Kernel:
     """The most probable kernel. Features of one group, such as a choice's, share a length."""
     centre = np.log(np.concatenate([PRIORS[:, 0], usual_lengths]))
-    spread = np.concatenate([PRIORS[:, 1], np.full(len(usual_lengths), LENGTH_SPREAD)])
+    spread = np.concatenate([PRIORS[:, 1], np.full(len(usual_lengths), length_spread)])
     apart = np.square(inputs.progress[:, None] - inputs.progress)
     together = inputs.progress[:, None] + inputs.progress
     targets = targets - TREND_MEAN * inputs.trend
@@ -155,7 +162,7 @@ def fit(inputs: Inputs, targets: Array, usual_lengths: Array, groups: Indices) -
     start = np.zeros(len(centre))
     if not len(targets):
         return kernel_at(start)
-    options, bounds = {"maxfun": ITERATIONS, "ftol": 1e-4}, [(-4, 4)] * len(start)
+    options, bounds = {"maxfun": iterations, "ftol": 1e-4}, [(-4, 4)] * len(start)
     return kernel_at(minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x)
 
 
@@ -192,6 +199,12 @@ class Posterior:
         alike = matern(self.kernel.distances(features[:1], features)[0])
         variance = self.kernel.surface * self.kernel.growth**2
         return standard_gains(cross, self.weights, self.whitening, variance * (2 - 2 * alike))
+
+    def variances(self, features: Array, sums: Array) -> Array:
+        """Of weighted sums of new configs' surfaces. Each row of `sums` adds up to zero."""
+        cross = sums @ self._cross(features, np.zeros(len(features)), None, np.ones(1))[0]
+        before = self.kernel.parts(self.kernel.distances(features, features), 0, 1, 1, 0)[0]
+        return np.asarray((sums @ before * sums).sum(1) - np.square(cross @ self.whitening).sum(1))
 
     def trend_weight(self) -> tuple[float, float]:
         """The mean and standard deviation of the trend's weight."""

@@ -124,9 +124,9 @@ class CurveModel:
 
     def _rows(self, curves: Sequence[Curve], pending: Sequence[Curve] = ()) -> tuple[Inputs, Array]:
         losses = np.array([loss for each in curves for loss in each.losses])
-        return self._inputs(curves, pending, self._trend(curves)), observations.targets(losses)
+        return self.inputs(curves, pending, self._trend(curves)), observations.targets(losses)
 
-    def _inputs(
+    def inputs(
         self, curves: Sequence[Curve], pending: Sequence[Curve], trend: Callable[[Points], Array]
     ) -> Inputs:
         """A row for each value, and then one for the next that each running trial will report."""
@@ -164,7 +164,7 @@ class CurveModel:
 
         def rows(some: Sequence[Curve]) -> tuple[Inputs, Array]:
             scores = np.array([score for each in some for score in each.losses])
-            return self._inputs(some, (), lambda points: np.zeros(len(points))), scores
+            return self.inputs(some, (), lambda points: np.zeros(len(points))), scores
 
         kernel = self._kernel(name, scored, begun, rows)
         process = Posterior(kernel, *rows(observations.subset(scored, MOST_OBSERVATIONS)))

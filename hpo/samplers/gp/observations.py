@@ -88,8 +88,7 @@ class Scale:
 
     @classmethod
     def of(cls, curves: Sequence[Curve], by_logs: bool) -> tuple[Self, list[Curve]]:
-        """With the curves in its scores, each level moved by the usual change from there to the
-        last. So a cost that adds up as a trial trains foretells its total."""
+        """With the curves in its scores, `levelled`."""
         every = np.array([loss for each in curves for loss in each.losses])
         signs = np.unique(np.sign(every))
         plain = cls(float(signs[0]) if by_logs and len(signs) == 1 else 0.0)
@@ -97,12 +96,7 @@ class Scale:
         finite = flat[np.isfinite(flat)] if np.isfinite(flat).any() else np.zeros(1)
         reach = np.ptp(finite.clip(-1e300, 1e300)) or 1.0
         flat = flat.clip(max(finite.min(), -1e300) - reach, min(finite.max(), 1e300) + reach)
-        levels = np.array([level for each in curves for level in each.levels])
-        counts = [len(each.levels) for each in curves]
-        follows = np.diff(np.repeat(np.arange(len(curves)), counts)) == 0
-        changes = np.diff(flat)
-        for level in np.unique(levels[1:][follows]):
-            flat[levels < level] += np.median(changes[follows & (levels[1:] == level)])
+        flat, counts = levelled(curves, flat), [len(each.levels) for each in curves]
         apart = np.abs(flat - (middle := float(np.median(flat))))
         spread = 1.5 * np.median(apart[apart > 0]) if apart.any() else 1.0
         scores = np.split(2 * np.arcsinh((flat - middle) / spread / 2), np.cumsum(counts)[:-1])
@@ -127,6 +121,17 @@ class Scale:
 
     def _unbent(self, values: Array) -> Array:
         return self.sign * np.log((self.sign * values).clip(1e-300)) if self.sign else values
+
+
+def levelled(curves: Sequence[Curve], values: Array) -> Array:
+    """The curves' `values`, each level moved by the usual change from there to the last. So a cost
+    that adds up as a trial trains foretells its total."""
+    levels = np.array([level for each in curves for level in each.levels])
+    follows = np.diff(np.repeat(np.arange(len(curves)), [len(c.levels) for c in curves])) == 0
+    changes, values = np.diff(values), values.copy()
+    for level in np.unique(levels[1:][follows]):
+        values[levels < level] += np.median(changes[follows & (levels[1:] == level)])
+    return values
 
 
 def boundary(values: Array) -> float:

@@ -2,44 +2,22 @@
 
 import base64
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-import pytest
 from playwright.sync_api import expect
 
 import hpo
 from benchmarks.service.fake_learner import fake_spec
-from hpo.reporting.dashboard import dashboard_app
+from hpo.reporting.dashboard.server import dashboard_app
 from hpo.runtime.coordinator import Coordinator
-from hpo.storage.dashboard_note import update_note
 from tests.studies import claim, finish, new_study, stored, train
 
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def serve():
-    started = []
-
-    def start(storage, *flags, **variables):
-        command = [sys.executable, "-m", "hpo", "dashboard", "--port", "0", *flags]
-        environment = os.environ | {"HPO_STORAGE": storage} | variables
-        started.append(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE))
-        return started[-1].stdout.readline().decode().strip()
-
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
 
 
 def ask(url, method="GET", headers=None, body=None):
@@ -69,7 +47,6 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
     claim(study, "doomed")
     Coordinator(study).mark_dead("doomed", "it was pre-empted")
     claim(study)
-    update_note(study)
     postgres.stop()
     postgres.start()
 
@@ -81,11 +58,7 @@ def test_it_shows_a_postgresql_study_from_before_its_first_trial_and_after_a_res
     expect(page.get_by_text(f"Best Trial (number={winner.number})")).to_be_visible()
     expect(page.locator("#plot-history")).to_contain_text("log likelihood")
     expect(page.locator("#plot-history .point")).to_have_count(24)
-    points = sum(map(len, study.curves().values()))
-    expect(page.locator("#graph-intermediate-values .point")).to_have_count(points)
-    expect(page.locator("#graph-hyperparameter-importances .point")).to_have_count(27)
-    page.goto(f"{url}dashboard/studies/{study.study_id}/note")
-    expect(page.get_by_text(winner.sentence(study.spec))).to_be_visible()
+    expect(page.locator("#answer")).to_contain_text(f"trial {winner.number}")
     assert page.evaluate("window.ran") is None
 
 

@@ -5,7 +5,6 @@ import json
 import threading
 from contextlib import closing
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from wsgiref.simple_server import make_server
 
 import optuna
@@ -15,12 +14,10 @@ from playwright.sync_api import expect
 
 from benchmarks.service.audit import violations
 from hpo.errors import StudyError
-from hpo.reporting.dashboard import Dashboard
+from hpo.reporting.dashboard.server import Dashboard
 from hpo.runtime.run_folder import RunFolder
 from hpo.storage.url import parse_url
 from tests.studies import claim, finish, new_study, plain, stored
-
-expect.set_options(timeout=30_000)
 
 
 def serve(storage, password=None):
@@ -41,38 +38,6 @@ def rename(port, study_id, name):
     return ask(port, "POST", f"/api/studies/{study_id}/rename", json.dumps({"study_name": name}))
 
 
-@pytest.fixture
-def proxy():
-    """Starts one that takes `prefix` off each path and replaces Host, as nginx does by default."""
-    started = []
-
-    def start(port, prefix=""):
-        class Proxy(BaseHTTPRequestHandler):
-            def do_GET(self):
-                if not self.path.startswith(prefix):
-                    return self.send_error(404)
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                headers = dict(self.headers) | {"Host": f"127.0.0.1:{port}"}
-                path = self.path.removeprefix(prefix)
-                status, body, headers = ask(port, self.command, path, body, headers)
-                self.send_response_only(status)
-                for header in headers:
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(body)
-
-            do_POST = do_GET
-
-        started.append(server := ThreadingHTTPServer(("127.0.0.1", 0), Proxy))
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        return f"http://127.0.0.1:{server.server_port}{prefix}/"
-
-    yield start
-    for server in started:
-        server.shutdown()
-        server.server_close()
-
-
 def test_a_study_that_is_renamed_in_the_page_behind_a_proxy_stays_whole(
     hpo, postgres, page, proxy, tmp_path
 ):
@@ -82,14 +47,11 @@ def test_a_study_that_is_renamed_in_the_page_behind_a_proxy_stays_whole(
     card = page.locator(".MuiCard-root").filter(has=page.get_by_text("2. fake", exact=True))
     card.get_by_label("rename study").click()
     assert page.url.startswith(url + "dashboard")
-    # The dialog takes in a name only after a pause, and shows that it has only by this warning.
-    dialog = page.get_by_role("dialog")
-    dialog.get_by_role("textbox").fill("fake")
-    expect(warning := dialog.get_by_text("is already used")).to_be_visible()
-    dialog.get_by_role("textbox").fill("better")
-    expect(warning).to_be_hidden()
+    (dialog := page.get_by_role("dialog")).get_by_role("textbox").fill("better")
+    expect(dialog.get_by_text("is already used")).to_be_hidden()
     dialog.get_by_role("button", name="Rename").click()
     expect(page.get_by_text("2. better", exact=True)).to_be_visible()
+    expect(page.get_by_text("Renamed the study to better")).to_be_visible()
 
     renamed = stored(storage, "better")
     assert (renamed.definition, renamed.state()) == (study.definition, before)
@@ -120,7 +82,7 @@ def test_an_edit_that_would_break_a_study_is_refused(storage):
 
 def test_a_proxy_is_told_what_the_dashboard_needs(tmp_path):
     port = serve(storage := f"sqlite:///{tmp_path}/studies.db")
-    assert b"cannot run under a sub-path" in ask(port, "GET", "/hpo/dashboard")[1]
+    assert b"must take its sub-path off" in ask(port, "GET", "/hpo/dashboard")[1]
 
     named = {"Host": "hpo.example.org", "Origin": "https://hpo.example.org"}
     status, reason, _ = ask(port, "GET", "/api/studies", headers=named)

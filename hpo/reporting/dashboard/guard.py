@@ -1,22 +1,14 @@
-"""The real optuna-dashboard, behind a guard that makes it safe to share."""
+"""Who may read the dashboard, and who may change anything through it."""
 
 import hmac
 import ipaddress
-import socket
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from bottle import parse_auth
-from waitress.server import create_server
 
-from hpo.errors import InputError
-from hpo.storage.database import COMMAND_SECONDS, Database
-from hpo.storage.url import StorageURL
-
-THREADS = 4
 PROXY_HEADERS = {
     f"HTTP_{name}"
     for name in (
@@ -99,57 +91,3 @@ class Guard:
     def _signed_in(self, header: str) -> bool:
         _, given = parse_auth(header) or ("", "")
         return hmac.compare_digest(given.encode(), (self.password or "").encode())
-
-
-def dashboard_app(database: Database, allow_edits: bool, password: str | None) -> Guard:
-    # A second or two, which a launch spends in the dashboard's thread.
-    import optuna_dashboard
-
-    from hpo.reporting.dashboard_routes import explain_proxies, heed_constraints, keep_studies_whole
-
-    app = optuna_dashboard.wsgi(storage := database.optuna_storage(database.engine))
-    heed_constraints(app, storage)
-    keep_studies_whole(app, database)
-    explain_proxies(app)
-    return Guard(app, allow_edits, password)
-
-
-class Dashboard:
-    """Listening from the moment that it is made; `serve` answers until interrupted."""
-
-    def __init__(
-        self, url: StorageURL, host: str, port: int, allow_edits: bool, password: str | None
-    ) -> None:
-        if not password and not is_loopback(host):
-            raise InputError(
-                f"A dashboard on {host} can be reached by others: set HPO_DASHBOARD_PASSWORD, "
-                "or leave out --host."
-            )
-        database = Database(url, COMMAND_SECONDS)
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            listener = socket.create_server((host, port), family=family)
-        except OSError as error:
-            cause = str(error.strerror).partition(" (")[0]
-            raise InputError(
-                f"Cannot listen on {host} port {port} ({cause}): choose another --port or --host."
-            ) from None
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-        try:
-            database.create_schema()  # or the dashboard fails until the first launch
-        except BaseException:
-            listener.close()
-            raise
-        self._listener = listener
-        self._app = partial(dashboard_app, database, allow_edits, password)
-
-    def serve(self, ready: Callable[[], None] = lambda: None) -> None:
-        server = create_server(
-            self._app(),
-            sockets=[self._listener],
-            threads=THREADS,
-            ident="hpo",
-            clear_untrusted_proxy_headers=False,
-        )
-        ready()
-        server.run()

@@ -1,0 +1,1 @@
+"""optuna-dashboard, served safely and with the truth about our studies."""
