@@ -65,6 +65,7 @@ def main(
         for _ in range(rounds):
             with served(*HPO, "dashboard", "--port", "0", "--name", "large") as (url, _):
                 page = browser.new_page()
+                page.wait_for_timeout(1000)  # the browser's own start is not counted
                 for times in (first, again):
                     began = time.perf_counter()
                     page.goto(url)
@@ -77,6 +78,8 @@ def main(
         named = {"First opening": first, "Opening again": again, "Report": reports}
         print_table(("", "Seconds"), ((k, f"{statistics.median(v):.2f}") for k, v in named.items()))
 
+        if not seconds:
+            return
         os.environ["STEP_SECONDS"] = "0.1"
         command = *HPO, *launch, "--name", str(time.time()), "--trials", "9999"
         with served(*HPO, "dashboard", "--port", "0") as (url, server):

@@ -21,7 +21,8 @@ const hpo = {
     return Object.entries(hpo.colours).flatMap(([name, color]) => {
       const own = trials.filter((trial) => kind(trial) === name && trial.intermediate_values.length);
       const along = (read) => own.flatMap((t) => [...t.intermediate_values.map((p) => read(p, t)), null]);
-      const ends = (read) => own.map((t) => read(t.intermediate_values.at(-1), t));
+      const dotted = own.filter((t, n) => n < 300 || t.intermediate_values.length === 1);
+      const ends = (read) => dotted.map((t) => read(t.intermediate_values.at(-1), t));
       const trace = (points, mode) => ({
         x: points((point) => point.step),
         y: points((point) => point.value),

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 import tomllib
 from functools import cache
 from importlib import resources
@@ -42,8 +43,13 @@ def serve_page(app: Bottle, allow_edits: bool) -> None:
 
     def page() -> Any:
         root = "../" * (urlsplit(request.environ["REQUEST_URI"]).path.count("/") - 1)
-        head = f'<link rel="icon" href="{root}favicon.ico"><script defer src="{root}{name}">'
-        body = text.replace('<script defer src="/static/bundle.js">', head)
+        head = (
+            f'<link rel="icon" href="{root}favicon.ico"><script defer src="{root}{name}"></script>'
+        )
+        if study := re.match(r"/dashboard/studies/(\d+)", request.path):  # read as the script loads
+            rows = f"{root}api/studies/{study[1]}?after=0"
+            head += f'<link rel="preload" as="fetch" crossorigin href="{rows}">'
+        body = text.replace('<script defer src="/static/bundle.js"></script>', head)
         return HTTPResponse(body, Content_Security_Policy=POLICY, Cache_Control="no-store")
 
     kept = {

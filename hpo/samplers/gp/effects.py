@@ -5,6 +5,7 @@ sum of all. The sampler fits ranks, and prefers the best trials. This fits the v
 trials that are spread over the space.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 
 LEAST_TRIALS, MOST_VALUES = 10, 260
-FOLDS, LEAST_EXPLAINED = 3, 0.15
+FOLDS, HELD_OUT, LEAST_EXPLAINED = 3, 80, 0.15  # folds go on until so many values are held out
 LUCK = 5  # noise seldom seems to explain more than this, divided by the number of trials
 LONGER, LENGTH_SPREAD, ITERATIONS = 2.0, 1.5, 25  # which let the model drop a parameter
 OUTLIER = 4  # times the excess over the best of the value that nine in ten beat
@@ -108,13 +109,14 @@ def _fitted(model: CurveModel, inputs: Inputs, targets: Array, rows: Mask) -> Po
 def _explained(model: CurveModel, inputs: Inputs, targets: Array) -> float:
     """By cross-validation. Each fold has its own kernel, as so many lengths can fit noise."""
     folds, missed = np.unique(inputs.owner, return_inverse=True)[1] % FOLDS, 0.0
-    for fold in range(FOLDS):
+    used = min(math.ceil(HELD_OUT * FOLDS / len(targets)), FOLDS)
+    for fold in range(used):
         process = _fitted(model, inputs, targets, folds != fold)
         inverse = process.whitening @ process.whitening.T
         for rows in (inputs.owner == each for each in np.unique(inputs.owner[folds == fold])):
             errors = np.linalg.solve(inverse[rows][:, rows], process.weights[rows])
             missed += np.square(errors).sum()
-    return float(1 - missed / np.square(targets).sum())
+    return float(1 - missed / np.square(targets[folds < used]).sum())
 
 
 class _Surface:
