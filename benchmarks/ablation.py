@@ -46,7 +46,7 @@ def main(
         for name, trainer in train_all(jobs, data, find_device(device)):
             model = best_model(trainer)
             assert model.summary
-            every = trainer.config.validation.model_copy(update={"drawers": 20})
+            every = trainer.config.replace({"validation.drawers": 20})
             posed = validation_error(model.scorer, trainer.validation, every)
             yield name, percent([model.summary.validation_error]), percent([posed])
 

@@ -61,7 +61,7 @@ def main(
         Path("train.py").write_text(OBJECTIVE)
         timed(*launch, "--name", "large", "--trials", str(trials), "--set", "search.sampler=random")
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        first, again = [], []
+        first, again = list[float](), list[float]()
         for _ in range(rounds):
             with served(*HPO, "dashboard", "--port", "0", "--name", "large") as (url, _):
                 page = browser.new_page()

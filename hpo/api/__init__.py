@@ -111,6 +111,7 @@ def launch(
     images: PathLike | None = None,
     labels: str | None = None,
     encoder: str | None = None,
+    same_classes: bool = False,
     also: str | Sequence[str] | None = None,
     learn_from: Source | Sequence[Source] | None = None,
     name: str | None = None,
@@ -121,7 +122,8 @@ def launch(
 ) -> Winner:
     """Run or resume a study as `hpo launch` does. `model` is a new folder for the weights."""
     check_output(folder := _path(model), FOLDER)
-    own = {"images": images, "labels": labels, "encoder": encoder, "also": also}
+    own: dict[str, object] = {"images": images, "labels": labels, "encoder": encoder, "also": also}
+    own |= {"same_classes": same_classes or None}
     limits = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
     overrides = overrides_of(settings, seed=seed, **limits, **own)
     placement, runs = Placement(workers, threads, devices), Path(runs).expanduser()
@@ -268,6 +270,8 @@ def evaluate(
     support: PathLike | None = None,
     pairs: PathLike | None = None,
     false_accepts: float | str | None = None,
+    threshold: float | None = None,
+    strangers: PathLike | None = None,
     labels: str | None = None,
     report: PathLike | None = None,
     device: str | None = None,
@@ -275,7 +279,14 @@ def evaluate(
 ) -> dict[str, dict[str, Any]]:
     """Score a model as `hpo evaluate` does, and give the document that its `--json` prints."""
     test = Test(
-        _path(images), _path(support), _path(pairs), labels, read_rate(false_accepts), _path(data)
+        _path(images),
+        _path(support),
+        _path(pairs),
+        labels,
+        read_rate(false_accepts),
+        _path(data),
+        threshold,
+        _path(strangers),
     )
     return test.run(Path(model).expanduser(), device, _path(report), LOG.info).document()
 

@@ -31,6 +31,8 @@ class Test:
     labels: str | None
     false_accepts: float | None
     data: Path | None
+    threshold: float | None = None
+    strangers: Path | None = None
 
     def run(
         self, folder: Path, device: str | None, report: Path | None, notify: Callable[[str], None]
@@ -38,10 +40,12 @@ class Test:
         images, support, labels, data = self.images, self.support, self.labels, self.data
         if support and (self.pairs or not images):
             raise InputError("--support needs labelled queries as --images, and no --pairs.")
-        if self.false_accepts is not None and not support:
-            raise InputError("--false-accepts is for a job with strangers: give --support too.")
+        limits = self.false_accepts, self.threshold, self.strangers
+        if limits != (None, None, None) and not support:
+            raise InputError("A threshold is for a job with strangers: give --support too.")
         check_output(report, REPORT, (images, support, self.pairs))
         from oneshot.evaluation import own_tests, suites
+        from oneshot.inference.classifier import Rule
         from oneshot.inference.formats import load_model
         from oneshot.nn.devices import find_device
 
@@ -50,7 +54,9 @@ class Test:
             if self.pairs:
                 found = own_tests.on_pairs(model, self.pairs, images, data)
             elif images and support:
-                found = own_tests.on_job(model, support, images, labels, self.false_accepts, data)
+                found = own_tests.on_job(model, support, images, labels, Rule(False, *limits), data)
+            elif images and model.config.data.same_classes:
+                found = own_tests.on_days(model, images, labels, data)
             elif images:
                 found = suites.on_images(model, images, labels, data)
             else:

@@ -34,6 +34,7 @@ from hpo.study.units import Duration, read_seconds
 
 FLAGS = {key: f"search.{key}" for key in (*LIMITS, "seed")}
 FLAGS |= {"labels": "data.labels", "encoder": "space.encoder.name", "also": "search.also"}
+FLAGS |= {"same_classes": "data.same_classes"}
 """The key that each flag sets, where that has another name."""
 
 Notify = Callable[[str], None]
@@ -63,8 +64,12 @@ def overrides_of(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, 
     given = {flag: value for flag, value in flags.items() if value is not None}
     if not isinstance(settings or {}, Mapping):
         raise InputError(f"settings is {settings!r}: give a dict, such as {{'search.keep': 0.5}}.")
-    if not given.pop("images", None) and (needy := given.keys() & {"labels", "encoder"}):
-        raise InputError(f"--{needy.pop()} is for your own images: give --images.")
+    if not given.pop("images", None) and (
+        needy := given.keys() & {"labels", "encoder", "same_classes"}
+    ):
+        raise InputError(
+            f"--{needy.pop().replace('_', '-')} is for your own images: give --images."
+        )
     every = flatten(settings or {}) | {FLAGS.get(flag, flag): v for flag, v in given.items()}
     return {key: as_in_a_file(value) for key, value in every.items()}
 

@@ -24,6 +24,8 @@ def evaluate(
         Path | None, Option(help="Score this CSV file of IMAGE,IMAGE,same or different.")
     ] = None,
     false_accepts: options.FalseAccepts = None,
+    threshold: options.Threshold = None,
+    strangers: options.Strangers = None,
     labels: options.Labels = None,
     report: Annotated[
         Path | None,
@@ -36,7 +38,9 @@ def evaluate(
     """Score a model on what it has never seen, with 95% intervals."""
     from hpo.api.models import Test
 
-    test = Test(images, support, pairs, labels, read_rate(false_accepts), data)
+    test = Test(
+        images, support, pairs, labels, read_rate(false_accepts), data, threshold, strangers
+    )
     found = test.run(model, device, report, say)
     if as_json:
         print_json(found.document())

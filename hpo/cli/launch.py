@@ -79,6 +79,9 @@ def launch(
             metavar="NAME", help="With --images: only this timm model, or none for the paper's."
         ),
     ] = None,
+    same_classes: Annotated[
+        bool, Option("--same-classes", help="With --images: tune for other days of these classes.")
+    ] = False,
     earlier: Annotated[
         list[str] | None,
         Option("--from", metavar="STUDY", help="Learn from a stored study, ours or Optuna's."),
@@ -106,6 +109,7 @@ def launch(
     flags: dict[str, object] = {"trials": trials, "budget": budget, "trial_timeout": trial_timeout}
     flags |= {"seed": seed, "direction": direction, "metric": metric, "also": also, "steps": steps}
     flags |= {"images": images, "labels": labels, "encoder": encoder}
+    flags |= {"same_classes": same_classes or None}
     overrides = overrides_of(parse_overrides(settings or []), **flags)
     placement = Placement(workers, threads, devices or [], ray, gpus_per_worker)
     request = Launch(

@@ -75,12 +75,17 @@ Labels = Annotated[
         "regex:PATTERN or columns:IMAGE,LABEL.",
     ),
 ]
-Reject = Annotated[
-    bool, Option("--reject", help='Answer "unknown" where no class is close enough.')
-]
+Reject = Annotated[bool, Option("--reject", help='Answer "unknown", at about 10% false accepts.')]
 FalseAccepts = Annotated[
     str | None,
     Option(metavar="RATE", help="The share of strangers that may be accepted: 0.01, or 1%."),
+]
+Threshold = Annotated[
+    float | None, Option(metavar="SCORE", help="The least score to accept, in place of a rate.")
+]
+Strangers = Annotated[
+    Path | None,
+    Option(help="Images of other classes, to measure the rate on: one file or folder for each."),
 ]
 
 

@@ -45,6 +45,12 @@ FOLDS = (
     " Each step is a fold: other classes are held out, and the config is fitted again. A curve is "
     "the mean over the folds so far, and a trial's model is that of its first."
 )
+NEW_CLASSES = (
+    "The objective is the one-shot error on validation classes, which no trial trains on: given "
+    f"one image each of up to {WAYS} classes, how often a new image is matched wrongly. Among "
+    f"{WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time."
+)
+SAME_CLASSES = "The objective is how often a picture of a day that no trial trains on is misnamed."
 PAPER_KEYS = (
     "conv?.* fc.* network.* distortion.* image.size batch.spliced batch.turns batch.mirrors"
 )
@@ -107,13 +113,12 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
         if key in conditions and each.prior is None
     }
     space = space.model_copy(update=hints | {"conditions": conditions, "dimensions": keys | starts})
+    objective = SAME_CLASSES if config.data.same_classes else NEW_CLASSES
     return StudySpec(
         learner=KIND,
         settings=values | own,
         description=f"The data are {DATA[config.data.source]}, and the recipe is "
-        f"`{config.recipe}`. The objective is the one-shot error on validation classes, which no "
-        f"trial trains on: given one image each of up to {WAYS} classes, how often a new image is "
-        f"matched wrongly. Among {WAYS}, guessing is wrong {1 - 1 / WAYS:.0%} of the time."
+        f"`{config.recipe}`. {objective}"
         f"{compute}{cap}{POSES if config.scoring.poses and not config.pretrained else ''}",
         metric=METRIC.model_copy(update=metric),
         others=[COSTS[key] for key in dict.fromkeys(search.also)],
@@ -126,6 +131,8 @@ def siamese_spec(config: Config, search: SiameseSearch, space: Space) -> StudySp
 
 def task(config: Config) -> str:
     """What its validation error is measured on."""
+    if config.data.same_classes:
+        return "naming your classes in pictures of another day"
     classes, own = len(config.data.validation_classes), config.data.source == "images"
     ways = f"{'up to ' * (own and not classes)}{min(classes or WAYS, WAYS)}-way"
     return f"{ways} one-shot, on the validation classes"

@@ -49,7 +49,9 @@ def for_images(
             weights_file(Encoder(name=name))
     except MissingDataError as error:
         return IMAGES, f"only the paper's network can be had. {str(error).removesuffix('.')}"
-    if not stats.split["test"]:
+    if len({label for part in stats.split.values() for label in part}) < 10 or not (
+        stats.split["test"] or data.get("data.same_classes")
+    ):
         return "few-classes", "there are under ten classes"
     if encoder:
         return "encoders", "an encoder was named"

@@ -21,7 +21,8 @@ from oneshot.config.shapes import macs_per_image
 
 FORMAT = 1
 PINS = "data.validation_classes", "data.test_classes"
-STEER_SIZING = "image.kind", "data.split_seed", "data.labels"  # other defaults follow these
+# Other defaults follow these.
+STEER_SIZING = "image.kind", "data.split_seed", "data.labels", "data.same_classes"
 # Trials are compared with each other, so these cannot differ between them.
 SHARED = "recipe data.* validation.* scoring.* training.epochs training.seed training.capture"
 

@@ -39,6 +39,9 @@ class Data(Section):
         default=False, description="for a final training: train on the validation classes too"
     )
     labels: str = Field(default="auto", description="images: how their labels are found")
+    same_classes: bool = Field(
+        default=False, description="images: validate on other days of the classes that train"
+    )
     validation_classes: list[str] = Field(
         default=[], description="images: those that validate, however the set grows"
     )

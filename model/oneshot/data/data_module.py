@@ -10,9 +10,10 @@ from oneshot.config.schema import Config
 from oneshot.data.datasets import omniglot
 from oneshot.data.datasets.glyphs import glyph_part
 from oneshot.data.images.collection import Collection, task_tables
+from oneshot.data.images.days import split_listing
 from oneshot.data.images.files import Files
 from oneshot.data.images.reading import list_images
-from oneshot.data.images.splitting import shuffled, split_classes
+from oneshot.data.images.splitting import shuffled
 from oneshot.data.signatures import Seen
 from oneshot.data.splits import EvalSplit, TrainSet
 from oneshot.errors import InputError
@@ -25,6 +26,7 @@ class DataModule:
     split: dict[str, list[str]] = field(default_factory=dict)
     """For a user's images: the names of each part's classes."""
     files: Files | None = None
+    same_classes: bool = False
 
     @property
     def fingerprint(self) -> str:
@@ -46,7 +48,7 @@ class DataModule:
         """
         train, folds = self.train, [self]
         usable = [n for n in _in_random_order(train) if train.count[n] > 1]
-        if (count := min(count - 1, len(usable) // 2)) < 1:
+        if (count := min(count - 1, len(usable) // 2)) < 1 or self.same_classes:
             return folds
         parts = [train, self.validation.train_set()]
         if not pixels:
@@ -90,11 +92,14 @@ def _held_apart(config: Config, data: Path | None) -> DataModule:
         raise InputError('Only Omniglot has subsets: set data.alphabets and data.drawers to "all".')
     if options.source == "images":
         listing = list_images(data, options.labels)
-        split = split_classes(listing.entries, options)
+        split = split_listing(listing, options)
         collection = Collection(listing, config.image)
         own = collection.train_set(split.parts["train"])
-        held_out = collection.part("validation", split.parts["validation"])
-        return DataModule(own, held_out, split.labels(), listing.files)
+        if options.same_classes:
+            held_out = collection.across_days(split.parts["train"], split.parts["validation"])
+        else:
+            held_out = collection.part("validation", split.parts["validation"])
+        return DataModule(own, held_out, split.labels(), listing.files, options.same_classes)
     if config.pretrained:
         raise InputError("A pretrained encoder is for your own images: give --images PATH.")
     if config.image.kind != "drawings":

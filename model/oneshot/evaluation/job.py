@@ -1,25 +1,28 @@
 """The user's own job: labelled queries against their own support, as `classify` answers them."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from oneshot.config.schema import Config
 from oneshot.data.images.files import Reason, Skipped
-from oneshot.data.images.pictures import Encoded
-from oneshot.data.signatures import Seen, signatures
+from oneshot.data.images.loading import opened
+from oneshot.data.images.pictures import Picture, UnreadableError
+from oneshot.data.signatures import Seen, signatures, thumbnail
 from oneshot.evaluation.mistakes import Confusion
 from oneshot.inference.classifier import Classifier
 from oneshot.inference.embedding import Batch, embed_examples
-from oneshot.inference.examples import Example
+from oneshot.inference.examples import Example, Labelled, Reader
+from oneshot.inference.gallery_file import GalleryFile, is_gallery
 from oneshot.metrics.intervals import Score, over_classes
 
 TOP = 5
-SAME = 1e-3  # of its length: an embedding this near to an example's is of that very image
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class Outcome:
     """The best candidate."""
     credit: float
     credit_in_top: float
-    accepted: bool
+    score: float
+
+    def accepted(self, threshold: float) -> bool:
+        return self.answer is not None and self.score >= threshold
 
 
 def met(batch: Batch, seen: Seen | None, kind: str) -> list[bool]:
@@ -43,36 +49,42 @@ def met(batch: Batch, seen: Seen | None, kind: str) -> list[bool]:
     return (seen.copies(signatures(thumbnails), kind) >= 0).tolist()
 
 
+def enrolled_pictures(support: Labelled, labels: str, config: Config) -> Seen:
+    """The support's pictures, by which a copy of one is known."""
+    pictures: Iterable[Picture]
+    if not isinstance(support, Mapping) and is_gallery(Path(support)):
+        pictures = GalleryFile(support).pictures()
+    else:
+        pictures = (each.picture for each in Reader(labels).support(support))
+    thumbnails = []
+    for picture in pictures:
+        with suppress(UnreadableError):
+            thumbnails.append(thumbnail(opened(picture, config)))
+    return Seen(signatures(np.stack(thumbnails)), torch.tensor([len(thumbnails)]))
+
+
 def outcomes(
     classifier: Classifier,
     queries: Iterable[Example],
-    threshold: float,
     seen: Seen | None,
-    digests: Collection[bytes],
+    enrolled: Seen,
     skipped: list[Skipped],
 ) -> list[Outcome]:
-    """How each query fared, but for those that the model has met or the support holds.
-
-    `digests` are of a gallery's files, which another machine may have embedded a little otherwise.
-    """
+    """How each query fared, but for those that the model has met or the support holds."""
     places, found = {label: n for n, label in enumerate(classifier.labels)}, []
-    examples, kind = classifier.support.embeddings, classifier.model.config.image.kind
+    kind = classifier.model.config.image.kind
     for batch in embed_examples(classifier.model, queries, skipped, thumbnails=True):
-        logits, best = classifier.scores(batch.embeddings, batch.blank)
-        is_met = met(batch, seen, kind)
-        for index, each in enumerate(batch.examples):
-            embedding, row, scores = batch.embeddings[index], logits[index], best[index]
-            nearest = examples[(classifier.support.classes == scores.argmax()).to(examples.device)]
-            alike = ((nearest - embedding).norm(dim=1) < SAME * embedding.norm()).any()
-            contents = each.picture.contents if isinstance(each.picture, Encoded) else b""
-            if is_met[index] or alike or hashlib.sha256(contents).digest() in digests:
+        logits, scores = classifier.scores(batch.descriptions, batch.blank)
+        is_met, is_enrolled = met(batch, seen, kind), met(batch, enrolled, kind)
+        for index, (each, row) in enumerate(zip(batch.examples, logits, strict=True)):
+            if is_met[index] or is_enrolled[index]:
                 reason = Reason.MET if is_met[index] else Reason.IN_SUPPORT
                 skipped.append(Skipped(each.name, reason))
                 continue
             place, first, sound = places.get(each.label), int(row.argmax()), row.isfinite().all()
             answer = classifier.labels[first] if sound else None
             one, five = (_credit(row, place, top) if sound else 0.0 for top in (1, TOP))
-            verdict = answer, one, five, bool(sound and scores[first] >= threshold)
+            verdict = answer, one, five, float(scores[index])
             found.append(Outcome(each.name, each.label, place is not None, *verdict))
     return found
 

@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from oneshot.config.schema import Config
 from oneshot.data.images.files import Files
@@ -18,8 +20,13 @@ from oneshot.evaluation.evaluator import Evaluator, Pairs, Verification, lake_40
 from oneshot.evaluation.mistakes import by_class, by_group, confusions, worst_mistakes
 from oneshot.evaluation.unseen import unseen_classes
 from oneshot.inference.model import Model
+from oneshot.metrics.calibration import calibrate
+from oneshot.metrics.heads import EXTRAS
 from oneshot.metrics.intervals import Score
+from oneshot.nn.devices import HOST
 
+PERCENTS = 1, 5, 10
+FITTED_HERE = "; the threshold is fitted to these, as the model has none for such images"
 TITLES = {
     "lake_400": "Lake's 400 tasks",
     "wide": "One example a class",
@@ -29,6 +36,9 @@ TITLES = {
     "verification": "Same or different",
     "known_accepted": "Known classes accepted",
     "unknown_rejected": "Strangers turned away",
+    "accepted_and_right": "Accepted and right",
+    **{f"accepted_and_right_at_{n}": f"Accepted and right, at {n}%" for n in PERCENTS},
+    **{f"unknown_rejected_at_{n}": f"Strangers turned away, at {n}%" for n in PERCENTS},
     "mnist": "MNIST digits",
     "top_1": "Right answer",
     "top_5": "Right answer in the first five",
@@ -125,15 +135,18 @@ def on_images(model: Model, images: Path, labels: str | None, data: Path | None)
 def _on_classes(
     found: Evaluation, model: Model, evaluator: Evaluator, main: str, drawers: slice
 ) -> None:
-    calibration, ways = model.calibration, evaluator.part.ways
-    if five := evaluator.five_shot(calibration):
+    calibration, ways, fitted = model.calibration, evaluator.part.ways, ""
+    firsts = torch.cat([each.embeddings[:, 0] for each in evaluator.alphabets]).to(HOST)
+    if not model.suits(functional.pad(firsts, (0, EXTRAS))):
+        calibration, fitted = calibrate(model.scorer, evaluator.alphabets), FITTED_HERE
+    if five := evaluator.five_shot(model.calibration):
         found.add("five_shot", five[0], f"{five[1]}-way, with five examples of each class")
-    task = "pairs from new classes, half the same and half different"
+    task = "pairs from new classes, half the same and half different" + fitted
     found.add("verification", evaluator.verification(calibration, drawers), task)
     known, unknown = evaluator.rejection(calibration)
     sizes = sorted(map(len, evaluator.part.groups.values()))
     among = " to ".join(map(str, dict.fromkeys((sizes[0], sizes[-1]))))
-    task = f"with --reject, against one example each of {among} classes"
+    task = f"at one fixed threshold, against one example each of {among} classes{fitted}"
     found.add("known_accepted", known, task)
     found.add("unknown_rejected", unknown, "the same, without the query's own class")
     found.verdict = (

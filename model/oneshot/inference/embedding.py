@@ -13,11 +13,13 @@ from oneshot.config.schema import Config
 from oneshot.data.images.decoding import MOST_THREADS
 from oneshot.data.images.files import Reason, Skipped
 from oneshot.data.images.loading import as_input, opened
-from oneshot.data.images.pictures import Pixels, UnreadableError, is_blank
+from oneshot.data.images.pictures import Picture, Pixels, UnreadableError, is_blank
 from oneshot.data.signatures import thumbnail
 from oneshot.errors import InputError
 from oneshot.inference.examples import Example
 from oneshot.inference.model import Model
+from oneshot.metrics.heads import EXTRAS, extras
+from oneshot.nn.devices import HOST
 
 CHUNK = 32
 
@@ -25,10 +27,15 @@ CHUNK = 32
 @dataclass(frozen=True)
 class Batch:
     examples: list[Example]
-    embeddings: Tensor
+    descriptions: Tensor
+    """On the host: each one's embedding, and then its `extras`."""
     blank: list[bool]
-    """A page with nothing drawn on it is of no class."""
+    """An empty page or a black frame is of no class."""
     thumbnails: list[Pixels | None]
+
+    @property
+    def embeddings(self) -> Tensor:
+        return self.descriptions[:, :-EXTRAS]
 
 
 def embed_examples(
@@ -48,16 +55,20 @@ def embed_examples(
 def embed_support(
     model: Model, examples: Iterable[Example], skipped: list[Skipped]
 ) -> Iterator[tuple[Example, Tensor]]:
-    """A blank page is no example."""
+    """Each with its description. A blank one is no example."""
     for batch in embed_examples(model, examples, skipped):
-        rows = zip(batch.examples, batch.embeddings, batch.blank, strict=True)
-        for each, embedding, blank in rows:
+        rows = zip(batch.examples, batch.descriptions, batch.blank, strict=True)
+        for each, description, blank in rows:
             if not blank:
-                yield each, embedding
+                yield each, description
             elif each.optional:
                 skipped.append(Skipped(each.name, Reason.BLANK))
             else:
                 raise InputError(f"{each.name or 'A picture'} of {each.label} is blank: remove it.")
+
+
+def extras_of(picture: Picture, config: Config) -> Tensor:
+    return extras(as_input(opened(picture, config), config)[None])[0]
 
 
 def _read(
@@ -69,12 +80,11 @@ def _read(
         if example.optional:
             return None
         raise
-    blank = config.image.kind == "drawings" and is_blank(picture)
-    return as_input(picture, config), blank, thumbnail(picture) if thumbnails else None
+    return as_input(picture, config), is_blank(picture), thumbnail(picture) if thumbnails else None
 
 
 def _embed(model: Model, images: Tensor) -> Tensor:
     """Every batch is filled to one size, since kernels round differently at different sizes."""
     size, count = model.network.batch, len(images)
     filled = torch.cat([images, images.new_zeros(-count % size, *images.shape[1:])])
-    return model.scorer.embed(filled, size)[:count]
+    return torch.cat([model.scorer.embed(filled, size)[:count].to(HOST), extras(images)], 1)

@@ -1,13 +1,15 @@
 """The pictures that a caller gives as a support or as queries, one at a time."""
 
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from oneshot.data.images.files import Skipped, is_archive
 from oneshot.data.images.labels.label_file import SUFFIXES as LABEL_FILES
@@ -26,6 +28,19 @@ class Example(NamedTuple):
     picture: Picture
     optional: bool = False
     """It was found in a folder, so if it cannot be read it is skipped and named."""
+
+
+class Enrolled(NamedTuple):
+    """A support's examples, label after label."""
+
+    counts: dict[str, int]
+    rows: NDArray[np.float32]
+    """Their descriptions."""
+    names: list[str]
+    ids: Sequence[int] = ()
+    lesson: bytes | None = None
+    revision: int | None = None
+    """Of a gallery that can keep a lesson."""
 
 
 @dataclass
@@ -58,6 +73,17 @@ class Reader:
         if path.is_file() and not (is_archive(path) or path.suffix.lower() in LABEL_FILES):
             return iter([Example(entry("", "", path.stem, "").label, str(path), path)])
         return self._read(list_images(path, self.labels, support=True), path)
+
+    def supports(self, paths: Sequence[str]) -> Iterator[Example]:
+        """Several at once, as a shell expands `FOLDER/*`."""
+        folders = [path for path in map(Path, paths) if path.is_dir()]
+        flat = [path for path in folders if not any(each.is_dir() for each in path.iterdir())]
+        if flat and folders[1:] and self.labels == "auto":
+            raise InputError(
+                f"{flat[0]} could be one class, or hold a class in each file: give the folder that "
+                "holds the classes' folders, or give the files themselves."
+            )
+        return itertools.chain(*map(self.support, paths))
 
     def queries(self, paths: Iterable[str], label: str = "") -> Iterator[Example]:
         """The queries in order, with each folder or archive replaced by the images in it."""

@@ -24,8 +24,8 @@ from oneshot.errors import InputError
 from oneshot.inference.model import Model, TrainingSummary
 from oneshot.inference.pretrained import PRETRAINED, pretrained_model
 from oneshot.metrics.calibration import Calibration
+from oneshot.metrics.cohort import Cohort
 from oneshot.metrics.scoring import Network
-from oneshot.metrics.thresholds import Cohort
 from oneshot.nn.backbone import Backbone
 from oneshot.nn.devices import Device, find_device
 from oneshot.nn.encoder import EncoderNetwork

@@ -1,40 +1,43 @@
 """A gallery as one SQLite file. Each change is one transaction, so a kill leaves it whole.
 
 model     the identity of the model that made the embeddings
-examples  each one's label, its file's name and hash, and its embedding as little-endian float32
-pictures  each one's file, reduced if it is large, from which another model can embed it
+examples  each one's label, its file's name and hash, and as little-endian float32 its embedding
+          and, from format 2, its `extras`
+pictures  each one's pixels, reduced if they are many, from which another model can embed it
+lesson    from format 2: what the examples have taught, which any change to them clears
 
 Embedding takes long, so it is done into a temporary table, and the file is locked only to copy.
 """
 
-import hashlib
-import io
 import itertools
 import os
 import sqlite3
-import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hpo.files.toml import check_format
 from oneshot.data.images.files import Skipped
-from oneshot.data.images.pictures import Encoded, Picture, as_picture, read_file
+from oneshot.data.images.labels.listing import NAMED
+from oneshot.data.images.pictures import Encoded
 from oneshot.errors import InputError
-from oneshot.inference.examples import Example, Labelled, Reader
+from oneshot.inference.examples import Enrolled, Example, Labelled, Reader
+from oneshot.inference.gallery_pictures import checked_label, encoded, kept, key_of, stored_text
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from oneshot.inference.model import Model
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION = 0x68706F67  # "hpog"
 WAIT_SECONDS = 60.0  # for another writer
-WHOLE_BYTES, REDUCED_SIDE = 200_000, 640
+EXTRA_BYTES = 4 * 280
+RELABEL = "UPDATE OR REPLACE examples SET label = ?"  # a copy that it has already gives way
 SCHEMA = (
     "CREATE TABLE model (identity TEXT NOT NULL)",
     "CREATE TABLE examples (id INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT NOT NULL,"
@@ -42,6 +45,15 @@ SCHEMA = (
     "CREATE TABLE pictures"
     " (id INTEGER PRIMARY KEY REFERENCES examples ON DELETE CASCADE, picture BLOB NOT NULL)",
     f"PRAGMA application_id = {APPLICATION}",
+)
+FORMAT2 = (
+    "CREATE TABLE lesson (revision INTEGER NOT NULL, lesson BLOB)",
+    "INSERT INTO lesson VALUES (0, NULL)",
+    *(
+        f"CREATE TRIGGER after_{change} AFTER {change} ON examples"
+        " BEGIN UPDATE lesson SET revision = revision + 1, lesson = NULL; END"
+        for change in ("insert", "update", "delete")
+    ),
     f"PRAGMA user_version = {FORMAT}",
 )
 
@@ -50,6 +62,14 @@ class Loaded(Protocol):
     """What `oneshot.load` gives."""
 
     _model: "Model"
+
+    def gallery(self, support: Labelled) -> object: ...
+
+
+class Stored(NamedTuple):
+    id: int
+    label: str
+    name: str
 
 
 def is_gallery(path: Path) -> bool:
@@ -79,18 +99,32 @@ class GalleryFile:
     def add(self, model: Loaded, support: Labelled) -> int:
         """How many examples were new. It makes the file if need be."""
         reader = Reader()
-        added, _ = self.add_examples(model._model, reader.support(support), reader.skipped)
+        added, _ = self.add_examples(model._model, reader.support(support), reader)
         reader.tell(lambda note: warnings.warn(note, stacklevel=4))
+        if added:
+            model.gallery(self.path)  # which keeps what the examples teach
         return added
 
-    def remove(self, label: str) -> int:
-        """Remove a label, and say how many examples it had."""
+    def examples(self) -> list[Stored]:
         with self._opened() as database:
-            database.execute("BEGIN IMMEDIATE")
-            command, key = "DELETE FROM examples WHERE label = ?", [_text(label)]
-            if self._identity(database) and (gone := database.execute(command, key).rowcount):
-                return gone
-        raise InputError(f"{self.path} has no label {label!r}: `hpo gallery list` has them.")
+            query = "SELECT id, label, name FROM examples ORDER BY label, id"
+            return (
+                list(map(Stored._make, database.execute(query))) if self._identity(database) else []
+            )
+
+    def remove(self, label: str | None = None, *, image: int | None = None) -> int:
+        """Remove a label or one example, and say how many examples went."""
+        if (label is None) == (image is None):
+            raise InputError("Say what to remove: give either a label or --image ID.")
+        return self._change("DELETE FROM examples", [], label, image)
+
+    def move(self, image: int, label: str) -> None:
+        """File one example under another label."""
+        self._change(RELABEL, [checked_label(label)], None, image)
+
+    def rename(self, old: str, new: str) -> int:
+        """Say how many examples it had. If `new` has examples already, the two become one class."""
+        return self._change(RELABEL, [checked_label(new)], old, None)
 
     def reindex(self, model: Loaded) -> int:
         """Embed every example with another model, and say how many there are."""
@@ -111,6 +145,7 @@ class GalleryFile:
                 if database.execute(f"SELECT 1 {left}").fetchone():  # added since the last look
                     database.rollback()
                     continue
+                self._upgrade(database, model._model)
                 database.execute("UPDATE model SET identity = ?", [model._model.identity])
                 return database.execute(
                     "UPDATE examples SET embedding = (SELECT embedding FROM redone r"
@@ -119,11 +154,11 @@ class GalleryFile:
         return 0
 
     def add_examples(
-        self, model: "Model", examples: Iterable[Example], skipped: list[Skipped]
+        self, model: "Model", examples: Iterable[Example], reader: Reader
     ) -> tuple[int, int]:
         """How many were added, and how many it had already, which are not embedded again."""
         embedder = self.embedder(model) if self.path.exists() else model
-        identity, offered = embedder.identity, itertools.count()
+        identity, offered, white = embedder.identity, itertools.count(), model.config.image.white
         with self._opened(create=True) as database:
             exists = self._check_model(database, identity)
             database.execute("CREATE TEMP TABLE fresh (label, name, digest, embedding, picture)")
@@ -131,20 +166,22 @@ class GalleryFile:
             def is_new(each: Example) -> bool:
                 next(offered)
                 query = "SELECT 1 FROM examples WHERE label = ? AND digest = ?"
-                return not (exists and database.execute(query, _key(each)).fetchone())
+                return not (exists and database.execute(query, key_of(each)).fetchone())
 
             failed: list[Skipped] = []
-            new = filter(is_new, map(_encoded, examples))
+            new = filter(is_new, (encoded(each, white) for each in examples))
             for each, embedding in _embedded(embedder, new, failed):
-                (label, digest), name = _key(each), _text(each.name)
-                row = label, name, digest, embedding, _kept(each.picture)
+                (label, digest), name = key_of(each), stored_text(each.name)
+                row = label, name, digest, embedding, kept(each.picture, white)
                 database.execute("INSERT INTO fresh VALUES (?, ?, ?, ?, ?)", row)
-            skipped += failed
+            reader.skipped += failed
             database.execute("BEGIN IMMEDIATE")
             if not self._check_model(database, identity):
                 for statement in SCHEMA:
                     database.execute(statement)
                 database.execute("INSERT INTO model VALUES (?)", [identity])
+            self._upgrade(database, embedder)
+            (newest,) = database.execute("SELECT coalesce(max(id), 0) FROM examples").fetchone()
             added = database.execute(
                 "INSERT OR IGNORE INTO examples (label, name, digest, embedding)"
                 " SELECT label, name, digest, embedding FROM fresh"
@@ -153,7 +190,8 @@ class GalleryFile:
                 "INSERT OR IGNORE INTO pictures SELECT id, picture"
                 " FROM fresh CROSS JOIN examples USING (label, digest)"
             )
-            return added, next(offered) - len(failed) - added
+            reader.warnings += _shortened(list(_clashes(database, newest)))
+        return added, next(offered) - len(failed) - added
 
     def embedder(self, model: "Model") -> "Model":
         """`model`, quantised if the gallery's examples were, and not if they were not."""
@@ -162,28 +200,75 @@ class GalleryFile:
         variants = (model.with_int8(each) for each in (False, True) if stored != model.identity)
         return next((each for each in variants if each.identity == stored), model)
 
-    def digests(self) -> set[bytes]:
-        """The SHA-256 of each example's file."""
+    def pictures(self) -> Iterator[Encoded]:
         with self._opened() as database:
-            return {digest for (digest,) in database.execute("SELECT digest FROM examples")}
+            query = "SELECT name, picture FROM pictures JOIN examples USING (id)"
+            yield from itertools.starmap(Encoded, database.execute(query))
 
-    def embeddings(self, identity: str) -> tuple[dict[str, int], NDArray[np.float32]]:
-        """Each label's count, and the rows, label after label."""
+    def enrolled(self, identity: str | None) -> Enrolled:
+        """With an `identity`, any other model is refused. Format 1 has zeros for extras."""
         with self._opened() as database:
             database.execute("BEGIN")
-            self._check_model(database, identity)
+            if identity:
+                self._check_model(database, identity)
             if not (counts := self._counts(database)):
                 raise InputError(f"{self.path} is empty: `hpo gallery add` gives it examples.")
-            starts = itertools.accumulate(counts.values(), initial=0)
-            places = dict(zip(counts, starts, strict=False))
+            old, total = _version(database) < FORMAT, sum(counts.values())
+            places = dict(
+                zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False)
+            )
             (size,) = database.execute("SELECT length(embedding) FROM examples").fetchone()
-            rows = np.empty((sum(counts.values()), size // 4), np.float32)
-            for label, embedding in database.execute("SELECT label, embedding FROM examples"):
-                if label not in places or len(embedding) != size:
+            rows = np.zeros((total, (size + old * EXTRA_BYTES) // 4), np.float32)
+            ids, names = [0] * total, [""] * total
+            for *facts, label, row in database.execute(
+                "SELECT id, name, label, embedding FROM examples"
+            ):
+                if label not in places or len(row) != size:
                     raise sqlite3.DatabaseError("an example is malformed")
-                rows[places[label]] = np.frombuffer(embedding, "<f4")
-                places[label] += 1
-            return counts, rows
+                rows[place := places[label], : size // 4] = np.frombuffer(row, "<f4")
+                (ids[place], names[place]), places[label] = facts, place + 1
+            taught = (
+                () if old else database.execute("SELECT lesson, revision FROM lesson").fetchone()
+            )
+            return Enrolled(counts, rows, names, ids, *taught)
+
+    def keep_lesson(self, lesson: bytes, revision: int | None) -> None:
+        """Unless it has changed meanwhile, or cannot be written now: it can be fitted again."""
+        with suppress(InputError), self._opened() as database:
+            database.execute("PRAGMA busy_timeout = 0")
+            database.execute("UPDATE lesson SET lesson = ? WHERE revision = ?", [lesson, revision])
+
+    def _change(self, command: str, values: list[str], label: str | None, image: int | None) -> int:
+        """Of the examples with that label, or else of the one with that id."""
+        column, key = (
+            ("CAST(id AS TEXT)", str(image)) if label is None else ("label", stored_text(label))
+        )
+        with self._opened() as database:
+            database.execute("BEGIN IMMEDIATE")
+            command += f" WHERE {column} = ?"
+            if self._identity(database) and (
+                count := database.execute(command, [*values, key]).rowcount
+            ):
+                return count
+        what, flag = (f"image {image}", " --images") if label is None else (f"label {label!r}", "")
+        raise InputError(f"{self.path} has no {what}: `hpo gallery list{flag}` has them.")
+
+    def _upgrade(self, database: sqlite3.Connection, model: "Model") -> None:
+        """To this format, in a transaction. Format 1 kept small files whole, with their tags."""
+        from oneshot.inference.embedding import extras_of
+
+        if _version(database) == FORMAT:
+            return
+        for (image,) in database.execute("SELECT id FROM examples").fetchall():
+            query = "SELECT name, picture, embedding FROM examples JOIN pictures USING (id)"
+            name, contents, row = database.execute(f"{query} WHERE id = ?", [image]).fetchone()
+            picture = Encoded(name, contents)
+            row += _blob(extras_of(picture, model.config))
+            database.execute("UPDATE examples SET embedding = ? WHERE id = ?", [row, image])
+            pixels = kept(picture, model.config.image.white)
+            database.execute("UPDATE pictures SET picture = ? WHERE id = ?", [pixels, image])
+        for statement in FORMAT2:
+            database.execute(statement)
 
     @contextmanager
     def _opened(self, create: bool = False) -> Iterator[sqlite3.Connection]:
@@ -237,36 +322,31 @@ def _embedded(
     from oneshot.inference.embedding import embed_support  # to list or remove needs no torch
 
     for each, embedding in embed_support(model, examples, skipped):
-        yield each, embedding.numpy(force=True).astype("<f4").tobytes()
+        yield each, _blob(embedding)
 
 
-def _text(text: str) -> str:
-    """`text` in NFC, with escapes for the bytes of a file's name that are no text."""
-    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
+def _blob(values: "Tensor") -> bytes:
+    return values.numpy().astype("<f4").tobytes()
 
 
-def _encoded(example: Example) -> Example:
-    picture = example.picture
-    if not (isinstance(example.label, str) and example.label.strip()):
-        raise InputError(f"The label {example.label!r} is empty, or is not text: give another.")
-    if isinstance(picture, str | os.PathLike):
-        picture = Encoded(example.name, read_file(Path(picture)))
-    elif not isinstance(picture, Encoded):
-        as_picture(picture).save(file := io.BytesIO(), "PNG", compress_level=1)
-        picture = Encoded(example.name, file.getvalue())
-    return example._replace(picture=picture)
+def _version(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _key(example: Example) -> tuple[str, bytes]:
-    assert isinstance(example.picture, Encoded)
-    return _text(example.label), hashlib.sha256(example.picture.contents).digest()
+def _clashes(database: sqlite3.Connection, newest: int) -> Iterator[str]:
+    """The examples after that id which have another's picture, or another's name and label."""
+    kinds = {
+        "a.digest = b.digest": "{} is now under both {} and {}",
+        "a.name = b.name AND a.label = b.label AND a.name != ''": "{} has changed, and {} has both",
+    }
+    for condition, text in kinds.items():
+        query = (
+            f"SELECT a.id, b.name, a.label, b.label FROM examples b JOIN examples a ON {condition}"
+        )
+        for image, *facts in database.execute(f"{query} WHERE b.id > ? AND a.id < b.id", [newest]):
+            command = f"hpo gallery remove GALLERY --image {image}"
+            yield f"{text.format(*facts)}: `{command}` removes the first."
 
 
-def _kept(picture: Picture) -> bytes:
-    assert isinstance(picture, Encoded)
-    if len(picture.contents) <= WHOLE_BYTES:
-        return picture.contents
-    reduced = as_picture(picture, side=REDUCED_SIDE)
-    reduced.thumbnail((REDUCED_SIDE,) * 2)
-    reduced.save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-    return file.getvalue()
+def _shortened(lines: list[str]) -> list[str]:
+    return lines[:NAMED] + [f"There are {len(lines) - NAMED:,} more such."] * bool(lines[NAMED:])

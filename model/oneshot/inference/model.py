@@ -2,7 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
 
 from hpo.files.toml import Section
 from oneshot.config.schema import Config
@@ -10,9 +13,10 @@ from oneshot.data.poses import Pose, poses_of
 from oneshot.data.signatures import Seen
 from oneshot.data.tensor_file import checksum
 from oneshot.metrics.calibration import Calibration
-from oneshot.metrics.scoring import Network, NetworkScorer
-from oneshot.metrics.thresholds import Cohort
-from oneshot.nn.devices import Device
+from oneshot.metrics.cohort import Cohort
+from oneshot.metrics.heads import EXTRAS, OwnHead
+from oneshot.metrics.scoring import Network, NetworkScorer, compare_many
+from oneshot.nn.devices import HOST, Device
 from oneshot.nn.encoder import EncoderNetwork
 
 
@@ -49,6 +53,27 @@ class Model:
         if isinstance(network, EncoderNetwork):
             network = network.fused(not self.device.is_gpu, self.config.encoder.quantised)
         return model_scorer(self.config, network, self.device)
+
+    @property
+    def head(self) -> OwnHead:
+        return OwnHead(self.scorer, self.calibration, self.device.target)
+
+    def suits(self, descriptions: Tensor) -> bool:
+        """Whether it is calibrated for most of these."""
+        return bool(
+            self.is_calibrated_for(descriptions[:: len(descriptions) // 50 + 1]).float().mean()
+            >= 0.5
+        )
+
+    def is_calibrated_for(self, descriptions: Tensor) -> Tensor:
+        """Whether each image is like those that validated it. Format 1 kept none to tell by."""
+        embeddings = descriptions[:, :-EXTRAS].to(self.device.target)
+        if self.cohort is None:
+            return torch.full((len(embeddings),), self.summary is not None)
+        if not isinstance(self.network, EncoderNetwork):
+            return self.cohort.is_like(embeddings, partial(compare_many, self.scorer))
+        undone = self.network.projection.undone
+        return self.cohort.is_like(embeddings, lambda a, b: (undone(a) @ undone(b).T).to(HOST))
 
     @property
     def width(self) -> int:

@@ -11,12 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from hpo.files.outputs import ONNX, output
-from oneshot.data.images.pictures import DRAWING_SIDE
+from oneshot.data.images.pictures import BLANK, DRAWING_SIDE
 from oneshot.data.poses import in_pose
 from oneshot.data.preprocess import is_ready, resample
 from oneshot.errors import InputError
 from oneshot.inference.classifier import Classifier
 from oneshot.inference.model import Model, scored_poses
+from oneshot.metrics.few_shot import Support
+from oneshot.metrics.heads import EXTRAS, extras
 from oneshot.nn.encoder import EncoderNetwork
 
 OPSET = 20
@@ -30,13 +32,16 @@ class _Scores(nn.Module):
         self.network = network.fused() if isinstance(network, EncoderNetwork) else network
 
     def forward(self, images: Tensor, support: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        embeddings = self.embed(images)
+        embeddings = self.embed(self.prepare(images))
         scores = self.compare(embeddings, support)
         return embeddings.flatten(1), scores, self.model.calibration.logits(scores).sigmoid()
 
-    def embed(self, images: Tensor) -> Tensor:
-        options, poses = self.model.config.input, scored_poses(self.model.config)
-        ink = (images if is_ready(images, options) else resample(images / 255, options)) / 255
+    def prepare(self, images: Tensor) -> Tensor:
+        options = self.model.config.input
+        return images if is_ready(images, options) else resample(images / 255, options)
+
+    def embed(self, prepared: Tensor) -> Tensor:
+        ink, poses = prepared / 255, scored_poses(self.model.config)
         return torch.stack([self.network(in_pose(ink, pose)) for pose in poses], 1)
 
     def compare(self, embeddings: Tensor, support: Tensor) -> Tensor:
@@ -48,10 +53,17 @@ class _Scores(nn.Module):
 class _Labels(nn.Module):
     """It decides as `Classifier` does. A query that is unknown gets the index −1."""
 
-    def __init__(self, classifier: Classifier, threshold: float) -> None:
+    def __init__(self, classifier: Classifier, threshold: float | None) -> None:
         super().__init__()
-        support, self.calibration = classifier.support, classifier.model.calibration
-        self.scores, self.threshold = _Scores(classifier.model), max(threshold, -3e38)
+        self.judge, self.calibration = classifier.judge, classifier.model.calibration
+        self.scores = _Scores(classifier.model)
+        self.threshold = -3e38 if threshold is None else threshold
+        if head := classifier.lesson.head:
+            self.means = nn.Buffer(head.project(classifier.support.means))
+            return
+        support = Support(
+            classifier.support.embeddings[:, :-EXTRAS].clone(), classifier.support.counts
+        )
         self.examples, counts = nn.Buffer(support.embeddings), support.counts[:, None]
         blends = self.calibration.prototypes and counts.max() > 1
         self.prototypes = nn.Buffer(support.prototypes) if blends else None
@@ -61,17 +73,27 @@ class _Labels(nn.Module):
         self.weights = nn.Buffer(torch.where(slots < counts, -counts.log(), -1e30))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        embeddings, sharpness = self.scores.embed(images), abs(self.calibration.sharpness)
+        embeddings = self.scores.embed(prepared := self.scores.prepare(images))
+        if head := self.judge.lesson.head:
+            described = torch.cat([embeddings.flatten(1), extras(prepared)], 1)
+            logits = likeness = head.project(described) @ self.means.T
+        else:
+            logits, likeness = self._by_own_head(embeddings)
+        grey = images.float().mean(1).flatten(1)
+        known = self.judge.scores(logits, likeness) >= self.threshold
+        known &= grey.amax(1) - grey.amin(1) >= BLANK
+        return torch.where(known, logits.argmax(1), -1), (
+            (self.judge.sharpness or 0) * logits
+        ).softmax(1)
+
+    def _by_own_head(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        sharpness = abs(self.calibration.sharpness)
         scores = self.scores.compare(embeddings, self.examples)[:, self.rows]
         logits = (sharpness * scores + self.weights).logsumexp(2)
         if self.prototypes is not None:
             means = sharpness * self.scores.compare(embeddings, self.prototypes)
             logits = logits + self.calibration.prototypes * (means - logits)
-        chosen = logits.argmax(1)
-        known = scores.amax(2).gather(1, chosen[:, None])[:, 0] >= self.threshold
-        if self.scores.model.config.image.kind == "drawings":
-            known &= images.flatten(1).float().amax(1) > 0
-        return torch.where(known, chosen, -1), logits.softmax(1)
+        return logits, scores.amax(2)
 
 
 def export_onnx(model: Model, path: Path) -> None:
@@ -83,7 +105,7 @@ def export_onnx(model: Model, path: Path) -> None:
         program.save(draft, external_data=False)
 
 
-def export_classifier(classifier: Classifier, threshold: float, path: Path) -> None:
+def export_classifier(classifier: Classifier, threshold: float | None, path: Path) -> None:
     """Write the graph to `indices`, `probabilities`, `labels` and every class's name, `classes`."""
     rows = len(classifier.support.counts) + len(classifier.support.classes)
     if 4 * classifier.model.width * rows > MOST_SUPPORT_BYTES:

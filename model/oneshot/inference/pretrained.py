@@ -11,11 +11,8 @@ from oneshot.nn.encoder_weights import weights_file
 
 PRETRAINED = "pretrained"
 
-# As `python -m benchmarks.photographs.calibration` fits it to photographs of groceries. Their
-# scores lie between those of faces, which are all close, and those of everyday objects.
-CALIBRATION = Calibration(
-    scale=0.71, offset=5.44, sharpness=1.01, reject_below=-4.61, prototypes=1.0
-)
+# It ranks classes by their means, and knows nothing more of a user's images: any pair gets 50%.
+CALIBRATION = Calibration(scale=0.0, offset=0.0, sharpness=1.0, reject_below=0.0, prototypes=1.0)
 
 
 def pretrained_model(device: Device) -> Model:

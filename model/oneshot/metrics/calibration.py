@@ -36,27 +36,46 @@ class Calibration(Section):
 def calibrate(scorer: Scorer, validation: Sequence[Embedded]) -> Calibration:
     tasks = [task_scores(each.scores(scorer), each.table) for each in validation]
     scores, same, weights = balanced_pairs(tasks)
-    centre, spread = scores.mean().item(), scores.std().item()
-    if not spread > 0:
+    if not (spread := scores.std().item()) > 0:
         return Calibration(scale=0.0, offset=0.0, sharpness=0.0, reject_below=0.0)
-    standard = (scores - centre) / spread
-    slope, intercept = _minimise(
-        lambda line: functional.binary_cross_entropy_with_logits(
-            line[0] * standard + line[1], same, weights, reduction="sum"
-        )
-    )
+    scale, offset = fit_line(scores, same, weights)
 
     def surprise(x: Tensor) -> Tensor:
         return -torch.stack([(x[0] / spread * t).log_softmax(1)[:, 0].mean() for t in tasks]).mean()
 
     sharpness, _ = _minimise(surprise)
     return Calibration(
-        scale=slope / spread,
-        offset=intercept - slope * centre / spread,
+        scale=scale,
+        offset=offset,
         sharpness=sharpness / spread,
         reject_below=_equal_errors(tasks),
         prototypes=_prototypes(scorer, validation, sharpness / spread),
     )
+
+
+def fit_line(scores: Tensor, same: Tensor, weights: Tensor) -> tuple[float, float]:
+    """The scale and offset that make scores into logits of `same`."""
+    centre, spread = scores.mean().item(), scores.std().item() or 1
+    slope, intercept = _minimise(
+        lambda line: functional.binary_cross_entropy_with_logits(
+            line[0] * (scores - centre) / spread + line[1], same, weights, reduction="sum"
+        )
+    )
+    return slope / spread, intercept - slope * centre / spread
+
+
+def fit_sharpness(logits: Tensor, classes: Tensor) -> float:
+    """For a softmax. One more query is taken to have gone to its runner-up, so none is certain."""
+    rivals = logits.scatter(1, classes[:, None], -torch.inf).argmax(1)
+    spread, doubt = logits.std().item() or 1, 1 / (len(logits) + 2)
+
+    def surprise(x: Tensor) -> Tensor:
+        right, wrong = (
+            functional.cross_entropy(x[0] / spread * logits, c) for c in (classes, rivals)
+        )
+        return right.lerp(wrong, doubt)
+
+    return max(_minimise(surprise)[0] / spread, 0)
 
 
 def task_scores(scores: Tensor, table: Tensor) -> Tensor:

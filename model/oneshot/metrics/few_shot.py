@@ -26,13 +26,27 @@ class Support:
         return torch.arange(len(self.counts)).repeat_interleave(self.counts)
 
     @cached_property
+    def places(self) -> Tensor:
+        """Each example's, among those of its class."""
+        return torch.arange(len(self.classes)) - (self.counts.cumsum(0) - self.counts)[self.classes]
+
+    @cached_property
+    def means(self) -> Tensor:
+        x, counts = self.embeddings, self.counts.to(self.embeddings.device)
+        sums = x.new_zeros(len(counts), x.shape[1]).index_add_(0, self.classes.to(x.device), x)
+        return sums.div_(counts[:, None])
+
+    def only(self, rows: Tensor) -> "Support":
+        """Those examples, by a mask or rising positions. A class that is left with none goes."""
+        return Support(self.embeddings[rows], self.classes[rows].unique(return_counts=True)[1])
+
+    @cached_property
     def prototypes(self) -> Tensor:
         """Each class's mean, as long as its examples are. A shorter one would be nearer to all."""
         x, classes = self.embeddings, self.classes.to(self.embeddings.device)
-        sums = x.new_zeros(len(self.counts), x.shape[1]).index_add_(0, classes, x)
         lengths = x.new_zeros(len(self.counts)).index_add_(0, classes, x.norm(dim=1))
-        scale = lengths / self.counts.to(x.device) / sums.norm(dim=1).clamp(min=1e-30)
-        prototypes: Tensor = sums.mul_(scale[:, None])
+        scale = lengths / self.counts.to(x.device) / self.means.norm(dim=1).clamp(min=1e-30)
+        prototypes: Tensor = self.means * scale[:, None]
         return prototypes
 
     def best(self, scores: Tensor) -> Tensor:

@@ -1,135 +1,105 @@
-"""The score above which a stranger is accepted no more often than a user can bear."""
+"""The score above which a stranger is accepted no more often than a user can bear.
+
+The unit of evidence is a class, or a pair of classes. Images of one class tend to pass or fail
+together, so many of them, as in a burst, say little more than one.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from oneshot.data.randomness import stream
 from oneshot.errors import InputError
 from oneshot.metrics.few_shot import Support
-from oneshot.metrics.scoring import Embedded, Scorer, compare_many
-from oneshot.nn.devices import HOST
+from oneshot.metrics.heads import FittedHead, Head
 
-MOST_KEPT = 2000  # images in a cohort
-LEAST_CLASSES = 10  # images of fewer say little of other classes
-LEAST_ASKED, EXPECTED = 1000, 5  # strangers, and how many of them should pass
-ASKED_AT_ONCE = 64
+RUNNER_UP = 0.5  # the share of its likeness that is taken from the best class's
+LEAST_CLASSES = 9  # among fewer, the runner-up says little
+FOLDS, PAIR_FOLDS = 20, 4
 
 
 @dataclass(frozen=True)
-class Cohort:
-    """Embeddings of classes that no gradient has seen. They stand in for strangers."""
-
-    embeddings: Tensor
-    classes: Tensor
-    groups: Tensor
-    """Each image's. Classes of one group, such as an alphabet, are the hardest to tell apart."""
-    labels: list[str]
+class Strangers:
+    scores: Tensor
+    units: Tensor
 
     @classmethod
-    def of(cls, tables: Sequence[Embedded]) -> "Cohort":
-        rows = [
-            (group, label, embeddings[: len(places.unique())])
-            for group, table in enumerate(tables)
-            for label, embeddings, places in zip(*table, strict=True)
-        ][: MOST_KEPT // 2]
-        kept = [embeddings[: MOST_KEPT // len(rows)].half().to(HOST) for *_, embeddings in rows]
-        classes = torch.arange(len(rows)).repeat_interleave(torch.tensor(list(map(len, kept))))
-        groups = torch.tensor([group for group, *_ in rows])[classes]
-        return cls(torch.cat(kept), classes, groups, [label for _, label, _ in rows])
+    def joined(cls, parts: Iterable["Strangers"]) -> Self:
+        """Each part's units are its own."""
+        scores, units, start = [torch.empty(0)], [torch.empty(0, dtype=torch.long)], 0
+        for part in parts:
+            scores.append(part.scores)
+            units.append(start + part.units.unique(return_inverse=True)[1])
+            start += part.count
+        return cls(torch.cat(scores), torch.cat(units))
 
-    def within_groups(self, scorer: Scorer, like: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each group's scores `[image, image]`, and its images' classes."""
-        for group in self.groups.unique():
-            embeddings = self.embeddings[self.groups == group].to(like)
-            yield compare_many(scorer, embeddings, embeddings), self.classes[self.groups == group]
+    @property
+    def count(self) -> int:
+        return len(self.units.unique())
 
+    def threshold(self, rate: float) -> float:
+        """The least score to accept, if there are `needed(rate)` units.
 
-def pair_threshold(scorer: Scorer, cohort: Cohort | None, like: Tensor, rate: float) -> float:
-    """The threshold for two images. `like` is any of the scorer's embeddings."""
-    _check(rate)
-    groups = list(cohort.within_groups(scorer, like)) if cohort else []
-    # Two classes that look alike give many high scores at once, so pairs of classes are counted.
-    pairs = sum(math.comb(len(classes.unique()), 2) for _, classes in groups)
-    if pairs * rate < 1:
-        raise InputError(
-            f"{rate:.2%} false accepts need {math.ceil(1 / rate):,} pairs of classes to be "
-            f"measured on, and this model has {pairs:,}: allow more, or train one on more classes."
-        )
-    return _passed_by(torch.cat([s[classes[:, None] < classes] for s, classes in groups]), rate)
+        It is conformal risk control: one more unit is allowed for, all of whose images pass.
+        """
+        scores, order = self.scores.nan_to_num(torch.inf).sort(descending=True)
+        _, inverse, sizes = self.units.unique(return_inverse=True, return_counts=True)
+        passed = (1 / sizes[inverse[order]].double()).cumsum(0)
+        first = int((passed <= rate * (self.count + 1) - 1 + 1e-9).sum())
+        return math.nextafter(scores[min(first, len(scores) - 1)].item(), math.inf)
 
 
-def support_threshold(
-    scorer: Scorer, cohort: Cohort | None, support: Support, labels: Sequence[str], rate: float
-) -> float:
-    """The threshold for a best score in a support, which rises with each class that is added.
-
-    It is the strictest of three: the cohort against this support, the support's own examples
-    against its other classes, and the cohort against supports of this size from their own groups.
-    The last stands for strangers that look alike, until the support is large enough to show that.
-    """
-    _check(rate)
-    strangers, generator = [(support.embeddings, support.classes, len(labels))], stream(0, "asked")
-    if cohort:
-        places = {label: place for place, label in enumerate(labels)}
-        own = torch.tensor([places.get(label, -1) for label in cohort.labels])[cohort.classes]
-        strangers.append((cohort.embeddings, own, len(cohort.labels)))
-    most = max((len(own) for _, own, classes in strangers if classes >= LEAST_CLASSES), default=0)
-    if most * rate < 1:
-        owners = zip(("the support", "the model"), strangers, strict=False)
-        has = " and ".join(f"{who} has {len(own):,} of {n:,}" for who, (_, own, n) in owners)
-        mend = "allow more, add examples" if most else "add classes to the support"
-        raise InputError(
-            f"{rate:.2%} false accepts need {math.ceil(1 / rate):,} images of {LEAST_CLASSES} "
-            f"classes or more to be measured on, but {has}: "
-            f"{mend}, or train a model on more classes."
-        )
-    samples = []
-    for embeddings, own, classes in strangers:
-        if len(own) * rate >= 1 and classes >= LEAST_CLASSES:
-            count = max(LEAST_ASKED, math.ceil(EXPECTED / rate))
-            asked = torch.randperm(len(own), generator=generator)[:count]
-            samples.append(_best_of_others(scorer, embeddings[asked], own[asked], support))
-    large = len(labels) * rate >= 1 and len(support.embeddings) * rate >= EXPECTED
-    if cohort and len(cohort.labels) >= LEAST_CLASSES and not large:
-        groups = cohort.within_groups(scorer, support.embeddings)
-        samples.append(torch.cat([_simulated(*each, support, generator) for each in groups]))
-    return max(_passed_by(each, rate) for each in samples)
-
-
-def _best_of_others(scorer: Scorer, strangers: Tensor, own: Tensor, support: Support) -> Tensor:
-    best, chunks = [], (each.split(ASKED_AT_ONCE) for each in (strangers, own))
-    for chunk, classes in zip(*chunks, strict=True):
-        scores = compare_many(scorer, chunk.to(support.embeddings), support.embeddings)
-        best.append(scores.masked_fill(classes[:, None] == support.classes, -torch.inf).amax(1))
-    return torch.cat(best)
-
-
-def _simulated(
-    scores: Tensor, classes: Tensor, like: Support, generator: torch.Generator
-) -> Tensor:
-    """Strangers' best scores in supports of one group, as large as `like` if the group allows."""
-    names, best = classes.unique(), []
-    shots = round(len(like.embeddings) / len(like.counts))
-    place = torch.arange(len(classes)) - torch.searchsorted(classes, classes)
-    others = scores.masked_fill(classes[:, None] == classes, -torch.inf)
-    for _ in range(4 * len(names)):
-        drawn = torch.randperm(len(names), generator=generator)[: len(like.counts)]
-        chosen = torch.isin(classes, names[drawn])
-        asked = chosen if chosen.all() else ~chosen
-        best.append(others[:, chosen & (place < shots)].amax(1)[asked])
-    return torch.cat(best)
-
-
-def _passed_by(scores: Tensor, rate: float) -> float:
-    """One more stranger is above this at most that often. A NaN counts as above everything."""
-    allowed = max(math.floor(rate * (len(scores) + 1)), 1)
-    return scores.nan_to_num(torch.inf).topk(allowed).values[-1].item()
-
-
-def _check(rate: float) -> None:
+def needed(rate: float) -> int:
+    """The fewest units that a rate can be measured on."""
     if not 0 < rate < 1:
         raise InputError(f"The rate of false accepts is {rate}: give a fraction, such as 0.01.")
+    return max(math.ceil(1 / rate - 1e-9) - 1, 3)
+
+
+def scores_of(logits: Tensor, likeness: Tensor, classes: int) -> Tensor:
+    """What a threshold is applied to: the best class's likeness, less some of the runner-up's."""
+    first = logits.argmax(1, True)
+    best = likeness.gather(1, first)[:, 0]
+    if classes < LEAST_CLASSES:
+        return best
+    return best - RUNNER_UP * likeness.scatter(1, first, -torch.inf).amax(1)
+
+
+def own_strangers(
+    head: Head, support: Support, shots: Tensor, asked: Tensor, classes: int
+) -> Strangers:
+    """The examples at `asked`, each among the other classes, by a head fitted without its own.
+
+    `shots` are those that the head is fitted to, and `classes` the number in the real support.
+    """
+    match, fitted = head.against(support), isinstance(head, FittedHead)
+    taught, every = support.classes[shots], torch.arange(len(support.counts))
+    # A class that taught nothing is a stranger to the head as it is.
+    folds = torch.where(torch.isin(every, taught) & fitted, every % FOLDS, -1)
+    found = []
+    for fold in folds[support.classes[asked]].unique():
+        rows, gone = asked[folds[support.classes[asked]] == fold], (folds == fold) & (fold >= 0)
+        rest = shots[~gone[taught]]
+        scorer = head.refitted(support.only(rest)).against(support) if fold >= 0 else match
+        hidden = gone | (support.classes[rows, None] == every)
+        pair = (each.masked_fill(hidden, -torch.inf) for each in scorer(support.embeddings[rows]))
+        found.append(Strangers(scores_of(next(pair), next(pair), classes), support.classes[rows]))
+    return Strangers.joined(found)
+
+
+def new_pairs(head: Head, samples: Iterable[Support]) -> tuple[Tensor, Strangers]:
+    """The scores of same and of different pairs within each sample, of classes new to the head."""
+    same, different = [torch.empty(0)], []
+    for sample in samples:
+        count = min(PAIR_FOLDS, len(sample.counts) // 2) if isinstance(head, FittedHead) else 1
+        for held in (sample.classes % count == fold for fold in range(count)):
+            rest, part = sample.only(~held), sample.only(held)
+            fitted = head.refitted(rest if len(rest.counts) else sample)
+            scores, classes = fitted.pairs(part.embeddings, part.embeddings), part.classes
+            same.append(scores[(classes[:, None] == classes).triu(1)])
+            units, apart = classes[:, None] * len(part.counts) + classes, classes[:, None] < classes
+            different.append(Strangers(scores[apart], units[apart]))
+    return torch.cat(same), Strangers.joined(different)

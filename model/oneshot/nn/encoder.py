@@ -47,11 +47,19 @@ class Projection(nn.Module):
         if self.options.centre:
             self.centre.copy_(torch.stack(means).mean(0))
         residuals = torch.cat([each - mean for each, mean in zip(classes, means, strict=True)])
-        floor = self.options.shrinkage * residuals.square().sum() / self.width
-        if self.options.whiten and floor > 0:
-            variances, axes = _principal_axes(residuals, len(self.directions))
-            taken = 1 - (floor / (variances + floor)).sqrt()
-            self.directions[: len(axes)] = axes * taken.sqrt()[:, None]
+        if self.options.whiten:
+            found = whitening(residuals, self.options.shrinkage)
+            self.directions[: len(found)] = found
+
+    def undone(self, embeddings: Tensor) -> Tensor:
+        """The features that gave them, of length 1. A fit hides how strange an image is."""
+        directions, centre = self.directions.to(embeddings), self.centre.to(embeddings)
+        kept = (1 - directions.square().sum(1)).clamp(min=1e-6)
+        ray = functional.normalize(embeddings + (embeddings @ directions.T / kept) @ directions)
+        along, squared = ray @ centre, 1 + (self.options.pooling == "both")
+        reach = (along.square() + squared - centre.square().sum()).clamp(min=0).sqrt() - along
+        features: Tensor = functional.normalize(centre + reach[:, None] * ray)
+        return features
 
     def _joined(self, pooled: Tensor) -> Tensor:
         token, cells = pooled[:, :, 0], pooled[:, :, 1:]
@@ -133,6 +141,14 @@ def _sizes(name: str, size: int) -> list[tuple[int, int]]:
             (short := backbone.cut(layer))(torch.zeros(1, 3, size, size, device="meta"))
         sizes.append((counter.get_total_flops() // 2, sum(p.numel() for p in short.parameters())))
     return sizes
+
+
+def whitening(residuals: Tensor, shrinkage: float) -> Tensor:
+    """Directions as `Projection` has them, for these rows' covariance shrunk towards a sphere."""
+    if not (floor := shrinkage * residuals.square().sum() / residuals.shape[1]) > 0:
+        return residuals[:0]
+    variances, axes = _principal_axes(residuals, MOST_DIRECTIONS)
+    return axes * (1 - (floor / (variances + floor)).sqrt()).sqrt()[:, None]
 
 
 def _principal_axes(x: Tensor, most: int) -> tuple[Tensor, Tensor]:

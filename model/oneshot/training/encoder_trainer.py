@@ -202,7 +202,7 @@ class EncoderTrainer(History):
 
     def _validate(self) -> Result:
         scorer, epoch = NetworkScorer(self.network, self.device), len(self.history) + 1
-        error = error_of(scorer, self.embedded(self.network, epoch > 1), self.config.validation)
+        error = error_of(scorer, self.embedded(self.network, epoch > 1), self.config)
         result = self.record(self._rule, epoch, error, self.cost)
         if result.best_epoch == epoch:
             self._best = [each.detach().clone() for each in self._trained]

@@ -16,8 +16,8 @@ from oneshot.errors import InputError, StudyError
 from oneshot.inference.formats import save_model
 from oneshot.inference.model import Model, TrainingSummary
 from oneshot.metrics.calibration import calibrate
+from oneshot.metrics.cohort import Cohort
 from oneshot.metrics.scoring import Embedded, NetworkScorer
-from oneshot.metrics.thresholds import Cohort
 from oneshot.metrics.validation import error_of
 from oneshot.nn.devices import Device, find_device, is_out_of_memory
 from oneshot.nn.encoder_weights import weights_hash
@@ -129,7 +129,7 @@ def best_model(trainer: AnyTrainer) -> Model:
     drawers = slice(config.validation.drawers)
     scored = [Embedded(names, x[:, drawers], table[:, drawers]) for names, x, table in validation]
     summary = TrainingSummary(
-        validation_error=error_of(scorer, scored, config.validation),
+        validation_error=error_of(scorer, scored, config),
         best_epoch=last.best_epoch,
         epochs=float(trainer.epochs_done),
         stop=last.stop or "cut short",

@@ -84,7 +84,7 @@ class Trainer(History):
         """The current weights' result. They are kept if they are the best so far."""
         epoch = -(-self.steps // self.steps_per_epoch)
         scorer = NetworkScorer(self.scored, self.device, self.step.precision)
-        error = validation_error(scorer, self.validation, self.config.validation)
+        error = validation_error(scorer, self.validation, self.config)
         if self._diverged():  # a GPU's last few losses have only now arrived
             return self.record_divergence(epoch, self.cost)
         result = self.record(self.config.training, epoch, error, self.cost)
@@ -95,7 +95,7 @@ class Trainer(History):
     def model_error(self) -> float:
         """The validation error of the model that would be saved. Training watches one pose only."""
         scorer = model_scorer(self.config, self.best, self.device)
-        return validation_error(scorer, self.validation, self.config.validation)
+        return validation_error(scorer, self.validation, self.config)
 
     def best_embedded(self) -> tuple[SiameseNetwork, list[Embedded]]:
         """The best network so far, and the validation part as its saved model embeds it."""

@@ -112,7 +112,7 @@ def test_what_is_no_gallery_is_refused_and_left_alone(hpo, gallery, omniglot_mod
     Path("cut").write_bytes(Path("shop.gallery").read_bytes()[:5000])
     shutil.copy("shop.gallery", "newer")
     for name, statement in (
-        ("newer", "PRAGMA user_version = 2"),
+        ("newer", "PRAGMA user_version = 3"),
         ("mine.db", "CREATE TABLE t (x)"),
     ):
         (database := sqlite3.connect(name)).execute(statement)

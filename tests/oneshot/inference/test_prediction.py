@@ -4,6 +4,8 @@ import torch
 
 import oneshot
 from oneshot.inference.classifier import Classifier
+from oneshot.inference.examples import Enrolled
+from oneshot.metrics.heads import EXTRAS
 from tests.drawings import alphabet
 
 
@@ -67,11 +69,10 @@ def test_reject_turns_away_unknown_classes_more_than_known_ones(model, character
 
 def test_only_an_example_of_the_label_that_is_returned_can_pass_the_threshold(model, characters):
     """One example of `mixed` is the query itself, but its others make `near` the likelier class."""
-    query, near, far = torch.from_numpy(
-        model.embed([*characters["character01"][:2], characters["character09"][0]])
-    )
-    examples = torch.stack([query.lerp(near, 0.05), query, *[far] * 99])
-    classifier = Classifier(model._model, {"near": 1, "mixed": 100}, examples)
-    (scores,) = classifier.scores(query[None], [False])[1]
+    rows = model.embed([*characters["character01"][:2], characters["character09"][0]])
+    query, near, far = torch.nn.functional.pad(torch.from_numpy(rows), (0, EXTRAS))
+    examples = torch.stack([query.lerp(near, 0.05), query, *[far] * 99]).numpy()
+    classifier = Classifier(model._model, Enrolled({"near": 1, "mixed": 100}, examples, [""] * 101))
+    (scores,) = classifier.judge.match(query[None])[1]
     answers = [classifier.decide(query[None], [False], 1, t)[0] for t in (scores[0], scores.mean())]
     assert scores[0] < scores[1] and [each.label for each in answers] == ["near", None]

@@ -4,10 +4,14 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from oneshot.errors import InputError
 from oneshot.evaluation.baselines import Neighbour
+from oneshot.inference.judge import Judge
+from oneshot.inference.pretrained import CALIBRATION
+from oneshot.metrics.cohort import Cohort
 from oneshot.metrics.few_shot import Support
+from oneshot.metrics.heads import EXTRAS, OwnHead
 from oneshot.metrics.roc import Roc
 from oneshot.metrics.scoring import Embedded
-from oneshot.metrics.thresholds import Cohort, pair_threshold, support_threshold
+from oneshot.metrics.teaching import Lesson, teach
 
 SCORER = Neighbour()
 
@@ -24,33 +28,74 @@ def cohort(classes):
     return Cohort.of([Embedded([f"v{n}" for n in range(classes)], drawn(classes, 10, 0), table)])
 
 
-@pytest.mark.parametrize("classes", [10, 100, 1000])
-def test_the_rate_holds_however_large_the_support_is(classes):
-    examples, others = drawn(classes, 3, 1).split([2, 1], 1)
-    support = Support(examples.flatten(0, 1), torch.full((classes,), 2))
-    threshold = support_threshold(SCORER, cohort(60), support, list(map(str, range(classes))), 0.01)
-    strangers, known = (
-        (SCORER.compare(each[:, 0], support.embeddings).amax(1) > threshold).float().mean()
-        for each in (drawn(4000, 1, 2), others)
+def described(points):
+    return torch.nn.functional.pad(points.flatten(0, 1), (0, EXTRAS))
+
+
+def judge_of(points, cohort=None):
+    own = OwnHead(SCORER, CALIBRATION, torch.device("cpu"))
+    support = Support(described(points), torch.full((len(points),), points.shape[1]))
+    lesson = Lesson.from_bytes(teach(own, support).to_bytes())
+    return Judge(own, support, lesson, bool(cohort), cohort)
+
+
+def accepted(judge, points, threshold):
+    return (judge.scores(*judge.match(described(points))) >= threshold).float().mean().item()
+
+
+@pytest.mark.parametrize(
+    ("classes", "shots", "rate"), [(3, 2, 0.02), (20, 1, 0.05), (20, 5, 0.1), (300, 2, 0.01)]
+)
+def test_the_rate_holds_for_a_support_of_any_size_and_leaves_known_queries(classes, shots, rate):
+    shares = []
+    for seed in range(1, 13):
+        examples, known = drawn(classes, shots + 1, seed).split([shots, 1], 1)
+        threshold = (judge := judge_of(examples, cohort(60))).threshold(rate)
+        shares.append([accepted(judge, x, threshold) for x in (drawn(2000, 1, 99), known)])
+    strangers, known = torch.tensor(shares).mean(0)
+    assert 0 < strangers < 1.2 * rate and known > 0.9
+
+
+def test_the_rate_holds_for_pairs_and_their_probabilities_are_true():
+    judge, (a, b) = judge_of(drawn(60, 5, 1)), map(described, drawn(300, 2, 3).chunk(2, 1))
+    scores, same = judge.head.pairs(a, b), torch.eye(300, dtype=torch.bool)
+    assert 0.002 < (scores[~same] >= judge.pair_threshold(0.01)).float().mean() < 0.012
+    probabilities = (judge.line[0] * scores + judge.line[1]).sigmoid()
+    assert probabilities[same].mean() > 0.9 and probabilities[~same].mean() < 0.1
+
+
+def test_a_burst_is_no_more_evidence_than_one_image():
+    once = drawn(12, 1, 1)
+    judge = judge_of(
+        once + 0.01 * torch.randn(12, 10, 32, generator=torch.Generator().manual_seed(0))
     )
-    assert strangers < 0.02 and known > 0.8
+    assert (len(judge.lesson.shots), judge.line, judge.sharpness) == (12, None, None)
+    with pytest.raises(InputError, match=r"need 99 classes.* are 12: allow 7\.7%"):
+        judge.threshold(0.01)
+    assert judge.threshold(0.077) == pytest.approx(judge_of(once).threshold(0.077), abs=0.05)
+    given = Support(described(drawn(99, 1, 2)), torch.ones(99, dtype=torch.long))
+    assert accepted(judge, drawn(2000, 1, 3), judge.threshold(0.01, given)) < 0.04
 
 
-def test_the_rate_holds_for_pairs():
-    a, b = drawn(20_000, 1, 3)[:, 0].chunk(2)
-    assert (
-        0.005 < ((a * b).sum(1) > pair_threshold(SCORER, cohort(60), a, 0.01)).float().mean() < 0.02
+def test_a_misfiled_example_is_found_and_sets_no_threshold():
+    examples, known = drawn(20, 5, 1).split([4, 1], 1)
+    assert not len(judge_of(examples).lesson.suspects)
+    examples[7, 2] = examples[6, 0]
+    judge = judge_of(examples)
+    assert judge.lesson.suspects.tolist() == [[30, 6]]
+    assert accepted(judge, known, judge.threshold(0.05)) >= 0.9
+
+
+def test_a_support_teaches_what_to_ignore():
+    points = drawn(20, 10, 1)
+    points[:, :, :2] += 2 * torch.randn(20, 10, 2, generator=torch.Generator().manual_seed(0))
+    judge, queries = judge_of(points[:, :5]), described(points[:, 5:])
+    answers = torch.arange(20).repeat_interleave(5)
+    own, taught = (
+        (match(queries)[0].argmax(1) == answers).float().mean()
+        for match in (judge.own.against(judge.support), judge.match)
     )
-
-
-def test_a_rate_that_the_data_cannot_support_is_refused():
-    support = Support(drawn(5, 1, 1)[:, 0], torch.ones(5, dtype=torch.long))
-    with pytest.raises(InputError, match="need 1,000 images"):
-        support_threshold(SCORER, cohort(12), support, list("abcde"), 0.001)
-    with pytest.raises(InputError, match="support has 5 of 5 and the model has 80 of 8: add class"):
-        support_threshold(SCORER, cohort(8), support, list("abcde"), 0.1)
-    with pytest.raises(InputError, match=r"need 100 pairs of classes.* has 66"):
-        pair_threshold(SCORER, cohort(12), support.embeddings, 0.01)
+    assert own < 0.6 and taught > 0.9
 
 
 def test_the_roc_agrees_with_scikit_learn_even_with_ties():

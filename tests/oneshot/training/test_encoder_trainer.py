@@ -58,7 +58,7 @@ def test_the_model_run_on_the_files_has_the_error_that_chose_it(dataset, tune):
     def load(positions):
         return load_files(dataset.files, [part.files[each] for each in positions], config)
 
-    error = error_of(model.scorer, embedded(model.scorer, part, load), config.validation)
+    error = error_of(model.scorer, embedded(model.scorer, part, load), config)
     assert error == pytest.approx(trainer.last.best_error) == model.summary.validation_error
 
 

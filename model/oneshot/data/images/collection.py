@@ -57,6 +57,14 @@ class Collection:
         """The validation or test part."""
         return eval_split(name, entries, *self.read(entries))
 
+    def across_days(self, earlier: Sequence[Entry], later: Sequence[Entry]) -> EvalSplit:
+        """A validation part whose rows have an earlier image and a later one in turn."""
+        decoded, classes = self.read(entries := [*earlier, *later])
+        for label, members in classes.items():
+            days = ([n for n in members if (n >= len(earlier)) == late] for late in (False, True))
+            classes[label] = list(itertools.chain(*zip(*days, strict=False)))
+        return eval_split("validation", entries, decoded, classes)
+
     def read(self, entries: Sequence[Entry]) -> tuple[Decoded, Classes]:
         """The images, with a digest that covers their classes, and each class in a random order."""
         decoded = decode_all(self.listing.files, [each.name for each in entries], self.options)

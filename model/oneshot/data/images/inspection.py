@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oneshot.config.schema import Data
+from oneshot.data.images.days import split_listing
 from oneshot.data.images.pictures import UnreadableError, decode, is_drawing, white_level
 from oneshot.data.images.reading import list_images
-from oneshot.data.images.splitting import shuffled, split_classes
+from oneshot.data.images.splitting import shuffled
 
 SAMPLE = 60
 
@@ -30,7 +31,7 @@ class DatasetStats:
 
 def inspect_dataset(path: Path, options: Data) -> DatasetStats:
     listing = list_images(path, options.labels)
-    split = split_classes(listing.entries, options)
+    split = split_listing(listing, options)
     train = split.parts["train"]
     sizes, drawn, sides, aspects = Counter(each.label for each in train), [], [32], [1.0]
     whites = [0]

@@ -42,6 +42,7 @@ DRAFT_SIDE = 512  # a larger JPEG is decoded at a half, a quarter or an eighth o
 LONGEST_SIDE = 4096  # anything larger is reduced as soon as it is decoded
 FAINT = 0.15  # of the strongest ink: anything fainter is paper grain or compression noise
 BLANK = 12  # grey levels from a blank page's darkest pixel to its lightest
+HOT = 1e-4  # the share of a black frame's pixels that may be bright
 WHITES = 1, 255, 4095, 65535
 OVERSHOOT = 1.25  # resampling and sharpening leave values above white
 UPRIGHT = {  # by EXIF orientation
@@ -143,7 +144,9 @@ def is_drawing(picture: PIL.Image.Image) -> bool:
 
 
 def is_blank(picture: PIL.Image.Image) -> bool:
-    return bool(np.ptp(np.asarray(picture.convert("L"))) < BLANK)
+    """Whether it is of one shade, or black but for a few pixels, as from a covered lens."""
+    counts = np.array(picture.convert("L").histogram())
+    return bool(np.ptp(counts.nonzero()) < BLANK or counts[BLANK:].sum() < HOT * counts.sum())
 
 
 def _ink(picture: PIL.Image.Image) -> PIL.Image.Image:

@@ -66,12 +66,17 @@ def _few(entries: Sequence[Entry], usable: list[str], seed: int) -> Split | None
 
 
 def _drawn(entries: Sequence[Entry], seed: int) -> Split:
+    notes = []
+    for part in NAMES[1:]:
+        labels = {each.label for each in entries if each.part == part}
+        if len(labels) == 1 and all(each.part == part for each in entries if each.label in labels):
+            notes.append(f"your {part} part is left out, as {labels.pop()} is its only class")
+            entries = [each for each in entries if each.part != part]
     given: dict[str, set[str]] = defaultdict(set)
     for each in entries:
         given[each.label].add(each.part or "train")
     held_out = [parts for parts in given.values() if parts != {"train"}]
     shared = sum(len(parts) > 1 for parts in held_out)
-    notes = []
     if 2 * shared > len(held_out):
         notes.append(f"your parts share {shared} classes, so they were merged")
         part_of = dict.fromkeys(given, "train")

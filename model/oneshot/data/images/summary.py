@@ -12,10 +12,10 @@ from torch import Tensor
 
 from oneshot.config.schema import Config
 from oneshot.data.images.collection import Collection, eval_split
+from oneshot.data.images.days import split_listing
 from oneshot.data.images.files import Skipped
 from oneshot.data.images.labels.listing import Entry, skipped_lines, some
 from oneshot.data.images.reading import list_images
-from oneshot.data.images.splitting import split_classes
 from oneshot.data.signatures import nearest
 
 MOST_COMPARED = 20_000  # images, among which near-duplicates are sought
@@ -52,7 +52,7 @@ class Summary:
 def summary(path: Path, config: Config) -> Summary:
     """What the set holds. This decodes every image, and chooses nothing."""
     listing = list_images(path, config.data.labels)
-    split = split_classes(listing.entries, config.data)
+    split = split_listing(listing, config.data)
     collection = Collection(listing, config.image)
     kept: list[Entry] = []
     parts, signatures, samples = [], [], dict[str, Tensor]()
@@ -63,7 +63,7 @@ def summary(path: Path, config: Config) -> Summary:
         signatures.append(decoded.signatures[positions])
         samples |= {label: decoded.images[members[:SHOWN]] for label, members in classes.items()}
         parts.append(f"  {name}: {len(classes):,} classes, {len(positions):,} images")
-        if name != "train" and entries:
+        if name != "train" and entries and not config.data.same_classes:
             ways = eval_split(name, entries, decoded, classes).ways
             parts[-1] += f"; tasks are {ways}-way, so chance is {1 / ways:.0%}"
     sizes, groups = Counter(each.label for each in kept), {each.group for each in kept} - {""}
@@ -81,7 +81,7 @@ def summary(path: Path, config: Config) -> Summary:
     skipped = sorted(listing.skipped + collection.skipped)
     warnings = [
         *listing.warnings,
-        *_too_few(split.labels(), sizes),
+        *(() if config.data.same_classes else _too_few(split.labels(), sizes)),
         *_alike_names(sizes),
         *_copies(kept, torch.cat(signatures), collection),
     ]
