@@ -9,6 +9,7 @@ seen.safetensors     from format 2: a perceptual hash of each image that trained
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
@@ -72,7 +73,10 @@ def load_model(folder: Path, device: Device | None = None) -> Model:
     network, version = _read_network(config, folder / "weights.safetensors")
     split = _read_split(folder / "split.json") if config.data.source == "images" else {}
     seen = _read_seen(folder / "seen.safetensors") if version > 1 else (None, None)
-    return Model(config, network.to(device.target), device, calibration, summary, split, *seen)
+    model = Model(config, network.to(device.target), device, calibration, summary, split, *seen)
+    # An edit to `scoring.poses` leaves the cohort's embeddings of no use.
+    fits = model.cohort and model.cohort.embeddings.shape[1] == model.width
+    return model if fits else replace(model, cohort=None)
 
 
 @torch.no_grad()

@@ -31,8 +31,8 @@ def extras(images: Tensor) -> Tensor:
     A drawing has no colours. Galleries store these, so they must never change.
     """
     side, edge = images.shape[2], images.shape[2] // 8
-    bands = (torch.arange(side) * SKETCH // side == torch.arange(SKETCH)[:, None]).float()
-    bands = bands / bands.sum(1, True)
+    apart = (torch.arange(side) + 0.5) * SKETCH / side - (torch.arange(SKETCH)[:, None] + 0.5)
+    bands = (-apart.square()).softmax(1)  # blurred, so that a slight shift changes little
     sketch = (bands @ images.float().mean(1) @ bands.T).flatten(1)
     if images.shape[1] == 1:
         return functional.pad(sketch, (0, COLOURS))

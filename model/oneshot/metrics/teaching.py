@@ -20,6 +20,7 @@ FOLDS, LEAST_KNOWN = 4, 10
 COLOUR_WEIGHTS = 0.35, 0.7
 BETTER = 1.02  # times the separation that a simpler head has
 BURST = 0.25  # of the usual squared distance to the nearest other class
+STRICTER = 3  # by embeddings, as different pictures of a distinct class lie close too
 MOSTLY = 0.6
 MISFILED = 0.6  # of the usual lead of an example's own class
 OUTLYING = 5  # median deviations of those leads
@@ -108,10 +109,11 @@ def is_new_shot(sample: Support) -> Tensor:
     embeddings, sketches = sample.embeddings[:, :-EXTRAS], sample.embeddings[:, -EXTRAS:-COLOURS]
     same = sample.classes[:, None] == sample.classes
     ratios = torch.full((len(same),), torch.inf)
-    for x in () if same.all() else (embeddings, sketches - sketches.mean(1, True)):
+    views = (sketches - sketches.mean(1, True), 1), (embeddings, STRICTER)
+    for x, weight in () if same.all() else views:
         apart = 1 - functional.normalize(x) @ functional.normalize(x).T
         usual = apart.masked_fill(same, torch.inf).amin(1).median()
-        ratios = ratios.fmin(apart.where(same.tril(-1), torch.inf).amin(1) / usual)
+        ratios = ratios.fmin(weight * apart.where(same.tril(-1), torch.inf).amin(1) / usual)
     # Where most come in bursts, the few that lie a little further apart do too.
     in_bursts = (ratios <= BURST).sum() > MOSTLY * ratios.isfinite().sum()
     return ratios > BURST * (2 if in_bursts else 1)

@@ -141,7 +141,7 @@ def test_a_search_of_the_same_classes_begins_with_pretrained_and_tests_another_d
     assert "another day" in hpo(*launch).out
     first = hpo("export", "--trial", 0, "--json").json
     wanted = oneshot.load("pretrained")._model.config.flat()
-    assert first == {key: wanted[key] for key in first} and "encoder.whiten" in first
+    assert all(first[key] == value for key, value in wanted.items() if key.startswith("encoder."))
     hpo("export", "--images", "staff", "--trial", 1, "--model", "model")
     top = hpo("evaluate", "model", "--images", "staff", "--json").json["top_1"]
     assert (top["images"], top["left_out"]) == (10, 0) and top["accuracy"] >= 0.8

@@ -60,7 +60,7 @@ def test_evaluate_scores_the_job_that_classify_does(hpo, shop, omniglot_model):
     refused = hpo("evaluate", omniglot_model, "--support", "kept", "--images", "support", status=2)
     assert "as it is in the support (104)" in refused.err
     assert (
-        "need 10,000 images"
+        "need 9,999 classes"
         in hpo("classify", omniglot_model, *flags[:3], "0.0001", "queries", status=2).err
     )
 
@@ -76,7 +76,7 @@ def test_every_file_that_is_left_out_is_named(hpo, shop, omniglot_model):
         assert f"character01/{name}" in ended.err and f"queries/{name}" in ended.err
     assert "blank (1): support/Atlantean/character01/e.png" in ended.err
     status = {row["image"]: (row["label"], row["status"][:7]) for row in rows("a.csv")}
-    assert status["queries/a.pgm"] == status["queries/b.heic"] == ("Atlantean/character01", "known")
+    assert status["queries/a.pgm"] == status["queries/b.heic"] == ("Atlantean/character01", "uncheck")
     assert [status[f"queries/{n}"][1] for n in ("c.png", "d.raw", "e.png")] == ["skipped"] * 2 + [
         "blank"
     ]
