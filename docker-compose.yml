@@ -10,9 +10,19 @@ x-hpo: &hpo
   volumes:
     - data:/data
     - runs:/runs
+    - cache:/home/hpo/.cache # pretrained weights and prepared images
+  shm_size: 2gb # for an objective's data loaders
   depends_on:
     database:
       condition: service_healthy
+
+x-gpus: &gpus
+  resources:
+    reservations:
+      devices:
+        - driver: nvidia
+          count: -1 # all of them
+          capabilities: [gpu]
 
 services:
   database:
@@ -49,13 +59,7 @@ services:
     profiles: [gpu]
     restart: on-failure:3
     command: [launch, "${HPO_STUDY:-omniglot-gpu}", --name, "${HPO_NAME:-search}", --device, cuda]
-    deploy:
-      resources:
-        reservations:
-          devices:
-            - driver: nvidia
-              count: -1 # all of them
-              capabilities: [gpu]
+    deploy: *gpus
 
   # One more worker, on one core, for each copy: --profile workers up --scale worker=4
   worker:
@@ -64,7 +68,16 @@ services:
     restart: on-failure:3
     command: [worker, --wait, --workers, "1", --threads, "1", --name, "${HPO_NAME:-search}"]
 
+  # Workers on the GPUs, for a study that was launched elsewhere: --profile gpu-workers up
+  worker-gpu:
+    <<: *hpo
+    profiles: [gpu-workers]
+    restart: on-failure:3
+    command: [worker, --wait, --device, cuda, --name, "${HPO_NAME:-search}"]
+    deploy: *gpus
+
 volumes:
+  cache:
   database:
   data:
   runs:

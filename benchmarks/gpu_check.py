@@ -1,4 +1,4 @@
-"""Everything that needs a GPU, within 9 minutes of limits. It downloads one small encoder.
+"""Everything that needs a GPU, within ten minutes of limits. It downloads the default ViT.
 
 python -m benchmarks.gpu_check [--device cpu]
 
@@ -17,7 +17,7 @@ import PIL.Image
 import typer
 
 from hpo.cli import options
-from oneshot.config.encoders import SMALL
+from oneshot.config.encoders import VIT
 
 ROOT = Path(__file__).parents[1]
 DEVICE_TESTS = "tests/oneshot/training/test_devices.py"
@@ -37,17 +37,25 @@ def stages(device: str, folder: str) -> dict[str, tuple[str, int]]:
         "--seconds 0.01 --limit 0.1 --pairs 2 --drawers 2" if small else "--seconds 3 --limit 30"
     )
     own = "benchmarks/gpu_objective.py:objective --steps 8 --workers 1 --trials"
-    encoders = f"{folder}/photos --encoder {SMALL} --workers 1 {'--trials 1' * small}"
+    on, photos, model = f"--device {device}", f"{folder}/photos", f"{folder}/model"
+    study, gallery = CPU_STUDY if small else GPU_STUDY, f"{folder}/gallery"
+    vit = f"--images {photos} --encoder {VIT} --workers 1 --trials {1 if small else 12}"
     return {
-        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {tests}", 110),
-        "doctor": (f"-m hpo doctor --device {device}", 50),
-        "speed": (f"-m benchmarks.speed --device {device} {speed}", 140),
-        "study": (
-            f"-m hpo launch omniglot-gpu --device {device} {CPU_STUDY if small else GPU_STUDY}",
-            130,
+        "tests": (f"-m pytest -q {DEVICE_TESTS} -k {tests}", 100),
+        "doctor": (f"-m hpo doctor {on}", 30),
+        "speed": (f"-m benchmarks.speed {on} {speed}", 120),
+        "study": (f"-m hpo launch omniglot-gpu {on} --workers 2 {study}", 100),
+        "killed": (f"-m benchmarks.killed_worker {on}", 45),
+        "encoders": (f"-m hpo launch {on} {vit}", 55),
+        "export": (f"-m hpo export {on} --name images --images {photos} --model {model}", 20),
+        "gallery": (f"-m hpo gallery add {gallery} {photos} --model {model} {on}", 20),
+        "classify": (f"-m hpo classify {model} --support {gallery} {photos}/0 --reject {on}", 20),
+        "evaluate": (f"-m hpo evaluate {model} --images {photos} {on}", 20),
+        "objective": (f"-m hpo launch {own} {2 if small else 12} {on}", 30),
+        "ray": (
+            f"-m hpo launch {own} 2 --name ray --ray local --gpus-per-worker {int(not small)}",
+            40,
         ),
-        "encoders": (f"-m hpo launch --device {device} --images {encoders}", 70),
-        "objective": (f"-m hpo launch {own} {2 if small else 12} --device {device}", 35),
     }
 
 
@@ -56,7 +64,7 @@ def write_photographs(folder: Path) -> None:
     generator = np.random.default_rng(0)
     for label, pattern in enumerate(generator.uniform(0, 255, (20, 4, 4, 3))):
         (folder / str(label)).mkdir(parents=True)
-        for number in range(6):
+        for number in range(3):
             pixels = generator.normal(pattern, 50).clip(0, 255).astype(np.uint8)
             PIL.Image.fromarray(pixels).resize((96, 96)).save(folder / str(label) / f"{number}.jpg")
 
@@ -72,7 +80,7 @@ def main(device: str = "cuda", output: Path = Path("gpu-check"), data: options.D
         environment |= {"HPO_RUNS": runs, "PYTHONUNBUFFERED": "1"}
         environment |= {"HPO_DATA": str(data.resolve())} if data else {}
         write_photographs(Path(runs, "photos"))
-        for name, (arguments, limit) in stages(str(found), runs).items():
+        for name, (arguments, limit) in stages(device, runs).items():
             began, log = time.monotonic(), output / f"{name}.txt"
             with log.open("w") as file:
                 try:

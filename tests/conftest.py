@@ -13,6 +13,7 @@ from time import sleep
 from types import SimpleNamespace
 
 import hypothesis
+import pillow_heif
 import pytest
 import torch
 from filelock import FileLock
@@ -25,6 +26,7 @@ from hpo.runtime.worker.loop import work
 from hpo.runtime.worker.recorder import Recorder
 from oneshot.nn.gpus import gpu_names
 
+pillow_heif.register_heif_opener()  # to write such files
 DATA = os.environ.get("HPO_DATA")
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40)

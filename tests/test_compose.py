@@ -27,7 +27,9 @@ space."fc.width" = { low = 32, high = 128 }
 @pytest.fixture
 def config(tmp_path):
     program = require(shutil.which("docker-compose"), "docker-compose is not installed")
-    profiles = [part for each in ("cpu", "gpu", "workers") for part in ("--profile", each)]
+    profiles = [
+        part for each in ("cpu", "gpu", "workers", "gpu-workers") for part in ("--profile", each)
+    ]
     (tmp_path / "empty").touch()
 
     def run(variables):
@@ -51,7 +53,9 @@ def test_there_is_no_default_password_and_ports_stay_on_loopback(config):
 def test_no_two_services_build_one_tag_and_a_worker_takes_one_core(config):
     services = yaml.safe_load(config(PASSWORDS).stdout)["services"]
     tags = [each.get("image", name) for name, each in services.items() if "build" in each]
-    assert len(set(tags)) == len(tags) == 4
+    assert len(set(tags)) == len(tags) == 5
+    assert services["worker-gpu"]["deploy"] == services["launch-gpu"]["deploy"]
+    assert services["worker"]["shm_size"] and "/.cache" in str(services["worker"]["volumes"])
     assert "--workers 1 --threads 1" in " ".join(services["worker"]["command"])
 
 

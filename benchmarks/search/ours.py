@@ -34,7 +34,9 @@ class VirtualStudy:
         self.state = StudyState(Trials(), Trials(), spec.search.trials, budget=spec.search.budget)
 
     def claim(self) -> Trial | None:
-        self.saved -= {trial.config_id for trial in self.scheduler.evicted(self.state)}
+        self.saved -= {
+            trial.config_id for trial in self.scheduler.evicted(self.state, spec.search.checkpoints)
+        }
         if (job := self.planner.next_job(self.state)) is None:
             return None
         for each in self.scheduler.prunable(self.state):

@@ -55,6 +55,7 @@ class Behaviour:
     """The trial with this seed kills its worker."""
     raises: bool = False
     """Every trial raises."""
+    broken_device: str | None = None
     hang: Path | None = None
     """Whichever trial finds this file deletes it, and hangs."""
 
@@ -82,6 +83,8 @@ class FakeRun:
             self.job.log(f"resumed at step {self.done}")
         if self.job.seed == self.behaviour.deadly_seed:
             os.kill(os.getpid(), signal.SIGKILL)
+        if self.job.resources.device == self.behaviour.broken_device:
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
         if self.behaviour.raises:
             raise ValueError("the learner is broken")
         for step in range(1, self.steps + 1):
@@ -109,7 +112,7 @@ class FakeLearner(Learner):
     def start(self, job: Job) -> FakeRun:
         return FakeRun(self.behaviour, job, self.spec.steps or 1, _saved_step(job.checkpoint))
 
-    def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
+    def save_model(self, trial: Trial, checkpoint: Path, folder: Path, device: str | None) -> bool:
         if usable := _saved_step(checkpoint) == trial.step:
             folder.mkdir()
             (folder / "weights").write_bytes(checkpoint.read_bytes())

@@ -165,6 +165,8 @@ class Launch:
             if own := self.overrides.keys() & {"direction", "metric", "steps"}:
                 raise InputError(f"--{own.pop()} is for your own code: leave it out.")
             spec = siamese.load_study(str(study), overrides, self.images, stored)
+            for line in default_study.licences(spec) if not stored else ():
+                notify(line)
             if spec.settings.get("data.with_validation"):
                 raise InputError(
                     "A search cannot train on the classes that score it: "
@@ -209,6 +211,12 @@ class Launch:
             )
         learner = learner_of(study.definition.spec, self.data, self.images, own)
         with self.pool(database, learner) as pool:
+            hours = learner.core_hours() / max(each.threads for each in pool.resources)
+            if hours > 1 and not self.placement.devices and pool.resources[0].device == "cpu":
+                raise InputError(
+                    f"A trial of study {study.name!r} would take about {hours:.0f} h on this CPU, "
+                    "and the study would wait for it: join from a GPU, or give --device cpu."
+                )
             check_same_problem(study, learner, fingerprint := pool.fingerprint())
             check_same_code(study, learner.call, fingerprint)
             _check_room(study, pool)

@@ -60,7 +60,7 @@ Arguments = Annotated[
     list[str] | None,
     Argument(metavar="[-- ARGUMENTS]", help="For your own script or command.", show_default=False),
 ]
-Device = Annotated[str | None, Option(help="cpu or cuda:N. Default: the first GPU, else cpu.")]
+Device = Annotated[str | None, Option(help="cpu or cuda:N. Default: the emptiest GPU, else cpu.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 MODEL = "A folder that `hpo train` or `hpo export --model` wrote, or `pretrained`."

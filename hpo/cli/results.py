@@ -137,6 +137,7 @@ def export(
     csv: Annotated[Path | None, Option(help="Write every trial to this CSV file.")] = None,
     as_json: Annotated[bool, Option("--json", help="Write JSON in place of TOML.")] = False,
     images: options.Images = None,
+    device: options.Device = None,
     name: options.Name = None,
     storage: options.Storage = None,
     runs: options.Runs = options.RUNS,
@@ -177,7 +178,7 @@ def export(
                 say(f"The front has {trials}: choose as with{summary.where}.")
         if model:
             with on_free_cores():
-                export.model(chosen, runs, model)
+                export.model(chosen, runs, model, device)
             say(f"Wrote {model}.")
             steps.append(f"hpo evaluate {shlex.quote(str(model))}{where}")
         if checkpoint:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import tomlkit
 
 from hpo.errors import InputError
-from hpo.learners.gpus import Gpu
+from hpo.gpus import Gpu
 from hpo.study.space import Params, Range
 from hpo.study.spec import InferredSpec, StudySpec
 from hpo.study.trial import Annotation, Environment, Report, Stop, Trial
@@ -198,11 +198,15 @@ class Learner:
         header = header or [f"Exported by hpo: trial {trial.number}."]
         return "".join(f"# {line}\n" for line in (*header, *unset)) + table
 
-    def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
+    def core_hours(self) -> float:
+        """About how long a whole trial takes on one CPU core, or 0 if that is not known."""
+        return 0
+
+    def save_model(self, trial: Trial, checkpoint: Path, folder: Path, device: str | None) -> bool:
         """Save what the trial trained, or say that the checkpoint is not of its end."""
         return False
 
-    def train_model(self, trial: Trial, folder: Path) -> None:
+    def train_model(self, trial: Trial, folder: Path, device: str | None) -> None:
         """Train a complete trial again and save it. A learner that `saves_models` can."""
         raise NotImplementedError
 

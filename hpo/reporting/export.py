@@ -105,7 +105,7 @@ class Export:
     def json(self, trial: Trial) -> str:
         return json_text(self.learner.values(trial.params)) + "\n"
 
-    def model(self, trial: Trial, runs: Path, folder: Path) -> None:
+    def model(self, trial: Trial, runs: Path, folder: Path, device: str | None = None) -> None:
         """Save the best that the search trained of `trial`'s config, as it is."""
         if not self.learner.saves_models:
             raise InputError("A study of your own code keeps no model: give --checkpoint.")
@@ -115,12 +115,12 @@ class Export:
         if kept or let_go:
             check_same_data(self.storage, self.learner.fingerprint(None))
         for row in sorted(kept, key=lambda row: self.metric.loss(row.value or 0.0)):
-            if self.learner.save_model(row, place.checkpoint(row), folder):
+            if self.learner.save_model(row, place.checkpoint(row), folder, device):
                 return
         if not let_go:
             raise InputError(self._why_no_weights(trial, place))
         LOG.warning(f"Only the best keep their weights, so trial {trial.number} is trained again.")
-        self.learner.train_model(trial, folder)
+        self.learner.train_model(trial, folder, device)
 
     def checkpoint(self, trial: Trial, runs: Path) -> Path | None:
         """The folder that a user's code last saved for `trial`, if it is still there."""

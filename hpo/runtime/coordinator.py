@@ -292,7 +292,8 @@ def _retry(
     meeting its machines' faults, such as pre-emptions.
     """
     rows = (t for t in transaction.state.rows if t.state == "LOST" and t.label == trial.label)
-    silent = cause is Cause.SILENCE
+    rows = (t for t in rows if t.cause is not Cause.DEVICE)
+    silent, suspect = cause is Cause.SILENCE, suspect and cause is not Cause.DEVICE
     times = 1 + sum(t.step == trial.step and (t.cause is Cause.SILENCE) == silent for t in rows)
     if suspect and times >= (MAX_SILENCES if silent else MAX_ATTEMPTS):
         return _fail(transaction, trial, "given up", f"lost {times} times, last because {detail}")

@@ -4,6 +4,7 @@ It names the database that owns it. A copy of that database may read it, and nev
 the copy is launched, it gets a copy of the folder.
 """
 
+import itertools
 import json
 import os
 import re
@@ -82,7 +83,14 @@ class RunFolder:
             if not (files := list(self.checkpoints.iterdir())):
                 return
             scheduler = scheduler_for(self.storage.spec)
-            keep, evicted = scheduler.contenders(state), scheduler.evicted(state)
+            search = self.storage.spec.search
+            keep, kept = scheduler.contenders(state), search.checkpoints
+            if state.paused and sum(map(_size, files)) > (room := search.checkpoint_gb * 1e9):
+                taken = itertools.accumulate(
+                    _size(self.checkpoint(t)) for t in scheduler.evicted(state, 0)
+                )
+                kept = min(kept, max(sum(each <= room for each in taken), 1))
+            evicted = scheduler.evicted(state, kept)
             in_use = {t.label for t in state.trials.open} - {t.label for t in evicted}
             ended = {t.label for t in state.reruns if t.finished}
             for file in files:
@@ -146,6 +154,16 @@ def _copy_tree(source: Path, target: Path) -> None:
         for file, _, cause in error.args[0]:
             if Path(file).exists():  # else a running worker has deleted it meanwhile
                 raise StudyError(f"Cannot copy {file} ({cause}): put that right.") from None
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):  # it may be gone
+        return (
+            sum(map(_size, path.iterdir()))
+            if path.is_dir() and not path.is_symlink()
+            else path.lstat().st_size
+        )
+    return 0
 
 
 def _path(runs: Path, name: str, uid: str) -> Path:

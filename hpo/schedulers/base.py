@@ -98,8 +98,8 @@ class Scheduler(ABC):
         best += tuple(front(self.spec, state.trials) if self.spec.others else ())
         return {each.config_id for each in best if each}
 
-    def evicted(self, state: StudyState) -> list[Trial]:
-        """The paused trials whose checkpoints are not worth their room on disk."""
+    def evicted(self, state: StudyState, kept: int) -> list[Trial]:
+        """The paused trials whose checkpoints go if only so many are `kept`, the best first."""
         return []
 
     def steps_left(self, state: StudyState) -> tuple[float, float]:

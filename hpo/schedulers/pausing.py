@@ -51,7 +51,7 @@ class PausingScheduler(Scheduler):
 
     def prunable(self, state: StudyState) -> list[Trial]:
         """The paused trials without a checkpoint that the model puts far behind the incumbent."""
-        budget, low = Budget.of(self.spec, state), self.evicted(state)
+        budget, low = Budget.of(self.spec, state), self.evicted(state, self.spec.search.checkpoints)
         if not low or state.begun < self.fitted.startup(budget.sampler):
             return []
         if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
@@ -64,8 +64,8 @@ class PausingScheduler(Scheduler):
         must_finish = standings.must_finish(self.spec, state) if lost else ()
         return [trial for trial in lost if trial.config_id not in must_finish]
 
-    def evicted(self, state: StudyState) -> list[Trial]:
-        return standings.evicted(self.spec, state)
+    def evicted(self, state: StudyState, kept: int) -> list[Trial]:
+        return standings.evicted(self.spec, state, kept)
 
     def _search_job(
         self, state: StudyState, propose: Propose, has_checkpoint: HasCheckpoint

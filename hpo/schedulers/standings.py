@@ -66,13 +66,13 @@ def must_finish(spec: StudySpec, state: StudyState) -> set[int]:
     }
 
 
-def evicted(spec: StudySpec, state: StudyState) -> list[Trial]:
-    """The paused trials beyond the limit on checkpoints: those lowest placed, and cheap to redo."""
-    if len(state.paused) <= spec.search.checkpoints:
+def evicted(spec: StudySpec, state: StudyState, kept: int) -> list[Trial]:
+    """The paused trials beyond the first `kept`: those lowest placed, and cheap to redo."""
+    if len(state.paused) <= kept:
         return []
     place = places(spec, state)
 
     def order(trial: Trial) -> float:
         return -1 if spec.is_known(trial) else place[trial.config_id] / max(trial.step, 1) ** 2
 
-    return sorted(state.paused, key=order)[spec.search.checkpoints :]
+    return sorted(state.paused, key=order)[kept:]

@@ -53,6 +53,7 @@ class Search(Section):
         description="the share that goes on from a rung; for pause, what that would cost",
     )
     checkpoints: int = Field(default=40, ge=0, description="the most paused trials kept on disk")
+    checkpoint_gb: float = Field(default=8.0, gt=0, description="and the most room that they take")
     finalists: int = Field(
         default=2,
         ge=0,

@@ -29,6 +29,8 @@ class Cause(StrEnum):
     FAULT = auto()
     SILENCE = auto()
     HANG = auto()
+    DEVICE = auto()
+    """It failed, and another device is to show whether that was its own fault."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import runpy
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -25,12 +26,26 @@ def test_its_tests_exist():
     assert "def test_cuda" in (gpu_check.ROOT / gpu_check.DEVICE_TESTS).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("stage", ["study", "encoders"])
-def test_its_studies_run_small_on_a_cpu(hpo, tmp_path, stage):
+def test_its_commands_run_small_on_a_cpu(hpo, tmp_path):
     gpu_check.write_photographs(tmp_path / "photos")
-    arguments = gpu_check.stages("cpu", str(tmp_path))[stage][0].split()[2:]
-    glyphs = ["--set", "data.source=glyphs"] if stage == "study" else []
-    assert "Winner: trial" in hpo(*arguments, *glyphs).out
+    stages = gpu_check.stages("cpu", str(tmp_path))
+    for stage, shown in {
+        "study": "Winner: trial",
+        "encoders": "Winner: trial",
+        "export": "",
+        "gallery": "Added 60 images",
+        "classify": "0/2.jpg",
+        "evaluate": "one_shot",
+    }.items():
+        glyphs = ["--set", "data.source=glyphs"] if stage == "study" else []
+        assert shown in hpo(*stages[stage][0].split()[2:], *glyphs).out
+
+
+@pytest.mark.parametrize("stage", ["killed", "ray"])
+def test_its_processes_run_small_on_a_cpu(stage, tmp_path, monkeypatch):
+    monkeypatch.setenv("HPO_RUNS", str(tmp_path))
+    command = [sys.executable, *gpu_check.stages("cpu", "")[stage][0].split()]
+    assert subprocess.run(command, cwd=gpu_check.ROOT).returncode == 0
 
 
 def test_its_speed_benchmark_runs_small_on_a_cpu(monkeypatch, capsys):

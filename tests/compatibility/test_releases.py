@@ -180,19 +180,54 @@ def test_an_interrupted_training_goes_on(hpo, files, expected, source):
     assert "Resuming at epoch" in hpo(command, source, *flags).err
 
 
-def test_models_and_galleries_give_the_same_answers(hpo, files, expected, version):
+def test_models_and_galleries_give_the_same_answers(hpo, files, expected, version, monkeypatch):
+    monkeypatch.setattr("oneshot.metrics.teaching.LEAST_KNOWN", 10**6)  # so they answer as trained
     for command, old in expected["commands"].items():
         # Another CPU rounds differently, which may turn one of a test's few thousand near-ties.
-        # Format 2 rounded the ViT to 16 bits. Where nothing stored is in play, it now takes 8.
-        tolerances = {"evaluate": 2e-3, "classify pretrained": 1e-3, "compare pretrained": 0.1}
-        tolerance = next((v for k, v in tolerances.items() if command.startswith(k)), 1e-4)
+        tolerance = 2e-3 if command.startswith("evaluate") else 1e-4
+        if command.startswith(("classify pretrained", "compare pretrained")):
+            old = undecided(old)
         new = hpo(*command.split(), "--json").json
         for test in old if command.startswith("evaluate") and version == 1 else ():
             # Its intervals were too narrow, and had no width at all where nothing was missed.
             (low, high), (before_low, before_high) = new[test]["ci95"], old[test]["ci95"]
             assert low < new[test]["accuracy"] <= high and high - low > before_high - before_low
             new[test]["ci95"] = old[test]["ci95"]
+        for test in old if command.startswith("evaluate") else ():
+            old[test].pop("task", None)  # which is prose
         assert_holds(new, old, command, tolerance)
+
+
+def undecided(old):
+    """`pretrained` was calibrated on groceries, and now gives no probability of its own."""
+    if isinstance(old, dict):
+        return {k: None if k in ("probability", "same") else undecided(v) for k, v in old.items()}
+    return list(map(undecided, old)) if isinstance(old, list) else old
+
+
+@FORMAT2
+def test_a_gallery_is_whole_after_it_moves_to_format_2(hpo, files):
+    def labels():
+        found = hpo(
+            "classify", "pretrained", "--support", "pretrained.gallery", "photos/class01", "--json"
+        )
+        return [(each["label"], each["nearest"]) for each in found.json]
+
+    before, kept = labels(), oneshot.GalleryFile("pretrained.gallery")
+    stored, examples = kept.enrolled(None).rows, kept.examples()
+    hpo(
+        "gallery",
+        "add",
+        "pretrained.gallery",
+        "photos/class09/0.png",
+        "--label",
+        "z",
+        "--model",
+        "pretrained",
+    )
+    now = kept.enrolled(None)
+    assert kept.examples()[:-1] == examples and labels() == before and now.lesson
+    assert (now.rows[:-1, :384] == stored[:, :384]).all() and now.rows[:, 384:].any(1).all()
 
 
 def test_configs_and_study_files_mean_what_they_meant(files, expected, edited):
@@ -235,6 +270,11 @@ def test_a_program_that_uses_every_documented_name_gets_the_same_results(files, 
     old = expected["program"]
     for name, fields in old.get("fields", {}).items():  # more may follow them
         found["fields"][name] = found["fields"][name][: len(fields)]
+    if version == 2:
+        found["answer"] = found["answer"][:3]  # its reason follows
+    if "why" in old.get("best", {}):
+        old["best"]["why"] = old["best"]["why"].partition(", so the dashboard")[0]
+        found["best"]["why"] = found["best"]["why"].partition(", so plain Optuna")[0]
     assert_holds(found, old, tolerance=1e-4)
 
 

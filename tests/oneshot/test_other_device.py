@@ -9,7 +9,7 @@ from hpo.learners.siamese.study_file import load_config
 from oneshot.config.encoders import SMALL
 from oneshot.config.schema import Config
 from oneshot.data.data_module import load_data
-from oneshot.inference.classifier import Classifier
+from oneshot.inference.classifier import Classifier, Rule
 from oneshot.inference.examples import Reader, unlabelled
 from oneshot.inference.formats import load_model
 from oneshot.inference.gallery_file import GalleryFile
@@ -29,15 +29,21 @@ class OtherDevice(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.operations = set()
+        self.operations, self.waits = set(), 0
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, operation.__name__
         leaves = tree_leaves((args[:1] if name.startswith("index.") else args, kwargs))
         tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
+        target = kwargs.get("device") if operation is ATEN._to_copy.default else None
+        crosses = target and target != args[0].device
+        self.waits += bool(crosses and not (args[0].is_cpu and kwargs.get("non_blocking")))
         if not any(each.is_meta for each in tensors):
             return operation(*args, **kwargs)
         self.operations.add(name)
+        indices = [x for x in args[1] if x is not None] if name.startswith("index.") else ()
+        self.waits += any(x.is_cpu or x.dtype == torch.bool for x in indices)
+        self.waits += operation in (ATEN._local_scalar_dense.default, ATEN.nonzero.default)
         if operation is ATEN._local_scalar_dense.default:
             return True if args[0].dtype == torch.bool else 1
         if operation is ATEN.allclose.default:
@@ -82,6 +88,16 @@ def test_a_training_that_was_saved_on_the_host_resumes_there(other, tmp_path):
     assert trainer.steps == 2 and "_fused_sgd_.default" in other.operations
 
 
+def test_a_validation_waits_for_the_device_once(other):
+    config = load_config("demo", {"training.precision": "float32"})
+    dataset = load_data(config)
+    with other:
+        trainer = Trainer(config, dataset, META)
+        other.waits = 0
+        trainer.model_error()
+    assert len(dataset.validation.groups) > 1 and other.waits == 1
+
+
 def test_an_encoder_is_fitted_and_tuned_there(other, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))  # for features of no value
     encoder = {"name": SMALL, "size": 32, "tune": "stage1", "steps": 4, "flips": True}
@@ -103,6 +119,6 @@ def test_a_gallery_that_was_made_on_the_host_answers_there(
     monkeypatch.setattr(Model, "identity", host._model.identity)  # its weights have no values
     with other:
         classifier = Classifier.of(load_model(omniglot_model, META), tmp_path / "gallery", Reader())
-        threshold = classifier.threshold(False, 0.1)
+        threshold = classifier.threshold(Rule(threshold=0.1), Reader())
         ((_, answer),) = classifier.answers(unlabelled(scribble("a")), [], 2, threshold)
-    assert len(answer.candidates) == 2 and classifier.support.embeddings.is_meta
+    assert len(answer.candidates) == 2 and "_cdist_forward.default" in other.operations

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hpo.errors import InputError
+from hpo.gpus import Gpu, chosen_devices, listed_gpus
 from hpo.learners.base import Learner, Resources
-from hpo.learners.gpus import Gpu, chosen_devices, listed_gpus
 from hpo.study.spec import StudySpec
 
 THREAD_VARIABLES = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"

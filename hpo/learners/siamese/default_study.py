@@ -1,15 +1,16 @@
 """The built-in study for a launch that names none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from hpo.learners.siamese.configs import PAPER_KEYS
+from hpo.learners.siamese.configs import PAPER_KEYS, default_config, encoder_names
 from hpo.study.spec import StudySpec
 from oneshot.config.encoders import PINNED
 from oneshot.config.schema import NO_ENCODER, Config, Encoder
 from oneshot.errors import MissingDataError
+from oneshot.nn.encoder_weights import licence, weights_file
 
 IMAGES = "images"
 """The study of the paper's network on a user's images, and the name that any of theirs gets."""
@@ -40,7 +41,6 @@ def for_images(
     if encoder == NO_ENCODER or (own and not encoder):
         return IMAGES, f"{own[0] if own else 'no encoder'} is asked for"
     from oneshot.data.images.inspection import inspect_dataset
-    from oneshot.nn.encoder_weights import weights_file
 
     data = {key: value for key, value in overrides.items() if key.startswith("data.")}
     stats = inspect_dataset(images, Config.of(data).data)
@@ -58,3 +58,11 @@ def for_images(
     if overrides.get("image.kind", "drawings" if stats.drawings else "") == "drawings":
         return "drawings", "the images are drawings"
     return "encoders", "the images are photographs"
+
+
+def licences(spec: StudySpec) -> Iterator[str]:
+    """A line for each encoder that a trial may use, but for the default ones."""
+    config = default_config(spec.settings)
+    for name in (each for each in encoder_names(config, spec.space) if each not in PINNED):
+        terms = licence(config.encoder.model_copy(update={"name": name}))
+        yield f"The licence of {name}'s weights, and so of its models, is {terms}."

@@ -7,18 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpo.errors import InputError
+from hpo.gpus import Gpu, chosen_devices, listed_gpus
 from hpo.learners.base import Job, Learner, Resources, Run
-from hpo.learners.gpus import Gpu, chosen_devices, listed_gpus
 from hpo.learners.siamese.configs import TrialConfigs, encoder_names
 from hpo.study.space import Params, Range
 from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 from oneshot.config.formats import config_text
 from oneshot.config.schema import REVISION, Config
-from oneshot.config.shapes import macs_per_image, training_bytes, weight_count
+from oneshot.config.shapes import (
+    cost_per_epoch,
+    macs_per_image,
+    training_bytes,
+    weight_count,
+)
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.run import Runner
+
+COST_PER_CORE_HOUR = 9e13  # as an AVX2 core trains the `omniglot` study
 
 
 def data_path(config: Config, data: Path | None, images: Path | None) -> Path | None:
@@ -96,6 +103,11 @@ class SiameseLearner(Learner):
     def training_bytes(self, params: Params) -> int:
         return training_bytes(self.configs.trial(params, 0))
 
+    def core_hours(self) -> float:
+        config = self.configs.trial({}, 0)
+        cost = 0 if config.pretrained else config.training.epochs * cost_per_epoch(config)
+        return cost / COST_PER_CORE_HOUR
+
     def values(self, params: Params) -> Params:
         return self.configs.retraining(params, 0).flat()
 
@@ -117,12 +129,16 @@ class SiameseLearner(Learner):
         repeats = not (trial.failed or config.pretrained or self.configs.folds > 1)
         return config_text(config, [title, *header, *(repeat if repeats else ())], origin)
 
-    def save_model(self, trial: Trial, checkpoint: Path, folder: Path) -> bool:
+    def save_model(self, trial: Trial, checkpoint: Path, folder: Path, device: str | None) -> bool:
         config = self.configs.trial(trial.params, trial.seed)
-        return self._runner.save_model(config, checkpoint, folder, trial.state == "COMPLETE")
+        return self._runner.save_model(
+            config, checkpoint, folder, trial.state == "COMPLETE", device
+        )
 
-    def train_model(self, trial: Trial, folder: Path) -> None:
-        self._runner.train_model(self.configs.trial(trial.params, trial.seed), folder, self.spec)
+    def train_model(self, trial: Trial, folder: Path, device: str | None) -> None:
+        self._runner.train_model(
+            self.configs.trial(trial.params, trial.seed), folder, self.spec, device
+        )
 
     @cached_property
     def _runner(self) -> "Runner":

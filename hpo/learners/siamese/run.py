@@ -22,6 +22,7 @@ from oneshot.data.batches import check_batch
 from oneshot.data.data_module import DataModule, load_data
 from oneshot.errors import MissingDataError
 from oneshot.inference.formats import save_model
+from oneshot.nn.backbone import UnbuildableError
 from oneshot.nn.devices import HOST, Device, find_device, is_out_of_memory
 from oneshot.nn.encoder_weights import weights_file
 from oneshot.nn.threads import using_threads
@@ -76,7 +77,7 @@ class Runner:
         fit = self.folds and self.folds[0] is dataset and self.folds_have_pixels == pixels
         if folds > 1 and not fit:
             self.folds, self.folds_have_pixels = dataset.folds(folds, pixels), pixels
-        with _within_memory(config, self.device):
+        with _if_it_fits(config, self.device):
             trainer = new_trainer(config, dataset, self.device, spec.rungs)
             try:
                 if resume(trainer, job.checkpoint):
@@ -90,9 +91,11 @@ class Runner:
         self.device.release_memory()
         return_freed_memory()
 
-    def save_model(self, config: Config, checkpoint: Path, folder: Path, whole: bool) -> bool:
+    def save_model(
+        self, config: Config, checkpoint: Path, folder: Path, whole: bool, device: str | None
+    ) -> bool:
         anywhere = config.replace({"training.precision": "auto"})
-        trainer = new_trainer(anywhere, self._dataset(config), find_device())
+        trainer = new_trainer(anywhere, self._dataset(config), find_device(device))
         resume(trainer, checkpoint)
         # A complete trial's is not finished if the last save failed, or was on another machine.
         usable = trainer.finished if whole else trainer.last is not None
@@ -100,9 +103,11 @@ class Runner:
             save_model(best_model(trainer), folder)
         return usable
 
-    def train_model(self, config: Config, folder: Path, spec: StudySpec) -> None:
+    def train_model(
+        self, config: Config, folder: Path, spec: StudySpec, device: str | None
+    ) -> None:
         anywhere = config.replace({"training.precision": "auto"})
-        trainer = new_trainer(anywhere, self._dataset(config), find_device(), spec.rungs)
+        trainer = new_trainer(anywhere, self._dataset(config), find_device(device), spec.rungs)
         list(trainer.results())
         save_model(best_model(trainer), folder)
 
@@ -139,7 +144,7 @@ class SiameseRun:
         }
 
     def reports(self, pause: Callable[[], bool]) -> Iterator[Report]:
-        with _within_memory(self.trainer.config, self.trainer.device):
+        with _if_it_fits(self.trainer.config, self.trainer.device):
             by_fold = fold_reports(self.trainer, self.folds, pause)
             for report in by_fold if self.folds else self._by_epoch(pause):
                 self.environment |= _memory()
@@ -166,9 +171,11 @@ def _memory() -> dict[str, int]:
 
 
 @contextmanager
-def _within_memory(config: Config, device: Device) -> Iterator[None]:
+def _if_it_fits(config: Config, device: Device) -> Iterator[None]:
     try:
         yield
+    except UnbuildableError as error:
+        raise TrialError("refused", str(error)) from None
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise

@@ -10,6 +10,7 @@ from typing import Any
 from hpo.errors import InputError
 from hpo.files.toml import checked, flatten, nest, read_table
 from hpo.learners.siamese.configs import KIND, ONE_POSE, SiameseSearch, TrialConfigs, siamese_spec
+from hpo.learners.siamese.patches import in_whole_patches
 from hpo.study.overrides import take, with_overrides
 from hpo.study.space import Choice, Space
 from hpo.study.space_file import read_space
@@ -97,6 +98,7 @@ def _resolve(
     earlier: Mapping[str, Any] | None = None,
 ) -> StudySpec:
     values = with_overrides(flatten(table), overrides)
+    values = in_whole_patches(values) if built_in else values
     written = nest(take(values, "search."))
     ranges, stages = take(values, "space."), values.pop("stages", [])
     config = _config(values, images, built_in, earlier, pin=not earlier)

@@ -33,11 +33,8 @@ def gpu_share(asked: float | None) -> float:
         return min(1.0, available)
     if not (asked == 0 or asked >= LEAST_SHARE):
         raise InputError(f"--gpus-per-worker {asked:g} is no share of a GPU: give 0, 0.25 or 1.")
-    if asked > min(1.0, available):
-        raise InputError(
-            f"--gpus-per-worker is {asked:g}, but a worker uses at most one GPU and the "
-            f"cluster has {available:g}: lower it."
-        )
+    if asked > 1:  # a cluster that has no GPU yet may scale up, once a worker asks for one
+        raise InputError(f"--gpus-per-worker is {asked:g}, but a worker uses at most one GPU.")
     return asked
 
 
@@ -51,18 +48,18 @@ class Cluster:
                 "give --storage a PostgreSQL URL."
             )
         self.gpus = gpus = gpu_share(placement.gpus_per_worker)
-        cores = max([1, *(int(n.get("CPU", 0)) for n in nodes if n.get("GPU") or not gpus)])
-        if threads is not None and not 1 <= threads <= cores:
+        cores = max([0, *(int(n.get("CPU", 0)) for n in nodes if n.get("GPU") or not gpus)])
+        if threads is not None and not 1 <= threads <= (cores or threads):
             raise InputError(f"--threads {threads} fits no node of the cluster: give 1 to {cores}.")
         threads, room = threads or 1, 0
         for node in nodes:
             on_gpus = node.get("GPU", 0) * int(1 / gpus) if gpus else math.inf
             room += int(min(node.get("CPU", 0) // threads, on_gpus))
-        if workers and workers > room:
+        if (workers := workers or max(1, room)) > room:
             LOG.warning(
                 f"The cluster has room for {room} of {workers} workers: the rest will wait."
             )
-        self.resources = [Resources("cuda" if gpus else "cpu", threads)] * (workers or max(1, room))
+        self.resources = [Resources("cuda" if gpus else "cpu", threads)] * workers
 
     def start(self, config: WorkerConfig, slot: WorkerSlot) -> "RayWorker":
         return RayWorker(config, slot, self.gpus)

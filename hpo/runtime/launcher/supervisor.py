@@ -14,6 +14,7 @@ from typing import Literal
 from hpo.errors import InputError, StudyError
 from hpo.runtime.coordinator import Coordinator
 from hpo.runtime.failures import repeated_failure
+from hpo.runtime.launcher.devices import Devices
 from hpo.runtime.launcher.pace import Pacer
 from hpo.runtime.launcher.pool import WorkerHandle, WorkerPool
 from hpo.runtime.notices import notices
@@ -77,7 +78,7 @@ class Supervisor:
         )
         self.workers: dict[WorkerSlot, WorkerHandle] = {}
         self.deaths, self.foreseen = 0, -math.inf
-        self.told: set[str] = set()
+        self.told, self.devices = set[str](), Devices(each.device for each in pool.resources)
         self.heard: dict[WorkerSlot, float] = {}
         """When each worker was last known to be beating."""
 
@@ -139,6 +140,7 @@ class Supervisor:
             if timeout:
                 self._keep_to_time(state, timeout, left, finals, pace and pace / workers)
             self._kill_silent(ages)
+            self.devices.update(state)
             self._start_missing()
             self._foresee(eta if eta < math.inf else None)
             for _ in range(round(POLL_SECONDS / GLANCE_SECONDS)):
@@ -205,8 +207,10 @@ class Supervisor:
 
     def _start_missing(self) -> None:
         for index, resources in enumerate(self.pool.resources):
-            if all(slot.index != index for slot in self.workers):
-                slot = WorkerSlot(self.config.launch + uuid.uuid4().hex, index, resources)
+            usable = self.devices.usable
+            if resources.device in usable and all(slot.index != index for slot in self.workers):
+                name = self.config.launch + uuid.uuid4().hex
+                slot = WorkerSlot(name, index, resources, has_spare=len(usable) > 1)
                 self.workers[slot] = self.pool.start(self.config, slot)
 
     def _collect_leavers(self) -> bool:
@@ -228,6 +232,9 @@ class Supervisor:
         else:
             cause = f"its worker exited with status {ended.status}"
         self.coordinator.mark_dead(slot.id, cause)
+        lost = [t for t in self.coordinator.state.rows if t.state == "LOST" and t.worker == slot.id]
+        if lost:
+            self.devices.suspect(slot.resources.device, lost[-1])
         self.deaths += 1
         if self.deaths > MAX_FRUITLESS_DEATHS * len(self.pool.resources):
             raise StudyError(f"Workers keep dying ({cause}): run `hpo doctor` on this machine.")

@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 
 from hpo.errors import InputError
+from hpo.gpus import Gpu
 from hpo.learners.base import Learner, Resources
-from hpo.learners.gpus import Gpu
 from hpo.runtime.machine.threads import allowed_cpus, fixed_threads, free_threads, usable_cores
 from hpo.samplers.prior import Prior
 

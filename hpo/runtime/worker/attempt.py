@@ -1,5 +1,6 @@
 """One worker's attempt at one trial: running it, saving it, and storing how it ended."""
 
+import re
 import shutil
 import threading
 import traceback
@@ -21,11 +22,12 @@ from hpo.runtime.worker.config import WorkerSlot
 from hpo.runtime.worker.recorder import Recorder
 from hpo.runtime.worker.watchdog import Watchdog
 from hpo.study.state import StudyState
-from hpo.study.trial import Report, Stop, Trial
+from hpo.study.trial import Cause, Report, Stop, Trial
 
 CHECKPOINT_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
 FAULT_SECONDS = 10.0  # for a machine's fault to pass, such as a neighbour that holds its memory
 SIGNAL_SECONDS = 0.2  # by which a signal to a whole job may reach a trial before its worker
+DEVICE_FAULT = re.compile(r"CUDA (driver )?error(?!: out of memory)|cuDNN error|CU[A-Z]+_STATUS_")
 
 
 Review = Callable[[StudyState, Trial, bool], Stop | None]
@@ -41,7 +43,13 @@ class Attempt:
         folder: RunFolder,
         leave: threading.Event,
         review: Review,
+        slot: WorkerSlot,
+        proven: bool,
     ) -> None:
+        """`proven` is whether a trial has had a value in this worker."""
+        self.slot, self.proven, self.spoilt = slot, proven, False
+        """Whether the worker's process is of no more use."""
+        self._failed_here = f"it failed on {slot.resources.device}: "
         self.watchdog, self.preparing = Watchdog(learner.spec.runs_user_code), True
         self.review = review
         self.trial, self.learner, self.coordinator, self.leave = trial, learner, coordinator, leave
@@ -52,9 +60,9 @@ class Attempt:
         self._facts = {key: value for key, value in trial.environment.items() if key == VARIED}
         """What the attempt adds to the run's `environment`."""
 
-    def run(self, slot: WorkerSlot, unwanted: Callable[[], bool]) -> None:
+    def run(self, unwanted: Callable[[], bool]) -> None:
         """Run the trial until it ends or pauses, or save and release it once `unwanted()`."""
-        trial, resources = self.trial, slot.resources
+        trial, resources = self.trial, self.slot.resources
         given = free_resources(resources)
         if given.threads != trial.environment.get("threads", given.threads):
             self._facts[VARIED] = 1
@@ -71,7 +79,7 @@ class Attempt:
             log=self._log_output,
             number=trial.number,
             config_id=trial.config_id,
-            worker=slot.index,
+            worker=self.slot.index,
             row=self._row(),
         )
         try:
@@ -184,7 +192,10 @@ class Attempt:
                 f"Trial {self.trial.number} failed while the disk of {self.checkpoint.parent} is "
                 "full, so it was handed back: make room, and run the same command again."
             ) from None
-        if isinstance(error, TrialError):
+        if (by_own_code or not expected) and self._blames_device(error):
+            detail = f"{self._failed_here}{error}".splitlines()[0][:300]
+            self.coordinator.retry(self.trial, detail, Cause.DEVICE)
+        elif isinstance(error, TrialError):
             self.coordinator.fail(self.trial, error.stop, str(error), error.traceback)
             self.log(error.traceback or "failed")
         else:
@@ -192,6 +203,18 @@ class Attempt:
             self.coordinator.retry(self.trial, cause.splitlines()[0][:300])
             if isinstance(error, LostError) and not self.learner.spec.runs_user_code:
                 self.leave.wait(FAULT_SECONDS * self.trial.attempt)
+
+    def _blames_device(self, error: Exception) -> bool:
+        """Whether the trial is owed a try elsewhere. Either way, a CUDA fault ends the process."""
+        faulted = DEVICE_FAULT.search(str(error)) is not None
+        rows = (t for t in self.coordinator.state.rows if t.label == self.trial.label)
+        judged = any(
+            t.cause is Cause.DEVICE and not t.detail.startswith(self._failed_here) for t in rows
+        )
+        unproven = not (self.proven or self.recorder.trial.step > self.trial.step)
+        blames = self.slot.has_spare and (faulted or unproven) and not judged
+        self.spoilt = blames or (faulted and not self.learner.spec.runs_user_code)
+        return blames
 
     def _log_output(self, text: str) -> None:
         self.watchdog.note_work()

@@ -43,6 +43,8 @@ class WorkerSlot:
     id: str
     index: int
     resources: Resources
+    has_spare: bool = False
+    """Its pool has another device, on which a trial that fails here can be tried."""
 
 
 @dataclass(frozen=True)

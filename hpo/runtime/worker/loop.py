@@ -28,7 +28,7 @@ from hpo.study.state import StudyState
 from hpo.study.trial import Cause, Trial
 
 IDLE_SECONDS = 0.5
-HUNG_STATUS = 3
+HUNG_STATUS, SPOILT_STATUS = 3, 4
 
 
 def work(config: WorkerConfig, slot: WorkerSlot, leave: threading.Event) -> WorkerExit:
@@ -46,7 +46,7 @@ def work(config: WorkerConfig, slot: WorkerSlot, leave: threading.Event) -> Work
             return WorkerExit(1, str(error))
     finally:
         database.close()
-    return WorkerExit(0)
+    return WorkerExit(SPOILT_STATUS if worker and worker.spoilt else 0)
 
 
 def check_same_problem(storage: StudyStorage, learner: Learner, fingerprint: str) -> None:
@@ -83,6 +83,7 @@ class Worker:
         """How many trials had failed when they were last found to be no reason to stop."""
         self._planner: Planner | None = None
         self.current: Attempt | None = None
+        self.proven = self.spoilt = False
         self._thread = threading.get_ident()
         self.drop = threading.Event()  # the current trial is no longer wanted from this worker
         self.ended = threading.Event()
@@ -165,9 +166,14 @@ class Worker:
         if trial.params and trial.first_step is None:
             self.folder.log(trial, str(trial.params))
         parts = self.learner, self.coordinator, self.folder, self.leave
-        self.current = attempt = Attempt(trial, *parts, lambda *at: self.planner.review(*at))
-        attempt.run(self.slot, lambda: self.drop.is_set() or self._leaving())
-        self.current = None
+        self.current = attempt = Attempt(
+            trial, *parts, lambda *at: self.planner.review(*at), self.slot, self.proven
+        )
+        attempt.run(lambda: self.drop.is_set() or self._leaving())
+        self.current, self.spoilt, ended = None, attempt.spoilt, attempt.recorder.trial
+        self.proven |= ended.state == "COMPLETE" or ended.step > trial.step
+        if self.spoilt:
+            self.leave.set()
 
     def _beat(self) -> None:
         timing = self.config.timing

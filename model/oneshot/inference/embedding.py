@@ -85,6 +85,6 @@ def _read(
 
 def _embed(model: Model, images: Tensor) -> Tensor:
     """Every batch is filled to one size, since kernels round differently at different sizes."""
-    size, count = model.network.batch, len(images)
+    size, count = CHUNK if model.device.is_gpu else model.network.batch, len(images)
     filled = torch.cat([images, images.new_zeros(-count % size, *images.shape[1:])])
     return torch.cat([model.scorer.embed(filled, size)[:count].to(HOST), extras(images)], 1)

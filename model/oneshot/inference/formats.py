@@ -2,7 +2,7 @@
 
 config.toml          the config that trained it
 weights.safetensors  the best epoch's weights, a pretrained encoder's among them
-model.toml           the calibration, and a summary of the training
+model.toml           the calibration, a summary of the training, and any encoder's licence
 split.json           for a user's images: which classes trained, validated and are left to test
 seen.safetensors     from format 2: a perceptual hash of each image that trained or chose it,
                      and embeddings of validation images, which stand in for strangers
@@ -30,6 +30,7 @@ from oneshot.metrics.scoring import Network
 from oneshot.nn.backbone import Backbone
 from oneshot.nn.devices import Device, find_device
 from oneshot.nn.encoder import EncoderNetwork
+from oneshot.nn.encoder_weights import licence
 from oneshot.nn.network import blank_network
 
 FORMAT = 2
@@ -42,6 +43,8 @@ def save_model(model: Model, folder: Path) -> None:
         "calibration": model.calibration.model_dump(),
         "training": model.summary.model_dump(),
     }
+    if model.config.pretrained:
+        metadata["encoder"] = {"licence": licence(model.config.encoder)}
     with atomic(folder) as draft:
         draft.mkdir()
         (draft / "config.toml").write_text(config_text(model.config), encoding="utf-8")

@@ -126,5 +126,5 @@ class Gallery:
 
 
 def load(model: str | os.PathLike[str], device: str | None = None) -> Predictor:
-    """A folder that `hpo train` wrote, or "pretrained", on `device`, the first GPU or the CPU."""
+    """A model's folder, or "pretrained", on `device`, or else the emptiest GPU or the CPU."""
     return Predictor(load_model(Path(model), find_device(device)))

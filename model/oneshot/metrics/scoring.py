@@ -76,8 +76,12 @@ def embedded(
     """Each alphabet, embedded. `load` gives the images at some positions, in the part's place."""
     for name, table in part.groups.items():
         positions, places = table.unique(return_inverse=True)
-        images = load(positions) if load else part.images[positions]
-        yield Embedded(part.labels(name), scorer.embed(images)[places], table)
+        images = load(positions) if load else _rows(part.images, positions)
+        yield Embedded(part.labels(name), _rows(scorer.embed(images), places), table)
+
+
+def _rows(x: Tensor, index: Tensor) -> Tensor:
+    return x[index.to(x.device, non_blocking=True)]  # a blocking copy would wait for a GPU
 
 
 def compare_many(scorer: Scorer, queries: Tensor, support: Tensor) -> Tensor:

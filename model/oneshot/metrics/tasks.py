@@ -25,7 +25,11 @@ def expected_accuracy(scores: Tensor, ways: int = WAYS) -> Tensor:
     n = len(scores)
     drawn = min(ways, n) - 1
     wins = [math.comb(n - 1 - r, drawn) / math.comb(n - 1, drawn) for r in range(n)]
-    total = torch.tensor([0.0, *wins], dtype=torch.float64).cumsum(0).to(scores.device)
+    total = (
+        torch.tensor([0.0, *wins], dtype=torch.float64)
+        .cumsum(0)
+        .to(scores.device, non_blocking=True)
+    )
     right = scores.diagonal(dim1=0, dim2=2).permute(2, 0, 1)[:, :, None]
     ahead = n - (scores <= right).sum(2)
     level = (scores == right).sum(2)
@@ -38,11 +42,13 @@ def fair_pairs(table: Tensor) -> Tensor:
 
 
 def by_character(credit: Tensor, table: Tensor) -> Tensor:
-    """The mean credit of each character that has two images or more."""
+    """The mean credit of each character that has two images or more, on `credit`'s device."""
     fair = fair_pairs(table)
-    pairs = fair.sum((1, 2))
-    totals = (credit * fair.to(credit.device)).sum((1, 2)).to(table.device)
-    return totals[pairs > 0] / pairs[pairs > 0]
+    rows, fair = (
+        each.to(credit.device, non_blocking=True)
+        for each in (fair.any((1, 2)).nonzero()[:, 0], fair)
+    )
+    return ((credit * fair).sum((1, 2)) / fair.sum((1, 2)))[rows]
 
 
 def draw_tasks(table: Tensor, count: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -25,6 +25,10 @@ Extras = tuple[tuple[Any, ...], dict[str, Any]]
 """What a model gives each block beside its input, such as position embeddings."""
 
 
+class UnbuildableError(InputError):
+    """The encoder cannot take images of that size."""
+
+
 class _StemEnded(Exception):
     pass
 
@@ -60,7 +64,7 @@ class Backbone(nn.Module):
             self.eval().requires_grad_(False)
             self.widths = [each.shape[2] for each in self.every_tap(torch.zeros(1, 3, size, size))]
         except (AttributeError, AssertionError, RuntimeError, TypeError, ValueError) as error:
-            raise InputError(
+            raise UnbuildableError(
                 f"{name} cannot be run block by block at {size} px ({str(error)[:100]}): "
                 "use another encoder.size, or another encoder."
             ) from None
@@ -189,7 +193,8 @@ def _created(name: str, size: int, weights: Path | None) -> nn.Module:
                 return timm.create_model(timm_name(name), **options).eval()
     except (RuntimeError, SafetensorError, AssertionError, KeyError) as error:
         cause = " ".join(str(error).split())[:150]
-        raise InputError(f"{name} cannot be made from {weights} ({cause}): check both.") from None
+        kind = UnbuildableError if isinstance(error, AssertionError) else InputError
+        raise kind(f"{name} cannot be made from {weights} ({cause}): check both.") from None
 
 
 def _taken_apart(model: Any) -> tuple[nn.ModuleList, list[int]]:

@@ -13,6 +13,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from hpo.gpus import Gpu, listed_gpus
 from oneshot.errors import InputError
 from oneshot.nn.gpus import gpu_names
 
@@ -27,10 +28,14 @@ _OUT_OF_MEMORY = re.compile(
 
 
 def find_device(name: str | None = None) -> "Device":
-    """The device that was asked for and no other; with no name, the first GPU or else the CPU."""
+    """The device that was asked for and no other; with no name, the emptiest GPU or the CPU."""
     if name == HOST:
         return Device(torch.device(HOST))
     gpus = gpu_names()
+    if name in (None, "cuda") and gpus[1:]:
+        listed = listed_gpus()
+        facts = {each: listed.get(Device(torch.device(each)).uuid, Gpu()) for each in gpus}
+        name = max(gpus, key=lambda each: (not facts[each].prohibited, facts[each].free or 0))
     wanted = (*gpus, HOST)[0] if name is None else (*gpus, name)[0] if name == "cuda" else name
     if wanted not in (HOST, *gpus):
         raise InputError(f"There is no device {name!r} here: use {' or '.join([HOST, *gpus])}.")

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -36,6 +37,20 @@ def weights_file(encoder: Encoder) -> Path:
             f"encoder.weights is {path}, which is no .safetensors file: check the path."
         )
     return path
+
+
+def licence(encoder: Encoder) -> str:
+    """Of its pretrained weights, as timm records it."""
+    if encoder.weights:
+        return "your own"
+    if encoder.name in PINNED:
+        return "apache-2.0"
+    import timm
+
+    check_name(encoder.name)
+    with suppress(RuntimeError):  # an unknown tag, which fetching the weights names
+        return getattr(timm.get_pretrained_cfg(encoder.name), "license", None) or "unknown"
+    return "unknown"
 
 
 def weights_hash(encoder: Encoder) -> str:

@@ -43,8 +43,11 @@ class SimilarityHead(nn.Module):
         weights = self.linear.weight[0].repeat(poses) / poses
         logits = self.linear.bias.expand(len(queries), len(support))
         power = 2 if self.squared else 1
-        for sign, chosen in ((1, weights > 0), (-1, ~(weights > 0))):
-            a, b = (x[:, chosen] * weights[chosen].abs() ** (1 / power) for x in (queries, support))
+        for sign in (1, -1):
+            scales = (sign * weights).relu() ** (1 / power)
+            # Leaving out the zeros halves a CPU's work, but would make a GPU's host wait.
+            used = scales != 0 if scales.is_cpu else slice(None)
+            a, b = (x[:, used] * scales[used] for x in (queries, support))
             apart = torch.cdist(a, b, p=power, compute_mode="donot_use_mm_for_euclid_dist")
             logits = logits + sign * apart**power
         return logits

@@ -76,7 +76,9 @@ def test_every_file_that_is_left_out_is_named(hpo, shop, omniglot_model):
         assert f"character01/{name}" in ended.err and f"queries/{name}" in ended.err
     assert "blank (1): support/Atlantean/character01/e.png" in ended.err
     status = {row["image"]: (row["label"], row["status"][:7]) for row in rows("a.csv")}
-    assert status["queries/a.pgm"] == status["queries/b.heic"] == ("Atlantean/character01", "uncheck")
+    assert (
+        status["queries/a.pgm"] == status["queries/b.heic"] == ("Atlantean/character01", "uncheck")
+    )
     assert [status[f"queries/{n}"][1] for n in ("c.png", "d.raw", "e.png")] == ["skipped"] * 2 + [
         "blank"
     ]

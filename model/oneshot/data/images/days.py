@@ -9,7 +9,7 @@ from PIL.ExifTags import IFD, Base
 
 from oneshot.config.schema import Data
 from oneshot.data.images.labels.listing import Entry, Listing, part_named
-from oneshot.data.images.pictures import FORMATS
+from oneshot.data.images.pictures import formats_for
 from oneshot.data.images.reading import contents
 from oneshot.data.images.splitting import NAMES, Split, shuffled, split_classes
 from oneshot.errors import InputError
@@ -52,7 +52,9 @@ def _dates(listing: Listing) -> dict[str, int]:
     found = dict.fromkeys((each.name for each in listing.entries), 0)
     for each, file in contents(listing, listing.entries, []):
         with suppress(Exception):  # a damaged file is named when it is decoded
-            tags = PIL.Image.open(io.BytesIO(file.contents), formats=tuple(FORMATS)).getexif()
+            tags = PIL.Image.open(
+                io.BytesIO(file.contents), formats=formats_for(file.contents)
+            ).getexif()
             taken = tags.get_ifd(IFD.Exif).get(Base.DateTimeOriginal) or tags[Base.DateTime]
             found[each.name] = int("".join(filter(str.isdigit, taken))[:8])
     return found

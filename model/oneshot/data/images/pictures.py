@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-import pillow_heif
 from numpy.typing import NDArray
 from PIL import ImageOps
 from PIL.Image import Transpose
@@ -18,7 +18,6 @@ from oneshot.config.schema import Image
 from oneshot.data.images.limits import MAX_FILE_BYTES, MAX_PIXELS
 from oneshot.errors import InputError
 
-pillow_heif.register_heif_opener()
 # Pillow warns of odd metadata that we never read, and of sizes that we limit ourselves.
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
 
@@ -98,10 +97,26 @@ def check_size(size: int, name: str) -> None:
         raise InputError(f"{name} is over the limit of 1 GB for one file: shrink or remove it.")
 
 
+def formats_for(contents: bytes, name: str = "A picture") -> list[str]:
+    """Those for Pillow to try. HEIC's decoder is under the GPL, so it is an extra."""
+    if not re.match(rb"....ftyp(he..|m[is]f1)(?!.{0,32}avi[fs])", contents, re.DOTALL):
+        return [each for each in FORMATS if each != "HEIF"]
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        raise InputError(
+            f"{name} is a HEIC file, whose decoder is under the GPL: convert it, or install this "
+            'project as ".[heic]".'
+        ) from None
+    register_heif_opener()
+    return ["HEIF"]
+
+
 def decode(contents: bytes, name: str, white: int = 0, side: int = DRAFT_SIDE) -> PIL.Image.Image:
     """An upright, opaque picture in 8-bit grey or RGB. A JPEG may come as small as `side`."""
+    formats = formats_for(contents, name)
     try:
-        picture = PIL.Image.open(io.BytesIO(contents), formats=tuple(FORMATS))
+        picture = PIL.Image.open(io.BytesIO(contents), formats=formats)
         if picture.width * picture.height > MAX_PIXELS:
             raise PIL.Image.DecompressionBombError
         if picture.format in ("JPEG", "MPO"):
@@ -121,7 +136,7 @@ def decode(contents: bytes, name: str, white: int = 0, side: int = DRAFT_SIDE) -
 
 def white_level(contents: bytes) -> int:
     """What white seems to be in a readable file of 16-bit or 32-bit whole numbers, or else 0."""
-    picture = PIL.Image.open(io.BytesIO(contents), formats=tuple(FORMATS))
+    picture = PIL.Image.open(io.BytesIO(contents), formats=formats_for(contents))
     return _usual_white(np.asarray(picture)) if picture.mode.startswith("I") else 0
 
 
