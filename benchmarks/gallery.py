@@ -20,6 +20,7 @@ import typer
 import oneshot
 from benchmarks.figures import print_table
 from benchmarks.images import measured, write_drawings
+from oneshot.metrics.heads import EXTRAS
 
 SIZES, EACH, TIMES = (10_000, 100_000), 5, 15
 
@@ -52,7 +53,7 @@ def fill(path: Path, count: int, width: int) -> None:
 def growth(root: Path, files: list[Path], size: int) -> list[float]:
     model, stored = oneshot.load(root / "model"), oneshot.GalleryFile(root / f"{size}.gallery")
     stored.add(model, files[0])
-    fill(stored.path, size, model.embed(files[0]).shape[1])
+    fill(stored.path, size, model.embed(files[0]).shape[1] + EXTRAS)
     add = seconds(*(partial(stored.add, model, each) for each in files[1 : TIMES + 1]))
     gallery = model.gallery(stored.path)
     query = seconds(*(partial(gallery.classify, each) for each in files[:TIMES]))

@@ -35,7 +35,8 @@ class VirtualStudy:
 
     def claim(self) -> Trial | None:
         self.saved -= {
-            trial.config_id for trial in self.scheduler.evicted(self.state, spec.search.checkpoints)
+            trial.config_id
+            for trial in self.scheduler.evicted(self.state, self.scheduler.spec.search.checkpoints)
         }
         if (job := self.planner.next_job(self.state)) is None:
             return None

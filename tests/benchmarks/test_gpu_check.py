@@ -41,10 +41,8 @@ def test_its_commands_run_small_on_a_cpu(hpo, tmp_path):
         assert shown in hpo(*stages[stage][0].split()[2:], *glyphs).out
 
 
-@pytest.mark.parametrize("stage", ["killed", "ray"])
-def test_its_processes_run_small_on_a_cpu(stage, tmp_path, monkeypatch):
-    monkeypatch.setenv("HPO_RUNS", str(tmp_path))
-    command = [sys.executable, *gpu_check.stages("cpu", "")[stage][0].split()]
+def test_its_killed_worker_loses_nothing_on_a_cpu():
+    command = [sys.executable, *gpu_check.stages("cpu", "")["killed"][0].split()]
     assert subprocess.run(command, cwd=gpu_check.ROOT).returncode == 0
 
 

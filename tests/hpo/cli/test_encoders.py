@@ -137,18 +137,19 @@ def test_onnx_in_float32_answers_as_the_pretrained_model_does_in_int8(hpo, photo
     root = write_photographs(tmp_path / "photos", photographs, 4, 3)
     queries = [file.rename(f"{file.parent.name}.jpg") for file in sorted(root.glob("*/2.jpg"))]
     answers = hpo("classify", "pretrained", "--support", "photos", *queries, "--json").json
-    hpo("onnx", "pretrained", "--support", "photos", "-o", "model.onnx")
-    session = onnxruntime.InferenceSession("model.onnx")
-    labels, found = session.run(["labels", "probabilities"], {"images": canvases(queries, 168)})
-    assert list(labels) == [each["label"] for each in answers]
-    assert np.allclose(found.max(1), [each["probability"] for each in answers], atol=0.05)
+    assert {each["probability"] for each in answers} == {None}
 
     # Without quantisation the two agree closely, and a gallery keeps the precision that made it.
     exact = oneshot.Predictor(load_model(Path("pretrained")).with_int8(False))
     oneshot.GalleryFile("exact.gallery").add(exact, "photos")
     kept = hpo("classify", "pretrained", "--support", "exact.gallery", *queries, "--json").json
-    assert np.allclose(found.max(1), [each["probability"] for each in kept], atol=1e-3)
     assert kept != answers
+    for shift, label in ((-0.01, kept[0]["label"]), (0.01, "")):
+        threshold = "--threshold", kept[0]["score"] + shift
+        hpo("onnx", "pretrained", "--support", "photos", "-o", "model.onnx", *threshold)
+        session = onnxruntime.InferenceSession("model.onnx")
+        labels, found = session.run(["labels", "probabilities"], {"images": canvases(queries, 168)})
+        assert labels[0] == label and (found == 0.25).all()
 
 
 def test_offline_a_new_study_says_so_and_goes_on_with_the_papers_network(

@@ -12,13 +12,10 @@ from hpo.learners.base import Job, Resources, TrialError
 from hpo.learners.siamese import default_study
 from hpo.learners.siamese.learner import SiameseLearner
 from hpo.learners.siamese.study_file import load_study
-from hpo.runtime.launcher import ray_pool
 from hpo.runtime.launcher.opening import Request, open_for_launch
 from hpo.runtime.launcher.pool import WorkerPool
-from hpo.runtime.machine.placement import Placement
 from hpo.runtime.run_folder import RunFolder
 from hpo.storage.database import connect
-from hpo.storage.url import parse_url
 from oneshot.data.images.pictures import as_picture
 from oneshot.errors import InputError
 from oneshot.nn.backbone import Backbone
@@ -66,16 +63,6 @@ def test_heic_is_an_extra_that_its_error_names(tmp_path, monkeypatch):
     assert as_picture(tmp_path / "a.avif").size == (64, 64)
     with pytest.raises(InputError, match=r"\.\[heic\]"):
         as_picture(tmp_path / "a.heic")
-
-
-def test_a_cluster_with_no_gpu_yet_is_asked_for_one(monkeypatch, caplog):
-    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 2}}])
-    monkeypatch.setattr("ray.cluster_resources", lambda: {"CPU": 2})
-    placement = Placement(threads=4, ray="auto", gpus_per_worker=1)
-    assert ray_pool.Cluster(parse_url("sqlite:///a.db"), placement).resources == [
-        Resources("cuda", 4)
-    ]
-    assert "the rest will wait" in caplog.text
 
 
 def test_checkpoints_are_bounded_in_bytes(tmp_path):

@@ -6,9 +6,11 @@ from tests.studies import finish, new_study, stored
 
 def test_an_empty_study_exports_nothing(hpo, storage, tmp_path):
     new_study(storage)
-    for command in ("export -o out", "export --csv out", "export --model out", "report -o out"):
+    for command in ("export -o out", "export --csv out", "export --model out"):
         assert "has no trial" in hpo(*command.split(), "--storage", storage, status=2).err
     assert not (tmp_path / "out").exists()
+    hpo("report", "--storage", storage)
+    assert "Not begun; maximising" in (tmp_path / "report.html").read_text()
     assert hpo("status", "--storage", storage, "--json").json["best"] is None
 
 

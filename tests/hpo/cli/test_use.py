@@ -87,7 +87,7 @@ def test_every_file_that_is_left_out_is_named(hpo, shop, omniglot_model):
     ]
     with pytest.warns(UserWarning) as warned:
         oneshot.load(omniglot_model).gallery("support")
-    assert len(warned) == 3
+    assert sum(str(each.message).startswith("Skipped") for each in warned) == 3
 
 
 def test_labels_stay_text_everywhere(hpo, shop, omniglot_model, page, tmp_path):

@@ -49,5 +49,5 @@ def test_a_negative_metric_is_maximised_through_launch_status_export_and_report(
     page.goto((tmp_path / "report.html").as_uri())
     text = page.inner_text("body")
     assert f"Winner: trial {best['number']}, log likelihood {best['value']:.6g}" in text
-    assert page.locator("img.chart").count() == 3
+    assert page.locator("section img.chart").count() == 2
     assert not [word for word in ("epoch", "error", "MACs") if word in text]

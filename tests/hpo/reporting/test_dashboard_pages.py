@@ -59,6 +59,7 @@ def shares(page):
     return dict(zip(bars["y"], bars["x"], strict=True))
 
 
+@pytest.mark.parametrize("storage", ["postgresql"], indirect=True)  # the others are on SQLite
 def test_a_study_is_drawn_truly_as_it_runs_stops_and_ends_behind_a_proxy(
     hpo, storage, serve, proxy, page, errors, tmp_path
 ):

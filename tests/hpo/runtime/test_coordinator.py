@@ -23,7 +23,7 @@ from oneshot.errors import InputError
 from tests.studies import claim, finish, new_study, plain, planner, stored, train, worker
 
 
-def test_optuna_reads_our_study_and_its_note_names_the_winner(storage):
+def test_optuna_reads_our_study_and_its_winner(storage):
     study = finish(new_study(storage, 12))
     theirs = optuna.load_study(study_name="fake", storage=plain(storage))
     assert not list(violations(study, 12))
@@ -32,7 +32,7 @@ def test_optuna_reads_our_study_and_its_note_names_the_winner(storage):
     assert list(theirs.trials[0].intermediate_values) == [1, 2, 4, 8, 12, 16]
     assert {trial.state.name for trial in theirs.trials} == {"COMPLETE", "PRUNED"}
     assert theirs.user_attrs["winner"]["number"] == study.state().winner.number
-    assert get_note(theirs).splitlines()[0] == study.state().winner.sentence(study.spec)
+    assert not get_note(theirs)
 
 
 def test_a_worker_that_wakes_after_being_given_up_changes_nothing(storage):
@@ -59,11 +59,11 @@ def test_a_change_that_is_sent_twice_happens_once(storage):
     assert len(stored_trials(study)) == 1
 
 
-def test_a_paused_trial_waits_in_optuna_and_goes_on_in_its_own_row(storage):
+def test_a_paused_trial_shows_in_optuna_and_goes_on_in_its_own_row(storage):
     study, other = new_study(storage, 6), stored(storage)
     paused = train(study, claim(study))
     (shown,) = stored_trials(study)
-    assert (paused.state, shown.state.name) == ("PAUSED", "WAITING")
+    assert (paused.state, shown.state.name) == ("PAUSED", "RUNNING")
     assert shown.user_attrs["paused"].startswith("after step 1, at -")
     assert other.state().paused == [paused]
     finish(study)

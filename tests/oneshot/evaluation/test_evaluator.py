@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 import torch
 
-from oneshot.config.schema import Validation
 from oneshot.data.data_module import load_data
 from oneshot.evaluation import evaluator as evaluation
 from oneshot.evaluation import held_out
@@ -34,7 +33,7 @@ def test_a_constant_network_scores_chance_and_a_nan_one_nothing(
     assert evaluator.one_shot().accuracy == pytest.approx(0.05 * share)
     assert evaluator.verification(model.calibration).accuracy == pytest.approx(0.5 * share)
     for tasks in (0, 320):
-        options = Validation(every=1, drawers=4, tasks=tasks)
+        options = model.config.replace({"validation.drawers": 4, "validation.tasks": tasks})
         error = validation_error(model.scorer, validation, options)
         assert error == pytest.approx(1 - 0.05 * share)
     assert calibrate(model.scorer, list(embedded(model.scorer, validation))).scale == 0

@@ -14,7 +14,7 @@ from hpo.learners.siamese.study_file import load_config, load_study
 from oneshot.errors import InputError
 from oneshot.nn.devices import Device, find_device, is_out_of_memory
 from oneshot.nn.gpus import gpu_names
-from tests.simulated import Card, Cuda
+from tests.simulated import GB, Card, Cuda
 
 OUT_OF_MEMORY = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"),
@@ -135,3 +135,10 @@ def test_a_host_program_cannot_make_the_cpu_round_to_bfloat16():
         with find_device("cpu").arithmetic("float32"):
             assert matmul.fp32_precision == "ieee"
         assert matmul.fp32_precision == "bf16"
+
+
+def test_a_command_takes_the_emptiest_gpu_that_admits_it(monkeypatch, tmp_path):
+    cards = [Card(free=GB), Card(free=40 * GB), Card(mode="Prohibited")]
+    cuda = Cuda(monkeypatch, tmp_path, cards)
+    assert {str(find_device(name)) for name in (None, "cuda")} == {"cuda:1"}
+    assert str(find_device("cuda:0")) == "cuda:0" and not cuda.contexts

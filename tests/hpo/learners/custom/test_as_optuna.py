@@ -239,7 +239,7 @@ def test_a_plain_study_goes_on_with_its_trials_direction_queue_and_attributes(hp
     for old, new in zip(before, after, strict=False):
         assert (old.state, old.value, old.user_attrs) == (new.state, new.value, new.user_attrs)
     assert result.study.user_attrs == {"winner": "Ada"}
-    assert get_note(theirs).endswith("\n\nWhat I found")
+    assert get_note(theirs) == "What I found"
 
     theirs.tell(unanswered, 99)
     assert hpo("status", "--storage", storage, "--json").json["best"]["value"] == 99

@@ -163,7 +163,7 @@ def test_every_command_works_in_the_users_own_units(hpo, launch, write, postgres
     page.goto((tmp_path / "report.html").as_uri())
     assert HOSTILE in page.inner_text("table") and page.evaluate("window.ran") is None
     assert "Winner's net profit" in page.inner_text("body")
-    assert page.locator("img.chart").count() == 3
+    assert page.locator("section img.chart").count() == 2
 
     assert "direction is 'maximize' there" in launch("pack.age:score", status=2).err
     hpo("copy", url := postgres.new_database())

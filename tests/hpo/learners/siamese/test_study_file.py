@@ -72,8 +72,10 @@ def test_every_retraining_costs_the_same_and_a_trial_may_charge_a_costlier_netwo
 def test_a_built_in_study_knows_its_default_and_the_centre_of_its_priors():
     assert OMNIGLOT.starts == [OMNIGLOT.baseline, OMNIGLOT.mode]
     encoders = load_study("encoders")
-    quick, known = (each["encoder.name"] for each in encoders.starts)
-    assert quick != known == PRETRAINED_VALUES["encoder.name"]
+    for study in (encoders, load_study("drawings")):
+        first, second = study.starts
+        assert all(first.get(key, value) == value for key, value in PRETRAINED_VALUES.items())
+        assert second.get("encoder.whiten", second["encoder.name"]) in (True, "none")
     assert encoders.search.trials == 2 + sum(stage.trials for stage in encoders.space.stages)
 
 

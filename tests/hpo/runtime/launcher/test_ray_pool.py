@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import gpu_check
 from benchmarks.service.audit import violations
 from benchmarks.service.fake_learner import Behaviour, FakeLearner
 from benchmarks.service.launcher import QUICK
@@ -99,3 +100,21 @@ def test_an_objective_runs_on_the_cluster(hpo, cluster, postgres, tmp_path):
         (t.params["x"], "cuda") for t in trials
     ]
     assert len(trials) == 4
+
+
+def test_a_cluster_with_no_gpu_yet_is_asked_for_one(cluster, monkeypatch, caplog):
+    from hpo.runtime.launcher import ray_pool  # Ray reads the fixture's variables as it loads
+
+    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 2}}])
+    monkeypatch.setattr("ray.cluster_resources", lambda: {"CPU": 2})
+    placement = Placement(threads=4, ray="auto", gpus_per_worker=1)
+    assert ray_pool.Cluster(parse_url("sqlite:///a.db"), placement).resources == [
+        Resources("cuda", 4)
+    ]
+    assert "the rest will wait" in caplog.text
+
+
+def test_the_gpu_checks_stage_runs_small_on_a_cpu(hpo, cluster, postgres):
+    words = gpu_check.stages("cpu", "")["ray"][0].replace("local", cluster.address).split()[2:]
+    words[1] = gpu_check.ROOT / words[1]
+    assert "2 of 2 trials" in hpo(*words, "--storage", postgres.new_database()).out

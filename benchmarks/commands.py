@@ -1,0 +1,111 @@
+"""Each command's time and peak memory beside its floor's, on an input and on ten times as much."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+
+import typer
+
+from benchmarks.dashboard import OBJECTIVE
+from benchmarks.figures import print_table
+
+ROOT = Path(__file__).parents[1]
+HPO, FLOOR = "-m hpo", "-m benchmarks.floors"
+PAIR = "a.jpg b.jpg"
+JOBS = {  # ours, the floor, and whether the input's size matters
+    "--help": (f"{HPO} --help", "-c 'import optuna'", False),
+    "import": ("-c 'import hpo; hpo.optimize'", "-c 'import optuna'", False),
+    "status": (f"{HPO} status", f"{FLOOR} status", True),
+    "export": (f"{HPO} export --csv ours.csv", f"{FLOOR} export", True),
+    "report": (f"{HPO} report", f"{FLOOR} report", True),
+    "dashboard": (f"{FLOOR} page ours", f"{FLOOR} page", True),
+    "copy": (f"{HPO} copy sqlite:///copy.db", f"{FLOOR} copy", True),
+    "delete": (f"{HPO} delete --storage sqlite:///copy.db --yes", f"{FLOOR} delete", True),
+    "compare": (f"{HPO} compare pretrained {PAIR}", f"{FLOOR} embed {PAIR}", False),
+    "onnx": (f"{HPO} onnx pretrained -o ours.onnx", f"{FLOOR} onnx", False),
+    "gallery": (f"{HPO} gallery add kept known --model pretrained", f"{FLOOR} embed known", True),
+    "classify": (
+        f"{HPO} classify pretrained --support kept new --reject",
+        f"{FLOOR} embed new",
+        True,
+    ),
+    "evaluate": (
+        f"{HPO} evaluate pretrained --support kept --images new",
+        f"{FLOOR} embed new",
+        True,
+    ),
+    "launch": (f"{HPO} launch --images known --trials 1 --runs own", f"{FLOOR} embed known", True),
+    "train": (f"{HPO} train encoders --images new -o model", f"{FLOOR} embed new", True),
+}
+
+
+def measured(arguments: str) -> tuple[float, float]:
+    """A Python process's seconds, and the peak megabytes of the largest process in its tree."""
+    began, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(ROOT)}
+    with Path("output").open("w") as output:
+        command = [sys.executable, *shlex.split(arguments)]
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed:\n{Path('output').read_text()}")
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def prepare(scale: int) -> None:
+    """100 trials, and 24 known and 24 new photographs, times `scale`."""
+    Path("train.py").write_text(OBJECTIVE)
+    rules = "--set search.sampler=random --set search.pruner=halving"
+    measured(
+        f"{HPO} launch train.py:objective --steps 16 --trials {100 * scale} --workers 1 {rules}"
+    )
+    archive, classes = (
+        zipfile.ZipFile(Path(os.environ["HPO_DATA"], "photos/grocery.zip")),
+        dict[str, list[str]](),
+    )
+    for name in (each for each in archive.namelist() if each.endswith(".jpg")):
+        classes.setdefault(Path(name).parent.name, []).append(name)
+    each = 2 if scale == 1 else 4
+    for label, names in list(classes.items())[: 24 * scale // each]:
+        for number, name in enumerate(names[: 2 * each]):
+            (folder := Path("new" if number % 2 else "known", label)).mkdir(
+                parents=True, exist_ok=True
+            )
+            (folder / f"{number}.jpg").write_bytes(archive.read(name))
+    for file, name in zip(PAIR.split(), names, strict=False):
+        Path(file).write_bytes(archive.read(name))
+
+
+def rows(only: list[str]) -> Iterator[list[str]]:
+    for scale in (1, 10):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"  # so that no features are kept
+            prepare(scale)
+            for name, (ours, floor, grows) in JOBS.items():
+                if (grows or scale == 1) and (not only or name in only):
+                    (a, memory), (b, least) = measured(ours), measured(floor)
+                    yield [
+                        name,
+                        f"×{scale}",
+                        f"{a:.2f}",
+                        f"{b:.2f}",
+                        f"{a / b:.2f}",
+                        f"{memory:.0f}",
+                        f"{least:.0f}",
+                    ]
+
+
+def main(only: list[str] | None = None) -> None:
+    os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    header = "Command", "Input", "Seconds", "Floor's", "Ratio", "MB", "Floor's"
+    print_table(header, rows(only or []))
+
+
+if __name__ == "__main__":
+    typer.run(main)
