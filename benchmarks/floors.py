@@ -79,7 +79,9 @@ def embed(*paths: str) -> None:
     from oneshot.config.encoders import VIT
 
     model = plain_model(VIT, 168)
-    files = [file for path in map(Path, paths) for file in path.rglob("*.jpg")] or list(paths)
+    files = [file for path in map(Path, paths) for file in path.rglob("*.jpg")] or list(
+        map(Path, paths)
+    )
     for start in range(0, len(files), 32):
         pictures = (
             PIL.Image.open(file).convert("RGB").resize((168, 168))

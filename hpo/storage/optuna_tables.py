@@ -1,4 +1,4 @@
-"""Every query on Optuna's tables. No other file knows their names or columns.
+"""Every query on Optuna's tables, but for those of `whole_studies`.
 
 Optuna's own calls take three queries for each parameter, and commit after each. These write in
 bulk, inside the caller's transaction. Those that every trial runs are plain SQL, as building an

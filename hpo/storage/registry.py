@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import optuna
 import sqlalchemy as sql
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
@@ -171,17 +170,17 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
 
     The copy is another study, with `uid` or else a new one, so the two share no files.
     """
+    from hpo.storage import whole_studies  # Optuna's tables are slow to import
+
     name, new_uid = source.name, uid or uuid.uuid4().hex
-    names = name + FINALISTS, name
+    names, ids = (name + FINALISTS, name), (source.reruns.study_id, source.study_id)
 
     def give(connection: sql.Connection) -> None:
         if _uid(connection, name) == new_uid:
             return
         _refuse_taken(connection, target, names)
-        storage = target.optuna_storage(connection)
-        for each in names:
-            with quiet_optuna():
-                optuna.copy_study(from_study_name=each, from_storage=between, to_storage=storage)
+        for rows in between:
+            whole_studies.write_rows(connection, rows)
         definition, control = (study_attribute(connection, name, k) for k in (DEFINITION, CONTROL))
         _store_documents(connection, name, formats.with_uid(definition, control, new_uid))
         copy = study_id(connection, name) or 0
@@ -194,9 +193,10 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
     source.database.check_sound()
     target.create_schema()
     target.check_sound()
-    target.prepare_optuna()
     # The lock makes it one moment's state.
-    between = source.write(lambda transaction: source.in_memory(transaction.connection, names))
+    between = source.write(
+        lambda transaction: [whole_studies.read_rows(transaction.connection, each) for each in ids]
+    )
     target.write(name, give)
     return read_study(target, name)
 
@@ -221,7 +221,7 @@ def rename_study(storage: StudyStorage, new: str) -> None:
 
 def delete_study(database: Database, name: str, uid: str, seen: StudyState | None = None) -> None:
     """Delete a study's rows, unless it has workers or has trained since it was `seen`."""
-    database.prepare_optuna()
+    from hpo.storage import whole_studies
 
     def work(connection: sql.Connection) -> None:
         if _uid(connection, name) != uid:
@@ -239,8 +239,8 @@ def delete_study(database: Database, name: str, uid: str, seen: StudyState | Non
                     "run the same command again if it should still go."
                 )
         for each in (name, name + FINALISTS):
-            if study_id(connection, each) is not None:
-                optuna.delete_study(study_name=each, storage=database.optuna_storage(connection))
+            if (found := study_id(connection, each)) is not None:
+                whole_studies.delete_rows(connection, found)
         heartbeats.deregister(connection, [each.id for each in heartbeats.ages(connection, uid)])
 
     database.write(name, work)

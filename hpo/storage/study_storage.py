@@ -6,9 +6,7 @@ from dataclasses import replace
 from importlib import metadata
 from typing import Any, TypeVar
 
-import optuna
 import sqlalchemy as sql
-from optuna.storages import InMemoryStorage
 
 from hpo.errors import InputError, StudyError
 from hpo.schedulers.choice import scheduler_for
@@ -19,7 +17,6 @@ from hpo.storage.formats import CONTROL, DEFINITION, FORMAT, WINNER, StudyDefini
 from hpo.storage.heartbeats import WorkerInfo
 from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, get_attribute, set_attributes
 from hpo.storage.trial_store import TrialStore
-from hpo.study.distributions import quiet_optuna
 from hpo.study.explanation import why
 from hpo.study.space import Params
 from hpo.study.spec import InferredSpec
@@ -95,13 +92,6 @@ class StudyStorage:
             attributes.pop(formats.PAUSED if trial.paused else "", None)
             found.append({k: v for k, v in attributes.items() if k not in ours or ours[k] != v})
         return found
-
-    def in_memory(self, connection: sql.Connection, names: Sequence[str]) -> InMemoryStorage:
-        source, target = self.database.optuna_storage(connection), InMemoryStorage()
-        with formats.reading(self.name), quiet_optuna():
-            for name in names:
-                optuna.copy_study(from_study_name=name, from_storage=source, to_storage=target)
-        return target
 
     def curves(self) -> dict[int, list[tuple[int, float]]]:
         """Each trial's steps and values, by its number."""

@@ -4,6 +4,7 @@ Its config arrives on standard input, and the end of that input tells it to leav
 alike when its launcher asks and when its launcher is killed. It writes why it ended to its output.
 """
 
+import gc
 import os
 import pickle
 import select
@@ -27,6 +28,7 @@ RELEASE_SECONDS = 2.0
 
 def main() -> None:
     restore_python_path()
+    gc.set_threshold(50_000)  # or collections take a tenth of torch's import
     output = os.dup(1)
     os.dup2(2, 1)
     # Python runs signal handlers only between steps, which may be long; this pipe is told at once.

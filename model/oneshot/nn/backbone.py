@@ -132,6 +132,8 @@ class Backbone(nn.Module):
     def fused(self) -> Self:
         """A copy with each batch normalisation folded into its convolution. It is never stored."""
         fused, images = copy.deepcopy(self), torch.linspace(0, 1, 3 * self.size**2)
+        if not any(isinstance(each, nn.BatchNorm2d) for each in self.modules()):
+            return fused.to(memory_format=torch.channels_last)
         images = images.view(1, 3, self.size, self.size).to(self.mean.device)
         for convolution, norm in list(fused._foldable(images)):
             parent, _, child = norm.rpartition(".")

@@ -68,9 +68,12 @@ def test_a_gallery_teaches_decides_explains_and_can_be_mended(hpo, write, face, 
     assert hpo(*classify, "--threshold", answers[0]["threshold"], "--json").json == answers
     assert "allow 7.7%" in hpo(*classify, "--false-accepts", "1%", status=2).err
     face(1, 2).resize((70, 85)).save("door/s1/smaller.jpg")
-    scores = hpo("evaluate", "pretrained", "--support", "g", "--images", "door", "--json").json
-    assert scores["accepted_and_right_at_10"]["accuracy"] == pytest.approx(len(right) / 12)
-    assert scores["top_1"]["left_out"] == 1 and "accepted_and_right_at_1" not in scores
+    ended = hpo("evaluate", "pretrained", "--support", "g", "--images", "door", "--json")
+    new = [each in right for each in known if each["image"] not in ended.err]
+    assert ended.json["accepted_and_right_at_10"]["accuracy"] == pytest.approx(np.mean(new))
+    assert (
+        "smaller.jpg" in ended.err and len(new) > 10 and "accepted_and_right_at_1" not in ended.json
+    )
 
     pair = "compare", "pretrained", "door/s21/4.jpg", "door/s22/4.jpg"
     alone = hpo(*pair)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import optuna
 import pytest
-from optuna_dashboard import get_note
+from optuna_dashboard import get_note, save_note
 
 from benchmarks.service.audit import stored_trials, violations
 from benchmarks.service.fake_learner import FakeLearner, fake_spec
@@ -188,3 +188,13 @@ def test_two_copies_of_a_study_never_share_a_checkpoint_between_different_config
         for study, x in ((source, 0.1), (stored(storage), 0.2))
     }
     assert len(names) == 2
+
+
+def test_a_trials_note_stays_with_it_in_a_copy(storage, tmp_path):
+    finish(new_study(storage, 4, "earlier"))
+    source = finish(new_study(url := f"sqlite:///{tmp_path}/source.db", 3))
+    theirs = optuna.load_study(study_name="fake", storage=url)
+    save_note(optuna.Trial(theirs, theirs.trials[1]._trial_id), "Mine")
+    copy_study(source, Database(parse_url(storage)))
+    copy = optuna.load_study(study_name="fake", storage=plain(storage))
+    assert [get_note(optuna.Trial(copy, t._trial_id)) for t in copy.trials] == ["", "Mine", ""]
