@@ -28,7 +28,10 @@ from hpo.study.trial import Trial
 FITTING_SHARE = 0.01  # of the time, at most, goes on the effects of a running study
 ON_ANY_BACKGROUND = {
     **dict.fromkeys(("paper_bgcolor", "plot_bgcolor"), "rgba(0,0,0,0)"),
-    **{axis: {"gridcolor": "rgba(128,128,128,0.2)"} for axis in ("xaxis", "yaxis")},
+    **{
+        axis: {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
+        for axis in ("xaxis", "yaxis")
+    },
     "font": {"color": "#808890"},
 }
 
