@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,9 @@ from hpo.api.objectives import (
 )
 from hpo.api.plugins import Pruner as Pruner
 from hpo.api.plugins import Sampler as Sampler
+from hpo.api.results import Result as Result
+from hpo.api.results import TradeOff as TradeOff
+from hpo.api.results import Winner as Winner
 from hpo.api.studies import Launch, as_in_a_file, learner_of, overrides_of
 from hpo.errors import InputError
 from hpo.files.outputs import FOLDER, check_output
@@ -49,48 +51,6 @@ LOG = logging.getLogger("hpo")
 SHOWN = optuna.logging.get_logger("optuna.hpo")  # Optuna shows its lines by default
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class TradeOff:
-    """A trial of the front."""
-
-    trial: int
-    params: dict[str, Any]
-    values: list[float]
-    checkpoint: Path | None = None
-
-
-@dataclass(frozen=True)
-class Winner:
-    trial: int
-    params: dict[str, Any]
-    validation_error: float
-    ci95: tuple[float, float] | None
-    default_error: float | None
-    confirmed: bool
-    """Whether the finalists have been re-run on fresh seeds."""
-    config: str
-    """The TOML that `hpo export` writes."""
-    front: list[TradeOff] = field(default_factory=list)
-    """Of a study with several objectives."""
-
-    @property
-    def value(self) -> float:
-        """The same as `validation_error`, by a name that suits any objective."""
-        return self.validation_error
-
-
-@dataclass(frozen=True)
-class Result:
-    params: dict[str, Any]
-    value: float
-    trial: int
-    study: optuna.Study
-    checkpoint: Path | None = None
-    """The folder that the winner last saved."""
-    front: list[TradeOff] = field(default_factory=list)
-    """The feasible, complete trials that no other beats on one objective at no cost in another."""
 
 
 _LAST = LastStudy()

@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import sqlalchemy as sql
 from optuna.study import StudyDirection
@@ -24,7 +23,6 @@ from hpo.storage.formats import (
     FINALISTS,
     FIRST_NAME,
     LAUNCHED,
-    SPARE,
     WINNER,
     StudyDefinition,
 )
@@ -35,6 +33,7 @@ from hpo.storage.optuna_tables import (
     study_attribute,
     study_id,
 )
+from hpo.storage.spares import reattach, renamed_elsewhere, shown_uid, store_documents
 from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
 from hpo.study.distributions import quiet_optuna
 from hpo.study.metric import Metric, unnamed
@@ -50,8 +49,8 @@ def study_names(database: Database) -> list[str]:
     """Our studies, oldest first."""
     if not database.has_schema():
         return []
-    for old, new in database.read(_renamed_elsewhere).items() if not database.url.read_only else ():
-        database.write(new, partial(_reattach, old, new))
+    for old, new in database.read(renamed_elsewhere).items() if not database.url.read_only else ():
+        database.write(new, partial(reattach, old, new))
     return database.read(lambda connection: tables.studies_with(connection, DEFINITION))
 
 
@@ -149,7 +148,7 @@ def create_study(
             DEFINITION: formats.encode_definition(definition),
             CONTROL: formats.encode_control(state, InferredSpec(), definition.uid),
         }
-        _store_documents(connection, name, documents)
+        store_documents(connection, name, documents)
         show_metrics(connection, name, metrics)
 
     database.write(name, work)
@@ -182,9 +181,9 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
         for rows in between:
             whole_studies.write_rows(connection, rows)
         definition, control = (study_attribute(connection, name, k) for k in (DEFINITION, CONTROL))
-        _store_documents(connection, name, formats.with_uid(definition, control, new_uid))
+        store_documents(connection, name, formats.with_uid(definition, control, new_uid))
         copy = study_id(connection, name) or 0
-        if _shown_uid(shown := tables.get_attribute(connection, STUDY_USER, copy, WINNER)):
+        if shown_uid(shown := tables.get_attribute(connection, STUDY_USER, copy, WINNER)):
             set_attributes(connection, STUDY_USER, copy, {WINNER: shown | {"study": new_uid}})
         transaction = Transaction(_read(connection, target, name), connection)
         for trial in transaction.state.running():
@@ -214,7 +213,7 @@ def rename_study(storage: StudyStorage, new: str) -> None:
         _refuse_taken(connection, database, (new, new + FINALISTS))
         for ending in ("", FINALISTS):
             tables.set_study_name(connection, old + ending, new + ending)
-        _store_documents(connection, new, {FIRST_NAME: storage.first_name})
+        store_documents(connection, new, {FIRST_NAME: storage.first_name})
 
     database.write(old, work)
 
@@ -269,41 +268,6 @@ def _read(connection: sql.Connection, database: Database, name: str) -> StudySto
         definition = formats.decode_definition(name, study_attribute(connection, name, DEFINITION))
         first_name = str(study_attribute(connection, name, FIRST_NAME) or name)
     return StudyStorage(database, name, definition, (ids[0], ids[1]), first_name)
-
-
-def _store_documents(connection: sql.Connection, name: str, documents: dict[str, Any]) -> None:
-    spares = {SPARE + key: document for key, document in documents.items()}
-    for each, values in ((name, documents), (name + FINALISTS, spares)):
-        set_attributes(connection, STUDY_SYSTEM, study_id(connection, each) or 0, values)
-
-
-def _renamed_elsewhere(connection: sql.Connection) -> dict[str, str]:
-    """The new names of studies that plain optuna-dashboard has renamed, by their old ones.
-
-    It copies the trials and user attributes to a new study, and deletes the rest but the companion.
-    """
-    ours, renamed = set(tables.studies_with(connection, DEFINITION)), {}
-    for companion in tables.studies_with(connection, SPARE + DEFINITION):
-        if (old := companion.removesuffix(FINALISTS)) not in ours:
-            uid = study_attribute(connection, companion, SPARE + DEFINITION)["uid"]
-            for new in set(tables.studies_with(connection, WINNER, STUDY_USER)) - ours:
-                place = STUDY_USER, study_id(connection, new) or 0, WINNER
-                free = new == old or study_id(connection, new + FINALISTS) is None
-                if free and _shown_uid(tables.get_attribute(connection, *place)) == uid:
-                    renamed[old] = new
-    return renamed
-
-
-def _reattach(old: str, new: str, connection: sql.Connection) -> None:
-    if _renamed_elsewhere(connection).get(old) == new:
-        tables.set_study_name(connection, old + FINALISTS, companion := new + FINALISTS)
-        keys = DEFINITION, CONTROL, FIRST_NAME
-        documents = {key: study_attribute(connection, companion, SPARE + key) for key in keys}
-        _store_documents(connection, new, documents | {FIRST_NAME: documents[FIRST_NAME] or old})
-
-
-def _shown_uid(winner: object) -> str | None:
-    return winner.get("study") if isinstance(winner, dict) else None
 
 
 def _uid(connection: sql.Connection, name: str) -> str | None:

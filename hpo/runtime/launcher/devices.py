@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -22,9 +22,14 @@ class Devices:
     def usable(self) -> list[str]:
         return [n for n in self.names if n not in self.resting and self.strikes[n] < STRIKES]
 
-    def suspect(self, name: str, lost: Trial) -> None:
-        if name in self.usable:
-            self.resting[name] = lost
+    def lost(self, name: str, rows: Sequence[Trial]) -> None:
+        """A worker on that device has died, and had these trials."""
+        if name not in self.usable:
+            return
+        if any(trial.value is not None and trial.state != "LOST" for trial in rows):
+            self.strikes[name] = 0  # or a few pre-emptions would retire a sound device
+        for trial in (each for each in rows if each.state == "LOST"):
+            self.resting[name] = trial
         if not self.usable:  # then the fault is more likely the code's, which one must now judge
             del self.resting[min(reversed(self.resting), key=self.strikes.__getitem__)]
 

@@ -123,10 +123,9 @@ class Supervisor:
             search, finals = (n * (pace or 0) / workers for n in scheduler.steps_left(state))
             left = self._time_allowed(state, timeout) - (time.monotonic() - began)
             # One stage's pace says nothing of the next's, which may be a hundred times as slow.
-            eta = min(
-                left, search + finals if pace and not self.storage.spec.space.stages else math.inf
-            )
-            watch(Progress(self.storage.spec, state, done, eta if eta < math.inf else None))
+            planned = search + finals if pace and not self.storage.spec.space.stages else math.inf
+            eta = soonest if (soonest := min(left, planned)) < math.inf else None
+            watch(Progress(self.storage.spec, state, done, eta))
             failed = repeated_failure(self.storage.spec, state, self.config.launch)
             if failed and not self.pool.learner.expects_failures:
                 raise StudyError(
@@ -142,7 +141,7 @@ class Supervisor:
             self._kill_silent(ages)
             self.devices.update(state)
             self._start_missing()
-            self._foresee(eta if eta < math.inf else None)
+            self._foresee(eta)
             for _ in range(round(POLL_SECONDS / GLANCE_SECONDS)):
                 if self.interrupt.wait(GLANCE_SECONDS) or self._collect_leavers():
                     break
@@ -232,9 +231,9 @@ class Supervisor:
         else:
             cause = f"its worker exited with status {ended.status}"
         self.coordinator.mark_dead(slot.id, cause)
-        lost = [t for t in self.coordinator.state.rows if t.state == "LOST" and t.worker == slot.id]
-        if lost:
-            self.devices.suspect(slot.resources.device, lost[-1])
+        self.devices.lost(
+            slot.resources.device, [t for t in self.coordinator.state.rows if t.worker == slot.id]
+        )
         self.deaths += 1
         if self.deaths > MAX_FRUITLESS_DEATHS * len(self.pool.resources):
             raise StudyError(f"Workers keep dying ({cause}): run `hpo doctor` on this machine.")

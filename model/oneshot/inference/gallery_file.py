@@ -1,11 +1,5 @@
 """A gallery as one SQLite file. Each change is one transaction, so a kill leaves it whole.
 
-model     the identity of the model that made the embeddings
-examples  each one's label, its file's name and hash, and as little-endian float32 its embedding
-          and, from format 2, its `extras`
-pictures  each one's pixels, reduced if they are many, from which another model can embed it
-lesson    from format 2: what the examples have taught, which any change to them clears
-
 Embedding takes long, so it is done into a temporary table, and the file is locked only to copy.
 """
 
@@ -27,35 +21,21 @@ from oneshot.data.images.pictures import Encoded
 from oneshot.errors import InputError
 from oneshot.inference.examples import Enrolled, Example, Labelled, Reader
 from oneshot.inference.gallery_pictures import checked_label, encoded, kept, key_of, stored_text
+from oneshot.inference.gallery_tables import (
+    APPLICATION,
+    EXTRA_BYTES,
+    FORMAT,
+    SCHEMA,
+    blob,
+    upgrade,
+    version_of,
+)
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from oneshot.inference.model import Model
 
-FORMAT = 2
-APPLICATION = 0x68706F67  # "hpog"
 WAIT_SECONDS = 60.0  # for another writer
-EXTRA_BYTES = 4 * 280
 RELABEL = "UPDATE OR REPLACE examples SET label = ?"  # a copy that it has already gives way
-SCHEMA = (
-    "CREATE TABLE model (identity TEXT NOT NULL)",
-    "CREATE TABLE examples (id INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT NOT NULL,"
-    " name TEXT NOT NULL, digest BLOB NOT NULL, embedding BLOB NOT NULL, UNIQUE (label, digest))",
-    "CREATE TABLE pictures"
-    " (id INTEGER PRIMARY KEY REFERENCES examples ON DELETE CASCADE, picture BLOB NOT NULL)",
-    f"PRAGMA application_id = {APPLICATION}",
-)
-FORMAT2 = (
-    "CREATE TABLE lesson (revision INTEGER NOT NULL, lesson BLOB)",
-    "INSERT INTO lesson VALUES (0, NULL)",
-    *(
-        f"CREATE TRIGGER after_{change} AFTER {change} ON examples"
-        " BEGIN UPDATE lesson SET revision = revision + 1, lesson = NULL; END"
-        for change in ("insert", "update", "delete")
-    ),
-    f"PRAGMA user_version = {FORMAT}",
-)
 
 
 class Loaded(Protocol):
@@ -145,7 +125,7 @@ class GalleryFile:
                 if database.execute(f"SELECT 1 {left}").fetchone():  # added since the last look
                     database.rollback()
                     continue
-                self._upgrade(database, model._model)
+                upgrade(database, model._model)
                 database.execute("UPDATE model SET identity = ?", [model._model.identity])
                 return database.execute(
                     "UPDATE examples SET embedding = (SELECT embedding FROM redone r"
@@ -180,7 +160,7 @@ class GalleryFile:
                 for statement in SCHEMA:
                     database.execute(statement)
                 database.execute("INSERT INTO model VALUES (?)", [identity])
-            self._upgrade(database, embedder)
+            upgrade(database, embedder)
             (newest,) = database.execute("SELECT coalesce(max(id), 0) FROM examples").fetchone()
             added = database.execute(
                 "INSERT OR IGNORE INTO examples (label, name, digest, embedding)"
@@ -213,7 +193,7 @@ class GalleryFile:
                 self._check_model(database, identity)
             if not (counts := self._counts(database)):
                 raise InputError(f"{self.path} is empty: `hpo gallery add` gives it examples.")
-            old, total = _version(database) < FORMAT, sum(counts.values())
+            old, total = version_of(database) < FORMAT, sum(counts.values())
             places = dict(
                 zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False)
             )
@@ -252,23 +232,6 @@ class GalleryFile:
                 return count
         what, flag = (f"image {image}", " --images") if label is None else (f"label {label!r}", "")
         raise InputError(f"{self.path} has no {what}: `hpo gallery list{flag}` has them.")
-
-    def _upgrade(self, database: sqlite3.Connection, model: "Model") -> None:
-        """To this format, in a transaction. Format 1 kept small files whole, with their tags."""
-        from oneshot.inference.embedding import extras_of
-
-        if _version(database) == FORMAT:
-            return
-        for (image,) in database.execute("SELECT id FROM examples").fetchall():
-            query = "SELECT name, picture, embedding FROM examples JOIN pictures USING (id)"
-            name, contents, row = database.execute(f"{query} WHERE id = ?", [image]).fetchone()
-            picture = Encoded(name, contents)
-            row += _blob(extras_of(picture, model.config))
-            database.execute("UPDATE examples SET embedding = ? WHERE id = ?", [row, image])
-            pixels = kept(picture, model.config.image.white)
-            database.execute("UPDATE pictures SET picture = ? WHERE id = ?", [pixels, image])
-        for statement in FORMAT2:
-            database.execute(statement)
 
     @contextmanager
     def _opened(self, create: bool = False) -> Iterator[sqlite3.Connection]:
@@ -322,15 +285,7 @@ def _embedded(
     from oneshot.inference.embedding import embed_support  # to list or remove needs no torch
 
     for each, embedding in embed_support(model, examples, skipped):
-        yield each, _blob(embedding)
-
-
-def _blob(values: "Tensor") -> bytes:
-    return values.numpy().astype("<f4").tobytes()
-
-
-def _version(database: sqlite3.Connection) -> int:
-    return int(database.execute("PRAGMA user_version").fetchone()[0])
+        yield each, blob(embedding)
 
 
 def _clashes(database: sqlite3.Connection, newest: int) -> Iterator[str]:

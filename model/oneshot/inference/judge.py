@@ -80,7 +80,7 @@ class Judge:
                 f"on, and there are {every.count:,}: {_allow(every.count)}add classes, or give "
                 "--strangers or --threshold."
             )
-        return max(every.threshold(rate if given else OTHER_DAYS * rate), floor)
+        return max(every.threshold(rate if given and not parts[1:] else OTHER_DAYS * rate), floor)
 
     @cached_property
     def line(self) -> tuple[float, float] | None:

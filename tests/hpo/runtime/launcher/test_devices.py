@@ -1,12 +1,18 @@
 """Two stand-in devices, of which one fails every trial."""
 
+from dataclasses import replace
+
 import pytest
 
 from benchmarks.service.audit import violations
 from benchmarks.service.fake_learner import Behaviour, FakeLearner
 from hpo.learners.base import Resources
+from hpo.runtime.launcher.devices import Devices
 from hpo.runtime.launcher.pool import WorkerPool
 from hpo.runtime.launcher.supervisor import Supervisor
+from hpo.study.state import StudyState
+from hpo.study.trial import Trial
+from hpo.study.trials import Trials
 from tests.studies import LOCAL, new_study, stored
 
 OBJECTIVE = """
@@ -43,3 +49,15 @@ def test_an_objective_is_charged_only_with_what_fails_on_both(hpo, tmp_path, mon
     expected = [t.params["x"] > 0.7 and not broken for t in finished]
     assert len(finished) == 16 and [trial.failed for trial in finished] == expected
     assert (any(expected) and "retired" not in ended.err) or broken
+
+
+def test_a_device_that_works_between_its_losses_is_kept():
+    done = Trial(number=0, config_id=0, params={}, seed=0, state="COMPLETE", value=1.0)
+    lost, state = replace(done, state="LOST"), StudyState(Trials().with_rows([done]), Trials(), 1)
+    for rows, usable in (([done, lost], ["a", "b"]), ([lost], ["b"])):
+        devices = Devices("ab")
+        for _ in range(3):
+            devices.lost("a", rows)
+            assert devices.usable == ["b"]
+            devices.update(state)
+        assert devices.usable == usable
