@@ -68,12 +68,10 @@ def one_draw(
     random, drawn = np.random.default_rng(seed), []
     for first, later, burst in (classes[n] for n in random.permutation(len(classes))):
         rest = first[1:][random.permutation(len(first) - 1)]
-        first = (
-            torch.cat([first[:1], rest])
-            if kind == "burst"
-            else first[random.permutation(len(first))]
-        )
-        examples = {"1": first[:1], "5": first[:SHOTS], "burst": burst}[kind]
+        shuffled = torch.cat([first[:1], rest]) if "burst" in kind else None
+        first = first[random.permutation(len(first))] if shuffled is None else shuffled
+        sizes = {"1": first[:1], "5": first[:SHOTS], "burst": burst}
+        examples = sizes.get(kind, torch.cat([burst, first[1:2]]))
         drawn.append((examples, later if len(later) else first[SHOTS:]))
     rows, counts = (
         torch.cat([e for e, _ in drawn[:size]]),
@@ -123,7 +121,7 @@ def main(
             torch.save(classes, file)
         classes = [(a, b[: 0 if development else None], c) for a, b, c in classes]
         classes = [each for each in classes if len(each[0]) + bool(len(each[1])) > SHOTS]
-        for kind in ("1", "5", "burst"):
+        for kind in ("1", "5", "burst", "burst and 1"):
             figures = defaultdict(list)
             for seed in range(DRAWS):
                 for key, value in one_draw(loaded, classes, SETS[name][2], kind, seed):

@@ -30,21 +30,22 @@ def status(
         _list_studies(Location(storage, runs), as_json)
         return
     summary = (at := Location(storage, runs, name)).summary()
-    document, metric = status_document(summary), summary.spec.metric
     if as_json:
-        print_json(document)
+        print_json(status_document(summary))
         return
-    lines = summary.standing, summary.verdict, summary.why, summary.matters
-    print(printable("\n".join([f"{at.study.name}: {summary.progress}", *filter(None, lines)])))
+    lines = f"{at.study.name}: {summary.progress}", summary.standing, summary.verdict, summary.why
+    print(printable("\n".join(filter(None, lines))), flush=True)
+    print(printable(summary.matters))  # which takes a fit
     print_front(summary)
     own_code = summary.spec.runs_user_code
     if failed := [
         t for t in summary.state.finished if t.failed and (own_code or t.stop == "refused")
     ]:
         say(f"Last failure: {outcome(failed[-1], summary.spec)}")
+    metric = summary.spec.metric
     cost = f", {summary.compute['cost']:.3g} {metric.cost}" if metric.cost else ""
     print(f"Compute: {duration(summary.compute['seconds'])} of training{cost}")
-    if workers := document["workers"]:
+    if workers := status_document(summary)["workers"]:
         print_table(("Host", "Process", "Device", "Trial", "Last seen"), map(_row, workers))
     watch = [f"hpo dashboard{at.database_flags}"] if summary.phase == "running" else []
     next_step(*watch, *summary.next_steps)

@@ -109,8 +109,8 @@ class Judge:
         sound = ~torch.isin(torch.arange(len(self.support.classes)), self.lesson.suspects[:, 0])
         support = self.support if sound.all() else self.support.only(sound)
         asked = spread_over_classes(support, max(most // len(support.counts), 1), most)
-        shots = sound.cumsum(0)[self.lesson.shots] - 1
-        return own_strangers(self.head, support, shots, asked, len(self.support.counts))
+        sampled = sound.cumsum(0)[self.lesson.sampled] - 1
+        return own_strangers(self.head, support, sampled, asked, len(self.support.counts))
 
     def _cohort_strangers(self, cohort: Cohort) -> list[Strangers]:
         """In supports of this one's size, of neighbouring classes, which are of one group."""

@@ -4,7 +4,7 @@ Both take *descriptions*, which lie on the host: an image's embedding, and then 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
@@ -19,7 +19,6 @@ from oneshot.nn.encoder import whitening
 LEVELS, SKETCH = 6, 8
 COLOURS = LEVELS**3
 EXTRAS = SKETCH**2 + COLOURS
-SHRINKAGE = 1.0
 
 Match = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From queries to `[query, class]`: what ranks the classes, and how like each one the query is."""
@@ -72,19 +71,16 @@ class FittedHead:
 
     colour: float
     """The colours' weight, beside the embedding's."""
-    centre: Tensor
-    directions: Tensor
+    shrinkage: float = 1.0
+    centre: Tensor = field(default_factory=Tensor)
+    directions: Tensor = field(default_factory=Tensor)
 
-    @classmethod
-    def of(cls, support: Support, colour: float) -> Self:
-        own = Support(_joined(support.embeddings, colour), support.counts)
+    def refitted(self, support: Support) -> Self:
+        own = Support(_joined(support.embeddings, self.colour), support.counts)
         centre = own.means.mean(0)
         # With the classes' means, what tells most classes apart no longer drowns the rest.
         spread = torch.cat([own.embeddings - own.means[own.classes], own.means - centre])
-        return cls(colour, centre, whitening(spread, SHRINKAGE))
-
-    def refitted(self, support: Support) -> Self:
-        return self.of(support, self.colour)
+        return replace(self, centre=centre, directions=whitening(spread, self.shrinkage))
 
     def project(self, descriptions: Tensor) -> Tensor:
         x = _joined(descriptions, self.colour) - self.centre.to(descriptions)

@@ -18,7 +18,9 @@ from oneshot.metrics.heads import COLOURS, EXTRAS, FittedHead, Head, OwnHead
 MOST_SAMPLED, EACH = 500, (5, 30)  # examples in all, and the least and most of a class
 FOLDS, LEAST_KNOWN = 4, 10
 COLOUR_WEIGHTS = 0.35, 0.7
-BETTER = 1.02  # times the separation that a simpler head has
+# With one example a class no head can be tested. Among so many, a much shrunk one beats a cosine.
+LEAST_UNTESTED, UNTESTED_SHRINKAGE = 20, 4.0
+BETTER = 0.02  # of the separation that a simpler head has, which on a hard job is below zero
 BURST = 0.25  # of the usual squared distance to the nearest other class
 STRICTER = 3  # by embeddings, as different pictures of a distinct class lie close too
 MOSTLY = 0.6
@@ -32,8 +34,11 @@ class Lesson:
     """None if the model's own does as well."""
     sharpness: float | None
     """p = softmax(this × what ranks the classes). None if too few examples could be left out."""
+    sampled: Tensor
+    """The positions of the examples that the head is fitted to. With only some of a burst's frames,
+    it would shrink what tells classes apart and leave the others' jitter to decide."""
     shots: Tensor
-    """The positions of the examples that taught it: a sample, with one of a burst."""
+    """Those that count as evidence: one of a burst."""
     suspects: Tensor
     """As `misfiled` gives them. They teach nothing, and set no threshold."""
 
@@ -47,9 +52,10 @@ class Lesson:
         parts = load(contents)
         head = None
         if "centre" in parts:
-            head = FittedHead(parts["colour"].item(), parts["centre"], parts["directions"])
+            options = parts["colour"].item(), parts["shrinkage"].item()
+            head = FittedHead(*options, parts["centre"], parts["directions"])
         sharpness = parts["sharpness"].item() if "sharpness" in parts else None
-        return cls(head, sharpness, parts["shots"], parts["suspects"])
+        return cls(head, sharpness, parts["sampled"], parts["shots"], parts["suspects"])
 
 
 class Known(NamedTuple):
@@ -71,18 +77,19 @@ def teach(own: OwnHead, support: Support) -> Lesson:
     rows = spread_over_classes(support, most, MOST_SAMPLED)
     suspects = misfiled(support, rows)
     rows = rows[~torch.isin(rows, suspects[:, 0])]
-    rows = rows[is_new_shot(support.only(rows))]
-    sample = support.only(rows)
-    if len(sample.counts) < 2 or sample.counts[sample.counts > 1].sum() < LEAST_KNOWN:
-        return Lesson(None, None, rows, suspects)
-    coloured = sample.embeddings[:, -COLOURS:].any()
-    head, best = None, left_out(own, sample)
-    for weight in (0, *(COLOUR_WEIGHTS if coloured else ())):
-        rival = FittedHead(weight, torch.empty(0), torch.empty(0))
-        if (known := left_out(rival, sample)).separation > max(BETTER * best.separation, 0):
-            head, best = rival, known
-    sharpness = fit_sharpness(best.logits, best.classes)
-    return Lesson(head and head.refitted(sample), sharpness, rows, suspects)
+    shots = rows[is_new_shot(support.only(rows))]
+    sample, head, sharpness = support.only(shots), None, None
+    weights = COLOUR_WEIGHTS if sample.embeddings[:, -COLOURS:].any() else ()
+    if len(sample.counts) > 1 and sample.counts[sample.counts > 1].sum() >= LEAST_KNOWN:
+        best = left_out(own, sample)
+        for rival in map(FittedHead, (0, *weights)):
+            known = left_out(rival, sample)
+            if known.separation > best.separation + BETTER * abs(best.separation):
+                head, best = rival, known
+        sharpness = fit_sharpness(best.logits, best.classes)
+    elif len(sample.counts) >= LEAST_UNTESTED and not own.calibration.scale:
+        head = FittedHead(min(weights, default=0), UNTESTED_SHRINKAGE)
+    return Lesson(head and head.refitted(support.only(rows)), sharpness, rows, shots, suspects)
 
 
 def left_out(head: Head, sample: Support) -> Known:

@@ -69,20 +69,20 @@ def scores_of(logits: Tensor, likeness: Tensor, classes: int) -> Tensor:
 
 
 def own_strangers(
-    head: Head, support: Support, shots: Tensor, asked: Tensor, classes: int
+    head: Head, support: Support, sampled: Tensor, asked: Tensor, classes: int
 ) -> Strangers:
     """The examples at `asked`, each among the other classes, by a head fitted without its own.
 
-    `shots` are those that the head is fitted to, and `classes` the number in the real support.
+    The head is fitted to those `sampled`, and `classes` is the number in the real support.
     """
     match, fitted = head.against(support), isinstance(head, FittedHead)
-    taught, every = support.classes[shots], torch.arange(len(support.counts))
+    taught, every = support.classes[sampled], torch.arange(len(support.counts))
     # A class that taught nothing is a stranger to the head as it is.
     folds = torch.where(torch.isin(every, taught) & fitted, every % FOLDS, -1)
     found = []
     for fold in folds[support.classes[asked]].unique():
         rows, gone = asked[folds[support.classes[asked]] == fold], (folds == fold) & (fold >= 0)
-        rest = shots[~gone[taught]]
+        rest = sampled[~gone[taught]]
         scorer = head.refitted(support.only(rest)).against(support) if fold >= 0 else match
         hidden = gone | (support.classes[rows, None] == every)
         pair = (each.masked_fill(hidden, -torch.inf) for each in scorer(support.embeddings[rows]))

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score, roc_curve
+from torch.nn.functional import normalize
 
 from oneshot.errors import InputError
 from oneshot.evaluation.baselines import Neighbour
@@ -20,7 +21,7 @@ def drawn(classes, each, seed):
     generator = torch.Generator().manual_seed(seed)
     points = torch.randn(classes, 1, 32, generator=generator)
     points = points + 0.4 * torch.randn(classes, each, 32, generator=generator)
-    return torch.nn.functional.normalize(points, dim=2)
+    return normalize(points, dim=2)
 
 
 def cohort(classes):
@@ -89,13 +90,37 @@ def test_a_misfiled_example_is_found_and_sets_no_threshold():
 def test_a_support_teaches_what_to_ignore():
     points = drawn(20, 10, 1)
     points[:, :, :2] += 2 * torch.randn(20, 10, 2, generator=torch.Generator().manual_seed(0))
-    judge, queries = judge_of(points[:, :5]), described(points[:, 5:])
-    answers = torch.arange(20).repeat_interleave(5)
-    own, taught = (
-        (match(queries)[0].argmax(1) == answers).float().mean()
-        for match in (judge.own.against(judge.support), judge.match)
-    )
+    own, taught = accuracies(*points.chunk(2, 1))
     assert own < 0.6 and taught > 0.9
+
+
+def accuracies(examples, queries):
+    """By the plain cosine, and as the examples teach."""
+    judge, answers = judge_of(examples), torch.arange(len(queries))[:, None]
+    chosen = (m(described(queries))[0] for m in (judge.own.against(judge.support), judge.match))
+    return [(each.argmax(1).view(len(queries), -1) == answers).float().mean() for each in chosen]
+
+
+def noisy(shots, noise, nuisance):
+    generator = torch.Generator().manual_seed(0)
+    points = torch.randn(20, 1, 1000, generator=generator)
+    points = points + noise * torch.randn(20, shots + 30, 1000, generator=generator)
+    points[:, :, :4] += nuisance * torch.randn(20, shots + 30, 4, generator=generator)
+    return normalize(points, dim=2).split([shots, 30], 1)
+
+
+@pytest.mark.parametrize(("shots", "noise"), [(1, 3), (3, 5)])
+def test_one_example_a_class_teaches_and_so_does_a_job_that_is_mostly_failed(shots, noise):
+    plain, taught = accuracies(*noisy(shots, noise, 25))
+    assert plain < 0.4 and taught > plain + 0.05
+
+
+def test_the_other_frames_of_a_burst_do_no_harm():
+    once, queries = noisy(1, 3, 0)
+    jitter = torch.randn(20, 3, 1000, generator=torch.Generator().manual_seed(1))
+    frames = torch.cat([once, normalize(once + 0.3 * normalize(jitter, dim=2), dim=2)], 1)
+    assert len(judge_of(frames).lesson.shots) == 20
+    assert accuracies(frames, queries)[1] > accuracies(once, queries)[1] - 0.04
 
 
 def test_the_roc_agrees_with_scikit_learn_even_with_ties():

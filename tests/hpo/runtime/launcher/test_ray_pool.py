@@ -1,5 +1,7 @@
 """A real Ray cluster of two nodes, on loopback."""
 
+import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -75,7 +77,16 @@ def test_launch_trains_on_the_cluster(hpo, cluster, postgres):
 def test_a_study_that_loses_a_node_still_ends_with_its_exact_count(cluster, postgres, tmp_path):
     storage = postgres.new_database()
     study, watcher = new_study(storage, 12), stored(storage)
-    learner, url = FakeLearner(study.spec, Behaviour(step_seconds=0.3)), study.database.url
+
+    class Together(FakeLearner):
+        def fingerprint(self, resources):
+            """On a busy machine, the first actors could end the study before the last is up."""
+            (tmp_path / f"{os.getpid()}.ready").touch()
+            while len(list(tmp_path.glob("*.ready"))) < 4:
+                time.sleep(0.05)
+            return super().fingerprint(resources)
+
+    learner, url = Together(study.spec, Behaviour(step_seconds=0.3)), study.database.url
     placement = Placement(ray=cluster.address, gpus_per_worker=0.5)
     with worker_pool(learner, url, tmp_path, placement) as workers:
         assert [each.device for each in workers.resources] == ["cuda"] * 4
