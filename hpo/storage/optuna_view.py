@@ -10,7 +10,6 @@ from typing import Any
 import optuna
 import sqlalchemy as sql
 from optuna.storages import RDBStorage
-from sqlalchemy.orm import scoped_session, sessionmaker
 
 from hpo.errors import InputError
 from hpo.storage.optuna_tables import REVISION
@@ -31,6 +30,8 @@ def installed_storage() -> RDBStorage:
 
 def optuna_view(bind: sql.Connection | sql.Engine, engine_options: dict[str, Any]) -> RDBStorage:
     """A view on `bind`. With `engine_options` it connects again once it is copied or pickled."""
+    from sqlalchemy.orm import scoped_session, sessionmaker  # which reading a study does without
+
     view = RDBStorage.__new__(RDBStorage)
     vars(view).update(vars(installed_storage()))
     view.engine, view.scoped_session = bind.engine, scoped_session(sessionmaker(bind=bind))

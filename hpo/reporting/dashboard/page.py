@@ -20,18 +20,18 @@ POLICY = (  # the parallel coordinates need eval
 )
 
 
-def patched(bundle: str) -> str:
+def patched(bundle: bytes) -> bytes:
     for patch in tomllib.loads((OURS / "patches.toml").read_text("utf-8"))["patch"]:
-        if bundle.count(patch["old"]) != patch.get("times", 1):
+        if len(parts := bundle.split(patch["old"].encode())) != 1 + patch.get("times", 1):
             raise InputError("This optuna-dashboard's page is unknown: install version 0.21.0.")
-        bundle = bundle.replace(patch["old"], patch["new"])
+        bundle = patch["new"].encode().join(parts)
     return bundle
 
 
 @cache
 def script() -> bytes:
-    bundle = patched((THEIRS / "public" / "bundle.js").read_text("utf-8"))
-    return gzip.compress(((OURS / "page.js").read_text("utf-8") + bundle).encode(), 1, mtime=0)
+    bundle = patched((THEIRS / "public" / "bundle.js").read_bytes())
+    return gzip.compress((OURS / "page.js").read_bytes() + bundle, 1, mtime=0)
 
 
 def serve_page(app: Bottle, allow_edits: bool) -> None:

@@ -246,4 +246,4 @@ def test_a_plain_dashboard_draws_paused_trials_and_names_the_winner(page, tmp_pa
 
 def test_another_bundle_is_refused():
     with pytest.raises(InputError, match="install version"):
-        patched("console.log(1)")
+        patched(b"console.log(1)")
