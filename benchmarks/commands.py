@@ -5,7 +5,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import chdir
@@ -46,16 +45,25 @@ JOBS = {  # ours, the floor, and whether the input's size matters
 }
 
 
+# A process starts with its parent's peak memory, so a small one stands between.
+METER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
 def measured(arguments: str) -> tuple[float, float]:
     """A Python process's seconds, and the peak megabytes of the largest process in its tree."""
-    began, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(ROOT)}
-    with Path("output").open("w") as output:
-        command = [sys.executable, *shlex.split(arguments)]
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed:\n{Path('output').read_text()}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", METER, sys.executable, *shlex.split(arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    ended = subprocess.run(command, capture_output=True, text=True, env=environment)
+    if ended.returncode:
+        raise SystemExit(f"{arguments} failed:\n{ended.stderr}")
+    seconds, megabytes = map(float, ended.stdout.split())
+    return seconds, megabytes
 
 
 def prepare(scale: int) -> None:
@@ -65,10 +73,8 @@ def prepare(scale: int) -> None:
     measured(
         f"{HPO} launch train.py:objective --steps 16 --trials {100 * scale} --workers 1 {rules}"
     )
-    archive, classes = (
-        zipfile.ZipFile(Path(os.environ["HPO_DATA"], "photos/grocery.zip")),
-        dict[str, list[str]](),
-    )
+    archive = zipfile.ZipFile(Path(os.environ["HPO_DATA"], "photos/grocery.zip"))
+    classes: dict[str, list[str]] = {}
     for name in (each for each in archive.namelist() if each.endswith(".jpg")):
         classes.setdefault(Path(name).parent.name, []).append(name)
     each = 2 if scale == 1 else 4
@@ -90,15 +96,8 @@ def rows(only: list[str]) -> Iterator[list[str]]:
             for name, (ours, floor, grows) in JOBS.items():
                 if (grows or scale == 1) and (not only or name in only):
                     (a, memory), (b, least) = measured(ours), measured(floor)
-                    yield [
-                        name,
-                        f"×{scale}",
-                        f"{a:.2f}",
-                        f"{b:.2f}",
-                        f"{a / b:.2f}",
-                        f"{memory:.0f}",
-                        f"{least:.0f}",
-                    ]
+                    times = (f"{each:.2f}" for each in (a, b, a / b))
+                    yield [name, f"×{scale}", *times, f"{memory:.0f}", f"{least:.0f}"]
 
 
 def main(only: list[str] | None = None) -> None:

@@ -76,11 +76,8 @@ def objective_pool(
         raise InputError(f"space.{unused[0]} is for hpo's own sampler: leave out one of them.")
     with ExitStack() as stack:
         if isinstance(learner, FunctionLearner) and not _forks(request, database, name):
-            threads = (
-                None
-                if placement.threads is None
-                else fixed_threads(placement.threads, usable_cores())
-            )
+            given = placement.threads
+            threads = None if given is None else fixed_threads(given, usable_cores())
             resources = [Resources(CALLER, threads or 0)]
             if threads:
                 stack.enter_context(forks.limited_threads(threads))

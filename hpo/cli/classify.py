@@ -141,22 +141,11 @@ def _write_csv(path: Path, answers: Answers, skipped: Sequence["Skipped"], top: 
         known = answer.label is not None
         status = "known" if known else "unknown" if answer.candidates else "blank"
         status = "unchecked" if known and answer.threshold is None else status
-        ranked = [
-            cell
-            for c in answer.candidates
-            for cell in (c.label, c.probability and round(c.probability, 6))
-        ]
+        pairs = ((c.label, c.probability and round(c.probability, 6)) for c in answer.candidates)
+        ranked = [cell for pair in pairs for cell in pair]
+        ranked += [""] * (2 * top - len(ranked))
         reason = answer.score, answer.threshold, answer.nearest
-        rows.append(
-            [
-                image,
-                answer.label if known else "unknown",
-                status,
-                *ranked,
-                *[""] * (2 * top - len(ranked)),
-                *reason,
-            ]
-        )
+        rows.append([image, answer.label if known else "unknown", status, *ranked, *reason])
     rows += [[each.path, "", f"skipped, {each.why}"] for each in skipped]
     ranks = [f"{name}_{n}" for n in range(1, top + 1) for name in ("candidate", "probability")]
     header = ["image", "label", "status", *ranks, "score", "threshold", "nearest"]

@@ -56,17 +56,14 @@ def list_labels(
     """Show each label, and how many examples it has."""
     from oneshot.inference.gallery_file import GalleryFile
 
-    counts, examples = (
-        GalleryFile(gallery).counts(),
-        GalleryFile(gallery).examples() if images else [],
-    )
+    counts = GalleryFile(gallery).counts()
+    examples = GalleryFile(gallery).examples() if images else []
     if as_json:
         document = {"classes": len(counts), "images": sum(counts.values()), "labels": counts}
         print_json(document | ({"examples": [e._asdict() for e in examples]} if images else {}))
         return
-    print_table(
-        *((("Id", "Label", "Image"), examples) if images else (("Label", "Images"), counts.items()))
-    )
+    header = ("Id", "Label", "Image") if images else ("Label", "Images")
+    print_table(header, examples if images else counts.items())
     say(f"{count(sum(counts.values()), 'image')} under {count(len(counts), 'label')}.")
 
 
@@ -124,10 +121,8 @@ def check(
         )
     for each in found["rates"]:
         right = each.get("accepted_and_right")
-        rate, cost = (
-            f"{each['false_accepts']:.0%} false accepts",
-            "" if right is None else f", and {right:.1%} are accepted and right",
-        )
+        rate = f"{each['false_accepts']:.0%} false accepts"
+        cost = "" if right is None else f", and {right:.1%} are accepted and right"
         print(each.get("refused") or f"At {rate} the threshold is {each['threshold']:.4g}{cost}.")
     tables = {
         "confusions": ("Class", "Taken for", "Images"),

@@ -1,7 +1,6 @@
 """`hpo launch` and `hpo worker`."""
 
 import json
-import os
 import threading
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated
@@ -144,13 +143,7 @@ def launch(
 
 
 def _serve_dashboard(at: Location, port: int) -> threading.Thread:
-    from hpo.api.studies import learner_of
-    from hpo.reporting.dashboard.server import Dashboard
-
-    password = os.environ.get("HPO_DASHBOARD_PASSWORD")
-    server = Dashboard(
-        at.database.url, "127.0.0.1", port, False, password, learner_of, at.database_flags
-    )
+    server = at.dashboard("127.0.0.1", port)
     (serving := threading.Thread(target=server.serve, daemon=True)).start()
     say(f"Dashboard: {server.url}dashboard/studies/{at.study.study_id}")
     return serving
@@ -176,10 +169,8 @@ def worker(
     from hpo.api.studies import Launch
     from hpo.runtime.machine.placement import Placement
 
-    placement, given = (
-        Placement(workers, threads, devices or []),
-        options.script_arguments(arguments),
-    )
+    placement = Placement(workers, threads, devices or [])
+    given = options.script_arguments(arguments)
     request = Launch(code, {}, placement, runs, name, data, images, arguments=given)
     at = Location(storage, runs)
     with request.joined(at.database, not storage, wait) as (at.study, pool):

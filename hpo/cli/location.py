@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from hpo.cli.options import RUNS
 
 if TYPE_CHECKING:
+    from hpo.reporting.dashboard.server import Dashboard
     from hpo.reporting.summary import Summary
     from hpo.storage.database import Database
     from hpo.storage.study_storage import StudyStorage
@@ -52,3 +53,10 @@ class Location:
         from hpo.reporting.summary import Summary
 
         return Summary(self.study, self.flags)
+
+    def dashboard(self, host: str, port: int, edits: bool = False) -> "Dashboard":
+        from hpo.api.studies import learner_of
+        from hpo.reporting.dashboard.server import Dashboard
+
+        url, password = self.database.url, os.environ.get("HPO_DASHBOARD_PASSWORD")
+        return Dashboard(url, host, port, edits, password, learner_of, self.database_flags)

@@ -1,6 +1,5 @@
 """Looking at a study: `hpo status`, `hpo dashboard`, `hpo export` and `hpo report`."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -96,15 +95,9 @@ def dashboard(
     runs: options.Runs = options.RUNS,
 ) -> None:
     """Serve the Optuna dashboard for the database's studies."""
-    from hpo.api.studies import learner_of
-    from hpo.reporting.dashboard.server import Dashboard
-
     database = (at := Location(storage, runs, name)).database
     page = f"dashboard/studies/{at.study.study_id}" if name else ""
-    password = os.environ.get("HPO_DASHBOARD_PASSWORD")
-    server = Dashboard(
-        database.url, host, port, allow_edits, password, learner_of, at.database_flags
-    )
+    server = at.dashboard(host, port, allow_edits)
 
     def announce() -> None:
         print(server.url + page, flush=True)
@@ -157,12 +150,8 @@ def export(
     as_json = as_json or (output is not None and output.suffix.lower() == ".json")
     keys = {key for row in export.state.trials for key in export.learner.values(row.params)}
     kind = outputs.parameters(keys) if as_json else outputs.CONFIG
-    kinds = (
-        (output, kind),
-        (csv, outputs.TRIALS),
-        (model, outputs.FOLDER),
-        (checkpoint, outputs.FOLDER),
-    )
+    kinds = [(output, kind), (csv, outputs.TRIALS)]
+    kinds += [(model, outputs.FOLDER), (checkpoint, outputs.FOLDER)]
     for index, (path, its_kind) in enumerate(kinds):
         others = [study.database.url.file, images, *(each for each, _ in kinds[:index])]
         outputs.check_output(path, its_kind, others)

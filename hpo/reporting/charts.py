@@ -133,15 +133,8 @@ def effects(
     for each in found.leading:
         axes, span = _axes(each.key), dimensions[each.key]
         x: Any = each.values if isinstance(span, Range) else list(map(str, each.values))
-        axes.errorbar(
-            x,
-            each.means,
-            each.margins,
-            fmt="o" + "-" * isinstance(span, Range),
-            color=BLUE,
-            ms=3,
-            lw=1,
-        )
+        style = "o-" if isinstance(span, Range) else "o"
+        axes.errorbar(x, each.means, each.margins, fmt=style, color=BLUE, ms=3, lw=1)
         if isinstance(span, Range) and span.spacing == "log" and span.low > 0:
             _in_logs(axes, "x")
         drawn.append((each.key, _of_values(axes, metric)))

@@ -37,9 +37,8 @@ class Summary:
     def phase(self) -> Phase:
         state = self.state
         if scheduler_for(self.spec).is_done(state):
-            return (
-                "out of time" if state.closed and len(state.finished) < state.target else "finished"
-            )
+            short = state.closed and len(state.finished) < state.target
+            return "out of time" if short else "finished"
         if any(age < GRACE_SECONDS for age in self.workers.values()):
             return "running"
         return "interrupted" if state.trials else "not begun"
@@ -61,9 +60,8 @@ class Summary:
     @property
     def progress(self) -> str:
         states = ", ".join(f"{count} {kind}" for kind, count in self.counts.items() if count)
-        return f"{words.progress(self.state, self.spec.metric)} done" + f" ({states})" * bool(
-            states
-        )
+        done = f"{words.progress(self.state, self.spec.metric)} done"
+        return f"{done} ({states})" if states else done
 
     @property
     def standing(self) -> str:
@@ -92,11 +90,8 @@ class Summary:
         loss, sentence = self.spec.metric.loss, sentence.replace("Winner", "Winner so far", 1)
         rivals = [t for t in self.state.paused if t.feasible and t.value is not None]
         best = min(rivals, key=lambda trial: loss(trial.value or 0.0), default=None)
-        if (
-            best
-            and best.number != winner.number
-            and loss(best.value or 0.0) < loss(winner.value.mean)
-        ):
+        ahead = best and loss(best.value or 0.0) < loss(winner.value.mean)
+        if best and ahead and best.number != winner.number:
             return f"{sentence} Unfinished but ahead: {words.outcome(best, self.spec)}."
         return sentence
 
@@ -150,14 +145,10 @@ class Summary:
     def config(self) -> list[tuple[str, str, str, Dimension]]:
         """Each key, with the winner's exact value, the baseline's, and its range."""
         spec, winner = self.spec, self.state.winner
+        won = winner.params if winner else {}
         known = spec.starts[winner.baseline_id if winner else 0] if spec.known else {}
         return [
-            (
-                key,
-                str(winner.params.get(key, "not used")) if winner else "",
-                str(known.get(key, "")),
-                each,
-            )
+            (key, str(won.get(key, "not used") if winner else ""), str(known.get(key, "")), each)
             for key, each in spec.space.dimensions.items()
         ]
 
@@ -168,9 +159,8 @@ class Summary:
             return ""
         metric, limit = self.spec.others[0], self.front[len(self.front) // 2].others[0]
         comparison = "<=" if metric.direction == "minimize" else ">="
-        return " --where " + shlex.quote(
-            f"{metric.short} {comparison} {limit!r}".removesuffix(".0")
-        )
+        condition = f"{metric.short} {comparison} {limit!r}".removesuffix(".0")
+        return f" --where {shlex.quote(condition)}"
 
     @property
     def export(self) -> str:
@@ -188,7 +178,6 @@ class Summary:
 
     @property
     def resuming(self) -> list[str]:
-        code = {"objective": " FILE.py:FUNCTION", "command": " STUDY.toml"}.get(
-            self.spec.learner, ""
-        )
-        return ["the same `hpo launch` again, to resume", f"hpo worker{code}{self.flags}"]
+        codes = {"objective": " FILE.py:FUNCTION", "command": " STUDY.toml"}
+        worker = f"hpo worker{codes.get(self.spec.learner, '')}{self.flags}"
+        return ["the same `hpo launch` again, to resume", worker]

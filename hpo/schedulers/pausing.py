@@ -56,11 +56,8 @@ class PausingScheduler(Scheduler):
             return []
         if (forecast := self.fitted.model.forecast(state.trials, budget.sampler.timed)) is None:
             return []
-        far = (
-            forecast.behind(forecast.rows([t.config_id for t in low]), forecast.incumbent)
-            > PRUNABLE
-        )
-        lost = [trial for trial, is_far in zip(low, far, strict=True) if is_far]
+        behind = forecast.behind(forecast.rows([t.config_id for t in low]), forecast.incumbent)
+        lost = [trial for trial, gap in zip(low, behind, strict=True) if gap > PRUNABLE]
         must_finish = standings.must_finish(self.spec, state) if lost else ()
         return [trial for trial in lost if trial.config_id not in must_finish]
 

@@ -17,22 +17,8 @@ from hpo.errors import InputError
 from hpo.storage import formats, heartbeats
 from hpo.storage import optuna_tables as tables
 from hpo.storage.database import Database
-from hpo.storage.formats import (
-    CONTROL,
-    DEFINITION,
-    FINALISTS,
-    FIRST_NAME,
-    LAUNCHED,
-    WINNER,
-    StudyDefinition,
-)
-from hpo.storage.optuna_tables import (
-    STUDY_SYSTEM,
-    STUDY_USER,
-    set_attributes,
-    study_attribute,
-    study_id,
-)
+from hpo.storage.formats import CONTROL, DEFINITION, FINALISTS, FIRST_NAME, WINNER, StudyDefinition
+from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, study_attribute, study_id
 from hpo.storage.spares import reattach, renamed_elsewhere, shown_uid, store_documents
 from hpo.storage.study_storage import StudyStorage, Transaction, live_workers
 from hpo.study.distributions import quiet_optuna
@@ -85,7 +71,8 @@ def open_study(database: Database, name: str | None, newest: bool = False) -> St
     if not names:
         raise InputError(f"{database.url} holds no study: start one with `hpo launch`.")
     if name is None and (newest or len(names) == 1):
-        launched = database.read(lambda c: [study_attribute(c, n, LAUNCHED) or [] for n in names])
+        key = formats.LAUNCHED
+        launched = database.read(lambda c: [study_attribute(c, n, key) or [] for n in names])
         name = max(zip(launched, range(len(names)), names, strict=True))[2]
     if name not in names:
         cause = "holds several studies" if name is None else f"has no study {name!r}"
@@ -161,7 +148,7 @@ def show_metrics(connection: sql.Connection, name: str, metrics: Sequence[Metric
     for each in (study_id(connection, name) or 0, study_id(connection, name + FINALISTS) or 0):
         tables.set_directions(connection, each, [metric.direction for metric in metrics])
         if names != unnamed(len(names)):  # a name changes the columns of `trials_dataframe`
-            set_attributes(connection, STUDY_SYSTEM, each, {METRIC_NAMES: names})
+            tables.set_attributes(connection, STUDY_SYSTEM, each, {METRIC_NAMES: names})
 
 
 def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -> StudyStorage:
@@ -184,7 +171,8 @@ def copy_study(source: StudyStorage, target: Database, uid: str | None = None) -
         store_documents(connection, name, formats.with_uid(definition, control, new_uid))
         copy = study_id(connection, name) or 0
         if shown_uid(shown := tables.get_attribute(connection, STUDY_USER, copy, WINNER)):
-            set_attributes(connection, STUDY_USER, copy, {WINNER: shown | {"study": new_uid}})
+            shown["study"] = new_uid
+            tables.set_attributes(connection, STUDY_USER, copy, {WINNER: shown})
         transaction = Transaction(_read(connection, target, name), connection)
         for trial in transaction.state.running():
             transaction.update(replace(trial, state="WAITING", worker=None))

@@ -6,19 +6,13 @@ import sqlalchemy as sql
 
 from hpo.storage import optuna_tables as tables
 from hpo.storage.formats import CONTROL, DEFINITION, FINALISTS, FIRST_NAME, SPARE, WINNER
-from hpo.storage.optuna_tables import (
-    STUDY_SYSTEM,
-    STUDY_USER,
-    set_attributes,
-    study_attribute,
-    study_id,
-)
+from hpo.storage.optuna_tables import STUDY_SYSTEM, STUDY_USER, study_attribute, study_id
 
 
 def store_documents(connection: sql.Connection, name: str, documents: dict[str, Any]) -> None:
     spares = {SPARE + key: document for key, document in documents.items()}
     for each, values in ((name, documents), (name + FINALISTS, spares)):
-        set_attributes(connection, STUDY_SYSTEM, study_id(connection, each) or 0, values)
+        tables.set_attributes(connection, STUDY_SYSTEM, study_id(connection, each) or 0, values)
 
 
 def renamed_elsewhere(connection: sql.Connection) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import statistics
 
-from hpo.study.front import nearest_to_feasible
+from hpo.study.front import eligible, nearest_to_feasible
 from hpo.study.spec import StudySpec
 from hpo.study.state import StudyState
 from hpo.study.trial import Trial
@@ -54,8 +54,7 @@ def why(spec: StudySpec, state: StudyState) -> str:
     text = f"On fresh seeds, {'; '.join(map(result, listed))}."
     if winner.is_baseline(spec) and any(order(k)[1:] < order(listed[0])[1:] for k in listed):
         text += " A lead that is within the noise does not unseat the baseline."
-    complete = [trial for trial in trials.values() if trial.state == "COMPLETE" and trial.feasible]
-    best = min(complete, key=lambda trial: metric.loss(trial.value or 0.0), default=None)
+    best = min(eligible(state.trials), key=lambda t: metric.loss(t.value or 0.0), default=None)
     if best is None or best.number == winner.number:
         return text
     return (

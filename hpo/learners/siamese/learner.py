@@ -15,12 +15,7 @@ from hpo.study.spec import StudySpec
 from hpo.study.trial import Trial
 from oneshot.config.formats import config_text
 from oneshot.config.schema import REVISION, Config
-from oneshot.config.shapes import (
-    cost_per_epoch,
-    macs_per_image,
-    training_bytes,
-    weight_count,
-)
+from oneshot.config.shapes import cost_per_epoch, macs_per_image, training_bytes, weight_count
 
 if TYPE_CHECKING:
     from hpo.learners.siamese.run import Runner

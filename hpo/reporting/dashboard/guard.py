@@ -9,17 +9,8 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from bottle import parse_auth
 
-PROXY_HEADERS = {
-    f"HTTP_{name}"
-    for name in (
-        "FORWARDED",
-        "VIA",
-        "X_FORWARDED_FOR",
-        "X_FORWARDED_HOST",
-        "X_FORWARDED_PROTO",
-        "X_REAL_IP",
-    )
-}
+PROXY_HEADERS = {"HTTP_FORWARDED", "HTTP_VIA", "HTTP_X_REAL_IP"}
+PROXY_HEADERS |= {f"HTTP_X_FORWARDED_{name}" for name in ("FOR", "HOST", "PROTO")}
 HEADERS = [
     ("X-Frame-Options", "DENY"),
     ("X-Content-Type-Options", "nosniff"),

@@ -26,14 +26,9 @@ from hpo.study.space import Choice, Dimension, Range, index_of
 from hpo.study.trial import Trial
 
 FITTING_SHARE = 0.01  # of the time, at most, goes on the effects of a running study
-ON_ANY_BACKGROUND = {
-    **dict.fromkeys(("paper_bgcolor", "plot_bgcolor"), "rgba(0,0,0,0)"),
-    **{
-        axis: {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
-        for axis in ("xaxis", "yaxis")
-    },
-    "font": {"color": "#808890"},
-}
+AXIS = {"gridcolor": "rgba(128,128,128,0.2)", "zeroline": False}
+ON_ANY_BACKGROUND: dict[str, Any] = {"xaxis": AXIS, "yaxis": AXIS, "font": {"color": "#808890"}}
+ON_ANY_BACKGROUND |= dict.fromkeys(("paper_bgcolor", "plot_bgcolor"), "rgba(0,0,0,0)")
 
 Document = dict[str, Any]
 
@@ -75,11 +70,8 @@ class StudyView:
             for objective, metric in enumerate(spec.metrics)
             for index, each in enumerate(summary.effects[objective].leading)
         }
-        plots |= {
-            k: v
-            for k, v in get_plotly_graph_objects(study.system_attrs).items()
-            if k != formats.CARD
-        }
+        plots |= get_plotly_graph_objects(study.system_attrs)
+        plots.pop(formats.CARD, None)
         document: Document = serialize_study_detail(
             study, [], [], shared, space, sorted(attributes.items()), curved, plots, []
         )

@@ -97,11 +97,8 @@ class LocalModel:
         # A cliff would spoil the surface, so failures have one of their own.
         if (found := fitted(0, sound := rows[works[rows]], losses, waiting, True)) is None:
             return None
-        failures, near, limits = (
-            fitted(1, rows, (~works).astype(float), waiting[:0], False),
-            sound[found[1]],
-            [],
-        )
+        failures = fitted(1, rows, (~works).astype(float), waiting[:0], False)
+        near, limits = sound[found[1]], []
         for key, values in constraints.items():
             given = rows[_without_outliers(np.nan_to_num(values[rows], nan=np.inf, posinf=np.inf))]
             if limit := fitted(key, given, values, waiting[:0], True):

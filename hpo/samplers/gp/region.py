@@ -111,10 +111,8 @@ class Region:
         """
         columns, offset = self.ordered[free], self._offsets(point[None])[0]
         _, inverse_lengths, axes = np.linalg.svd(metric, full_matrices=False)
-        reach, base = (
-            axes.T * np.minimum(radius / inverse_lengths, 1),
-            offset[free] - point[columns],
-        )
+        reach = axes.T * np.minimum(radius / inverse_lengths, 1)
+        base = offset[free] - point[columns]
 
         def loss_and_gradient(step: Array) -> tuple[float, Array]:
             reached = centre[columns] + reach @ step
@@ -129,10 +127,8 @@ class Region:
                 mean, deviation, by_mean, by_deviation = surface.slopes(offset)
                 log_chance = log_ndtr(z := max((limit - mean) / deviation, -1e3))
                 hazard = np.exp(-z * z / 2 - log_chance) / (2 * np.pi) ** 0.5
-                loss, gradient = (
-                    loss - log_chance,
-                    gradient + hazard * (by_mean + z * by_deviation) / deviation,
-                )
+                loss -= log_chance
+                gradient += hazard * (by_mean + z * by_deviation) / deviation
             return loss, ((gradient[free] + costs) * (reached == inside)) @ reach
 
         start = np.linalg.solve(reach, (point - centre)[columns]).clip(-1, 1)

@@ -83,10 +83,8 @@ class Transfer:
         return list(map(self._model, self.studies))
 
     def _model(self, study: Earlier) -> tuple[Points, Mask, Posterior]:
-        points, scores = (
-            np.array(list(map(self.features.point, study.params))),
-            np.array(study.scores),
-        )
+        points = np.array(list(map(self.features.point, study.params)))
+        scores = np.array(study.scores)
         features, count = self.features.of(points), len(points)
         inputs = Inputs(features, np.zeros(count), np.ones(count), np.arange(count))
         kernel = fit(inputs, scores, self.features.usual_lengths, self.features.groups)

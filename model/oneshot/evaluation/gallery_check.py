@@ -38,11 +38,8 @@ def check_gallery(gallery: GalleryFile, model: Model | None) -> dict[str, Any]:
         judge = Classifier(model, enrolled).judge
     else:
         own = OwnHead(_Cosine(), CALIBRATION, torch.device(HOST))
-        judge = Judge(
-            own,
-            support,
-            Lesson.from_bytes(enrolled.lesson) if enrolled.lesson else teach(own, support),
-        )
+        lesson = Lesson.from_bytes(enrolled.lesson) if enrolled.lesson else teach(own, support)
+        judge = Judge(own, support, lesson)
     pieces = torch.arange(len(support.classes)).split(AT_ONCE)
     suspects = [
         {

@@ -40,10 +40,8 @@ def on_job(
     found, reader = Evaluation(), Reader(labels or "auto")
     queries, seen = reader.support(images), seen_by(model, data, found.notes)
     classifier = Classifier.of(model, support, reader)
-    threshold, enrolled = (
-        classifier.threshold(rule, reader),
-        job.enrolled_pictures(support, reader.labels, model.config),
-    )
+    threshold = classifier.threshold(rule, reader)
+    enrolled = job.enrolled_pictures(support, reader.labels, model.config)
     outcomes = job.outcomes(classifier, queries, seen, enrolled, reader.skipped)
     left_out = sum(each.reason in (Reason.MET, Reason.IN_SUPPORT) for each in reader.skipped)
     found.notes += reader.notes()

@@ -56,10 +56,8 @@ def score_pairs(
         scores += model.head.pairs(a, b).diagonal().tolist()
     same = torch.tensor([float(each) for *_, each in pairs], dtype=torch.float64)
     weights = 0.5 / torch.where(same > 0, counts[True], counts[False]).double()
-    table, line = (
-        torch.tensor(scores, dtype=torch.float64),
-        (model.calibration.scale, model.calibration.offset),
-    )
+    table = torch.tensor(scores, dtype=torch.float64)
+    line = model.calibration.scale, model.calibration.offset
     if not (calibrated := model.suits(torch.stack(list(embeddings.values())))):
         line = fit_line(table, same, weights)
     logits = line[0] * table + line[1]

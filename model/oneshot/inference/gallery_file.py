@@ -220,9 +220,8 @@ class GalleryFile:
 
     def _change(self, command: str, values: list[str], label: str | None, image: int | None) -> int:
         """Of the examples with that label, or else of the one with that id."""
-        column, key = (
-            ("CAST(id AS TEXT)", str(image)) if label is None else ("label", stored_text(label))
-        )
+        column = "CAST(id AS TEXT)" if label is None else "label"
+        key = str(image) if label is None else stored_text(label)
         with self._opened() as database:
             database.execute("BEGIN IMMEDIATE")
             command += f" WHERE {column} = ?"

@@ -66,11 +66,8 @@ class Judge:
         if sum(each.count for each in parts) < least and len(self.support.counts) > 1:
             parts.append(self._own_strangers(max(ASKED, 2 * least)))
         ours, floor = Strangers.joined(parts), -math.inf
-        if (
-            ours.count < least
-            and self.cohort
-            and not (self.lesson.head and self.lesson.head.colour)
-        ):
+        in_colour = self.lesson.head and self.lesson.head.colour  # which a cohort does not keep
+        if ours.count < least and self.cohort and not in_colour:
             # They are less like the user's strangers, so none of the user's own may pass.
             floor = ours.threshold(0) if ours.count else floor
             parts += self._cohort_strangers(self.cohort)
@@ -116,9 +113,8 @@ class Judge:
         """In supports of this one's size, of neighbouring classes, which are of one group."""
         whole, classes, found = cohort.support, len(self.support.counts), []
         each = round(len(self.support.classes) / classes)
-        for members in torch.arange(len(whole.counts)).tensor_split(
-            max(len(whole.counts) // (classes + 1), 1)
-        ):
+        supports = max(len(whole.counts) // (classes + 1), 1)
+        for members in torch.arange(len(whole.counts)).tensor_split(supports):
             support = whole.only(torch.isin(whole.classes, members) & (whole.places < each))
             rows = torch.arange(len(support.classes))
             head = self.head.refitted(support)

@@ -60,10 +60,8 @@ class Model:
 
     def suits(self, descriptions: Tensor) -> bool:
         """Whether it is calibrated for most of these."""
-        return bool(
-            self.is_calibrated_for(descriptions[:: len(descriptions) // 50 + 1]).float().mean()
-            >= 0.5
-        )
+        some = descriptions[:: len(descriptions) // 50 + 1]
+        return bool(self.is_calibrated_for(some).float().mean() >= 0.5)
 
     def is_calibrated_for(self, descriptions: Tensor) -> Tensor:
         """Whether each image is like those that validated it. Format 1 kept none to tell by."""

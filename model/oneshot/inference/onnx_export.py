@@ -82,9 +82,8 @@ class _Labels(nn.Module):
         grey = images.float().mean(1).flatten(1)
         known = self.judge.scores(logits, likeness) >= self.threshold
         known &= grey.amax(1) - grey.amin(1) >= BLANK
-        return torch.where(known, logits.argmax(1), -1), (
-            (self.judge.sharpness or 0) * logits
-        ).softmax(1)
+        probabilities = ((self.judge.sharpness or 0) * logits).softmax(1)
+        return torch.where(known, logits.argmax(1), -1), probabilities
 
     def _by_own_head(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         sharpness = abs(self.calibration.sharpness)

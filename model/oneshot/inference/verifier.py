@@ -71,6 +71,5 @@ class Verifier:
 
     @cached_property
     def _different(self) -> Strangers:
-        return new_pairs(
-            self.model.head, cohort.by_group() if (cohort := self.model.cohort) else ()
-        )[1]
+        groups = self.model.cohort.by_group() if self.model.cohort else ()
+        return new_pairs(self.model.head, groups)[1]

@@ -25,11 +25,8 @@ def expected_accuracy(scores: Tensor, ways: int = WAYS) -> Tensor:
     n = len(scores)
     drawn = min(ways, n) - 1
     wins = [math.comb(n - 1 - r, drawn) / math.comb(n - 1, drawn) for r in range(n)]
-    total = (
-        torch.tensor([0.0, *wins], dtype=torch.float64)
-        .cumsum(0)
-        .to(scores.device, non_blocking=True)
-    )
+    total = torch.tensor([0.0, *wins], dtype=torch.float64).cumsum(0)
+    total = total.to(scores.device, non_blocking=True)
     right = scores.diagonal(dim1=0, dim2=2).permute(2, 0, 1)[:, :, None]
     ahead = n - (scores <= right).sum(2)
     level = (scores == right).sum(2)

@@ -139,13 +139,9 @@ def misfiled(support: Support, rows: Tensor) -> Tensor:
         (x @ means.T).scatter(1, classes[:, None], (x * others).sum(1, True)), classes
     )
     # Where classes overlap anyway, an example that is nearer to another is no surprise.
-    usual, spread = (
-        leads[testable].median(),
-        (leads - leads[testable].median())[testable].abs().median(),
-    )
-    return torch.stack([rows, rivals], 1)[
-        testable & (leads < min(-MISFILED * usual, usual - OUTLYING * spread))
-    ]
+    usual = leads[testable].median()
+    least = min(-MISFILED * usual, usual - OUTLYING * (leads[testable] - usual).abs().median())
+    return torch.stack([rows, rivals], 1)[testable & (leads < least)]
 
 
 def _leads(scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
@@ -155,8 +151,4 @@ def _leads(scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _tensor(value: Tensor | float) -> Tensor:
-    return (
-        value.contiguous()
-        if isinstance(value, Tensor)
-        else torch.tensor(value, dtype=torch.float64)
-    )
+    return torch.as_tensor(value, dtype=getattr(value, "dtype", torch.float64)).contiguous()

@@ -76,11 +76,8 @@ def train(
     `data` is a user's images, or the folder that holds Omniglot. `watch` gives what hears results.
     """
     config = config if isinstance(config, Config) else read_config(Path(config).expanduser())
-    output, runs, data = (
-        Path(output).expanduser(),
-        Path(runs).expanduser(),
-        data and Path(data).expanduser(),
-    )
+    output, runs = Path(output).expanduser(), Path(runs).expanduser()
+    data = data and Path(data).expanduser()
     check_output(output, FOLDER)
     try:
         run = Retraining(config, Path(data) if data else None, find_device(device), runs)
