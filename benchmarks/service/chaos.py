@@ -91,7 +91,7 @@ def main(
     if disk and shutil.disk_usage(disk).total > LARGEST_DISK:
         raise typer.BadParameter("--disk gets filled, so give a file system of at most 100 MB.")
     with ExitStack() as stack:
-        server = None if sqlite else stack.enter_context(running_postgres())
+        server = None if sqlite else stack.enter_context(running_postgres(fsync=False))
         wrong = chaos(server, faults, seed, trials, disk, front)
     print("\n".join(wrong) or "Every study ended whole.")
     raise typer.Exit(int(bool(wrong)))
