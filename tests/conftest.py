@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -38,6 +39,8 @@ if (runner := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[int(runner.removeprefix("gw")) % len(cores)]})
 threadpool_limits(1, "blas")  # as in a worker
+# A shell's background job ignores Ctrl-C, and so would every process that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def require(found, reason):
