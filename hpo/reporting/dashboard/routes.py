@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -22,7 +23,14 @@ from hpo.samplers.gp.effects import effects
 from hpo.storage.adoption import plain_study
 from hpo.storage.database import Database
 from hpo.storage.formats import FINALISTS
-from hpo.storage.registry import delete_study, name_and_uid, read_study, rename_study, study_names
+from hpo.storage.registry import (
+    delete_study,
+    name_and_uid,
+    open_study,
+    read_study,
+    rename_study,
+    study_names,
+)
 
 LOG = logging.getLogger("hpo")
 STUDY = "/api/studies/<study_id:int>"
@@ -56,6 +64,13 @@ class Routes:
         self._theirs = {(each.method, each.rule): each.callback for each in app.routes}
         for (method, rule), ours in replaced.items():
             app.route(rule, method, partial(self._answer, ours, self._theirs[method, rule]))
+
+    def prefetch(self) -> None:
+        """Read and fit the last study that was launched, while its user turns to the browser."""
+        with suppress(InputError, StudyError), self._lock:
+            study = open_study(self.database, None, newest=True)
+            view = self._views.setdefault(study.study_id, StudyView(study, self.flags))
+            view.document(self.storage)
 
     def meta(self, theirs: Route) -> Any:
         return theirs() | {"plotlypy_is_available": False}  # those plots read the bare rows

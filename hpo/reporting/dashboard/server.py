@@ -1,6 +1,7 @@
 """Listening for the dashboard's requests."""
 
 import socket
+import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -30,8 +31,9 @@ def dashboard_app(
     from hpo.reporting.dashboard.routes import Routes
 
     app = optuna_dashboard.wsgi(storage := database.optuna_storage(database.engine))
-    Routes(app, database, storage, learner_of, flags)
+    routes = Routes(app, database, storage, learner_of, flags)
     serve_page(app, allow_edits)
+    threading.Thread(target=routes.prefetch, daemon=True).start()
     return Guard(app, allow_edits, password)
 
 
