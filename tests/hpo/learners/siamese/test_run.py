@@ -22,11 +22,12 @@ def launch(tmp_path, storage, trials, *settings):
 
 
 def test_a_network_too_large_for_memory_ends_its_trial_and_not_its_worker(tmp_path):
-    # Scoring every pair of 5,120 images takes gigabytes.
+    # The first layer's output for 5,120 images is alone over twice the room. If smaller tensors
+    # filled it, the allocation that fails might be oneDNN's, which crashes.
     settings = ["search.epochs=2", "batch.drawers=20", "space.batch.classes.choices=[2,256]"]
-    launcher, study, pid = launch(
-        tmp_path, f"sqlite:///{tmp_path}/studies.db", 6, *settings, "batch.per_epoch=30"
-    )
+    settings += ["image.size=32", "space.conv1.filters={low=240,high=256,step=16}"]
+    settings += ["search.max_macs=1e8", "batch.per_epoch=3"]
+    launcher, study, pid = launch(tmp_path, f"sqlite:///{tmp_path}/studies.db", 6, *settings)
     room = psutil.Process(pid).memory_info().vms + 10**9
     resource.prlimit(pid, resource.RLIMIT_AS, (room, room))
     assert launcher.wait(180) == 0
