@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 from hpo.errors import InputError, StudyError
 
 if TYPE_CHECKING:
-    from hpo.api import Pruner, Result, Sampler, Winner, evaluate, launch, optimize, train, winner
+    from hpo.api.plugins import Pruner, Sampler
+    from hpo.api.results import Result, Winner
+    from hpo.api.search import launch, optimize, winner
+    from hpo.api.training import evaluate, train
 
 __all__ = [
     "InputError",

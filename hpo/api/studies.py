@@ -9,12 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from optuna.study import StudyDirection
-
 from hpo.api.earlier import Sources
 from hpo.errors import InputError
-from hpo.files.toml import as_list, checked, flatten
+from hpo.files.toml import as_list, checked
 from hpo.learners.base import Learner
 from hpo.learners.custom import study_file as custom
 from hpo.learners.custom.objective.source import LOADING, Objective
@@ -31,11 +28,6 @@ from hpo.storage.registry import check_name, open_study, read_study, stored_dire
 from hpo.storage.study_storage import StudyStorage
 from hpo.study.spec import LIMITS, Search, StudySpec
 from hpo.study.units import Duration, read_seconds
-
-FLAGS = {key: f"search.{key}" for key in (*LIMITS, "seed")}
-FLAGS |= {"labels": "data.labels", "encoder": "space.encoder.name", "also": "search.also"}
-FLAGS |= {"same_classes": "data.same_classes"}
-"""The key that each flag sets, where that has another name."""
 
 Notify = Callable[[str], None]
 Opened = Iterator[tuple[StudyStorage, WorkerPool]]
@@ -57,30 +49,6 @@ def learner_of(
     from hpo.learners.siamese.learner import SiameseLearner
 
     return SiameseLearner(spec, data, images)
-
-
-def overrides_of(settings: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
-    """`settings` by dotted key, with the key of each flag that was given."""
-    given = {flag: value for flag, value in flags.items() if value is not None}
-    if not isinstance(settings or {}, Mapping):
-        raise InputError(f"settings is {settings!r}: give a dict, such as {{'search.keep': 0.5}}.")
-    if not given.pop("images", None) and (
-        needy := given.keys() & {"labels", "encoder", "same_classes"}
-    ):
-        raise InputError(
-            f"--{needy.pop().replace('_', '-')} is for your own images: give --images."
-        )
-    every = flatten(settings or {}) | {FLAGS.get(flag, flag): v for flag, v in given.items()}
-    return {key: as_in_a_file(value) for key, value in every.items()}
-
-
-def as_in_a_file(value: Any) -> Any:
-    """A value from Python, such as a tuple or a NumPy number, as TOML would have given it."""
-    if isinstance(value, list | tuple | np.ndarray):
-        return list(map(as_in_a_file, value))
-    if isinstance(value, StudyDirection):
-        return value.name.lower()
-    return value.item() if isinstance(value, np.generic) else value
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,9 @@ def launch(
     data: options.Data = None,
 ) -> None:
     """Search for the best config. The same command again resumes."""
+    from hpo.api.arguments import overrides_of
     from hpo.api.earlier import Sources
-    from hpo.api.studies import Launch, overrides_of
+    from hpo.api.studies import Launch
     from hpo.runtime.machine.placement import Placement
     from hpo.study.overrides import parse_overrides
 

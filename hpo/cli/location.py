@@ -59,4 +59,6 @@ class Location:
         from hpo.reporting.dashboard.server import Dashboard
 
         url, password = self.database.url, os.environ.get("HPO_DASHBOARD_PASSWORD")
-        return Dashboard(url, host, port, edits, password, learner_of, self.database_flags)
+        return Dashboard(
+            url, host, port, edits, password, learner_of, self.database_flags, self.name
+        )

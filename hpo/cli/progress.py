@@ -28,14 +28,12 @@ def showing(spec: StudySpec) -> Iterator[Callable[[Progress], None]]:
     )
     task = bar.add_task("starting")
     ended, next_line = NewlyEnded(), 0.0
-    plan = None
+    announce = words.Plan(say)
 
     def watch(progress: Progress) -> None:
-        nonlocal next_line, plan
-        if not (plan or progress.done) and (
-            plan := words.planned_steps(progress.state, progress.spec)
-        ):
-            say(plan)
+        nonlocal next_line
+        if not progress.done:
+            announce(progress.state, progress.spec)
         state, summary = progress.state, _summary(progress, metric)
         news = ended(state)
         if not errors.is_terminal:

@@ -38,8 +38,8 @@ def train(
     data: options.Data = None,
 ) -> None:
     """Train one config at full length. After a kill, the same command goes on."""
+    from hpo.api.arguments import overrides_of
     from hpo.api.models import on_free_cores
-    from hpo.api.studies import overrides_of
     from hpo.learners.siamese.configs import task
     from hpo.learners.siamese.learner import data_path
     from hpo.learners.siamese.study_file import load_config

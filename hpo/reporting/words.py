@@ -1,5 +1,6 @@
 """A study's progress and a trial's outcome, as the command line and the log say them."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `hpo --help` imports this, and should not wait for Optuna
@@ -39,20 +40,27 @@ def aims(spec: "StudySpec") -> str:
     return " and ".join(f"{m.direction.replace('ize', 'ising')} the {m.name}" for m in spec.metrics)
 
 
-def planned_steps(state: "StudyState", spec: "StudySpec") -> str | None:
-    """What a limit in trials alone will buy, once a trial's length is known."""
-    from hpo.schedulers.budget import Budget
+class Plan:
+    """Says, once, what a limit in trials alone will buy, as soon as a trial's length is known."""
 
-    if spec.search.pruner != "pause" or spec.space.stages or not spec.steps or state.unlimited:
-        return None
-    budget, whole = Budget.of(spec, state), state.target * spec.steps
-    if not (budget.by_trials and spec.pruning_rungs and budget.total < whole):
-        return None
-    return (
-        f"Trials that fall behind are stopped: the plan is about {budget.total:,.0f} of the "
-        f"{count(whole, spec.metric.step)} that all would take. To spend more, give a larger "
-        '--budget if trials save checkpoints, or set search.pruner = "none" to stop none.'
-    )
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self.say, self.said = say, False
+
+    def __call__(self, state: "StudyState", spec: "StudySpec") -> None:
+        from hpo.schedulers.budget import Budget
+
+        pausing = spec.search.pruner == "pause" and not spec.space.stages
+        if self.said or not pausing or not spec.steps or state.unlimited:
+            return
+        budget, whole = Budget.of(spec, state), state.target * spec.steps
+        if budget.by_trials and spec.pruning_rungs and budget.total < whole:
+            self.said = True
+            self.say(
+                f"Trials that fall behind are stopped: the plan is about {budget.total:,.0f} of "
+                f"the {count(whole, spec.metric.step)} that all would take. To spend more, give a "
+                'larger --budget if trials save checkpoints, or set search.pruner = "none" to '
+                "stop none."
+            )
 
 
 def outcome(trial: "Trial", spec: "StudySpec") -> str:

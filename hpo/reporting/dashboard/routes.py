@@ -65,10 +65,10 @@ class Routes:
         for (method, rule), ours in replaced.items():
             app.route(rule, method, partial(self._answer, ours, self._theirs[method, rule]))
 
-    def prefetch(self) -> None:
-        """Read and fit the last study that was launched, while its user turns to the browser."""
+    def prefetch(self, name: str | None) -> None:
+        """Read and fit a study, by default the last launched, while its user turns to a browser."""
         with suppress(InputError, StudyError), self._lock:
-            study = open_study(self.database, None, newest=True)
+            study = open_study(self.database, name, newest=True)
             view = self._views.setdefault(study.study_id, StudyView(study, self.flags))
             view.document(self.storage)
 

@@ -22,8 +22,9 @@ def dashboard_app(
     password: str | None,
     learner_of: Learners = Learner,
     flags: str = "",
+    first: str | None = None,
 ) -> Guard:
-    """`flags` lead a command to the database."""
+    """`flags` lead a command to the database. `first` is the study that is about to be opened."""
     # A second or two, which a launch spends in the dashboard's thread.
     import optuna_dashboard
 
@@ -33,7 +34,7 @@ def dashboard_app(
     app = optuna_dashboard.wsgi(storage := database.optuna_storage(database.engine))
     routes = Routes(app, database, storage, learner_of, flags)
     serve_page(app, allow_edits)
-    threading.Thread(target=routes.prefetch, daemon=True).start()
+    threading.Thread(target=routes.prefetch, args=[first], daemon=True).start()
     return Guard(app, allow_edits, password)
 
 
@@ -49,6 +50,7 @@ class Dashboard:
         password: str | None,
         learner_of: Learners = Learner,
         flags: str = "",
+        first: str | None = None,
     ) -> None:
         if not password and not is_loopback(host):
             raise InputError(
@@ -71,7 +73,9 @@ class Dashboard:
             listener.close()
             raise
         self._listener = listener
-        self._app = partial(dashboard_app, database, allow_edits, password, learner_of, flags)
+        self._app = partial(
+            dashboard_app, database, allow_edits, password, learner_of, flags, first
+        )
 
     def serve(self, ready: Callable[[], None] = lambda: None) -> None:
         server = create_server(

@@ -151,4 +151,6 @@ def _leads(scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _tensor(value: Tensor | float) -> Tensor:
-    return torch.as_tensor(value, dtype=getattr(value, "dtype", torch.float64)).contiguous()
+    if isinstance(value, Tensor):
+        return value.contiguous()
+    return torch.tensor(value, dtype=torch.float64)

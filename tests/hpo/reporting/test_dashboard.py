@@ -9,13 +9,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+import pytest
 from playwright.sync_api import expect
 
 import hpo
 from benchmarks.service.fake_learner import fake_spec
 from hpo.reporting.dashboard.server import dashboard_app
+from hpo.reporting.dashboard.view import StudyView
 from hpo.runtime.coordinator import Coordinator
-from tests.studies import claim, finish, new_study, stored, train
+from tests.studies import claim, eventually, finish, new_study, stored, train
 
 HOSTILE = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
 
@@ -73,6 +75,16 @@ def test_every_route_that_writes_is_refused_until_edits_are_allowed(serve, tmp_p
     assert stored(storage).state().trials == before
     assert ask(serve(storage, "--allow-edits") + "api/studies/2", "DELETE", body=b"{}")[0] == 204
     assert names(url) == []
+
+
+@pytest.mark.parametrize("asked, expected", [(None, "newer"), ("older", "older")])
+def test_the_study_that_will_be_opened_is_read_beforehand(tmp_path, monkeypatch, asked, expected):
+    for name in ("older", "newer"):
+        study = new_study(f"sqlite:///{tmp_path}/studies.db", name=name)
+    read = []
+    monkeypatch.setattr(StudyView, "document", lambda view, _: read.append(view.storage.name))
+    dashboard_app(study.database, False, None, first=asked)
+    assert eventually(lambda: read) == [expected]
 
 
 def test_a_foreign_page_can_neither_read_nor_change_it(serve, page, tmp_path):

@@ -89,7 +89,14 @@ class Remote(RDBStorage):
         if not (self.running and self._is_running(trial_id)):
             return cast(FrozenTrial, self._forward("get_trial", trial_id))
         row = copy(self.running)  # a pruner counts on what it has read staying as it was
-        vars(row).update({k: dict(v) for k, v in vars(row).items() if isinstance(v, dict)})
+        for name in (
+            "params",
+            "distributions",
+            "intermediate_values",
+            "user_attrs",
+            "system_attrs",
+        ):
+            setattr(row, name, dict(getattr(row, name)))
         return row
 
     def _get_trials(

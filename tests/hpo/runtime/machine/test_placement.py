@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.service.fake_learner import FakeLearner, fake_spec
-from hpo import api
+from hpo import optimize
 from hpo.errors import InputError
 from hpo.learners.siamese.default_study import for_machine
 from hpo.learners.siamese.learner import SiameseLearner
@@ -115,7 +115,7 @@ def test_absurd_counts_get_one_sentence_and_store_nothing(hpo, monkeypatch, tmp_
         assert line.startswith("Error: " + " ".join(command.split()[-2:]))
     for keywords in ({"workers": 0}, {"workers": -1}, {"threads": 0}, {"threads": 1.5}):
         with pytest.raises(InputError, match="cannot be used"):
-            api.optimize(lambda trial: 0, trials=1, **keywords)
+            optimize(lambda trial: 0, trials=1, **keywords)
     assert not (tmp_path / "hpo-runs").exists()
 
 
