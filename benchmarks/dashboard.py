@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-import psutil
 import typer
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
-from benchmarks.figures import print_table
+from benchmarks.figures import mean_and_margin, print_table
 
 HPO = sys.executable, "-m", "hpo"
+LAUNCH = "launch", "train.py:objective", "--steps", "16", "--threads", "1"
 OBJECTIVE = """
 import os, time, optuna
 
@@ -27,6 +27,8 @@ def objective(trial):
         end = time.process_time() + float(os.environ.get("STEP_SECONDS", 0))
         while time.process_time() < end:
             pass
+        with open("steps", "a") as tally:
+            tally.write(".")
         trial.report(loss + 1 / step, step, save=lambda folder: (folder / "state").touch())
         if trial.should_prune():
             raise optuna.TrialPruned
@@ -43,27 +45,26 @@ def timed(*command: str) -> float:
 
 
 @contextmanager
-def served(*command: str) -> Iterator[tuple[str, psutil.Process]]:
+def served(*command: str) -> Iterator[str]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
-            yield server.stdout.readline().strip(), psutil.Process(server.pid)
+            yield server.stdout.readline().strip()
         finally:
             server.kill()
 
 
 def main(
-    trials: int = 2000, rounds: int = 3, seconds: int = 60, folder: Path | None = None
+    trials: int = 2000, rounds: int = 3, seconds: int = 40, folder: Path | None = None
 ) -> None:
     """`folder` keeps the large study for another run."""
-    launch = "launch", "train.py:objective", "--steps", "16", "--threads", "1"
     with tempfile.TemporaryDirectory() as new, chdir(folder or new), sync_playwright() as driver:
         Path("train.py").write_text(OBJECTIVE)
-        timed(*launch, "--name", "large", "--trials", str(trials), "--set", "search.sampler=random")
+        timed(*LAUNCH, "--name", "large", "--trials", str(trials), "--set", "search.sampler=random")
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         first, again = list[float](), list[float]()
         for _ in range(rounds):
-            with served(*HPO, "dashboard", "--port", "0", "--name", "large") as (url, _):
+            with served(*HPO, "dashboard", "--port", "0", "--name", "large") as url:
                 page = browser.new_page()
                 page.wait_for_timeout(1000)  # the browser's own start is not counted
                 for times in (first, again):
@@ -78,31 +79,36 @@ def main(
         named = {"First opening": first, "Opening again": again, "Report": reports}
         print_table(("", "Seconds"), ((k, f"{statistics.median(v):.2f}") for k, v in named.items()))
 
-        if not seconds:
-            return
-        os.environ["STEP_SECONDS"] = "0.1"
-        command = *HPO, *launch, "--name", str(time.time()), "--trials", "9999"
-        with served(*HPO, "dashboard", "--port", "0") as (url, server):
-            search = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-            time.sleep(seconds / 2)
-            page = browser.new_page()
-            page.goto(url)
-            page.locator(".MuiCardActionArea-root").first.click()
-            page.wait_for_function(DRAWN)
-            time.sleep(5)
-            others = psutil.Process().children(recursive=True)
-            parts = {"Server": [server], "Browser": [p for p in others if "chrom" in p.name()]}
-            before = {name: cpu_seconds(each) for name, each in parts.items()}
-            time.sleep(seconds)
-            whole = seconds * len(os.sched_getaffinity(0))
-            taken = [(n, f"{(cpu_seconds(p) - before[n]) / whole:.1%}") for n, p in parts.items()]
-            search.terminate()
-            search.wait()
-        print_table(("Beside a search on every core", "Share of the CPU"), taken)
+        if seconds:
+            mean, margin = mean_and_margin(slowdowns(browser, 2 * rounds, seconds))
+            print(f"An open page slows a search on every core by {mean:.1%} ± {margin:.1%}.")
 
 
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    return sum(sum(each.cpu_times()[:2]) for each in processes if each.is_running())
+def slowdowns(browser: Browser, pairs: int, seconds: int) -> list[float]:
+    """The share of its steps that a search loses, in pairs of spells with and without a page."""
+    name, page = str(time.time()), browser.new_page()
+    command = *HPO, *LAUNCH, "--name", name, "--trials", "9999"
+    environment = os.environ | {"STEP_SECONDS": "0.1"}
+    search = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment)
+
+    def steps(url: str) -> int:
+        page.goto(url)
+        page.wait_for_function("true" if url == "about:blank" else DRAWN)
+        time.sleep(4)
+        before = Path("steps").stat().st_size
+        time.sleep(seconds)
+        return Path("steps").stat().st_size - before
+
+    try:
+        time.sleep(15)
+        with served(*HPO, "dashboard", "--port", "0", "--name", name) as url:
+            # Each goes first in turn, as a study slows while it grows.
+            orders = [(url, "about:blank")[:: (-1) ** n] for n in range(pairs)]
+            counts = [{each: steps(each) for each in order} for order in orders]
+        return [1 - each[url] / each["about:blank"] for each in counts]
+    finally:
+        search.terminate()
+        search.wait()
 
 
 if __name__ == "__main__":

@@ -155,4 +155,5 @@ class Routes:
 
 
 def _reply(status: int, document: object) -> HTTPResponse:
-    return HTTPResponse(json.dumps(document), status, Content_Type="application/json")
+    text = json.dumps(document, separators=(",", ":"), check_circular=False)
+    return HTTPResponse(text, status, Content_Type="application/json")
