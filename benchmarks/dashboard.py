@@ -1,7 +1,6 @@
 """How long a large study takes to open and to report, and what an open dashboard costs a search."""
 
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -12,9 +11,9 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import typer
-from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.figures import mean_and_margin, print_table
+from benchmarks.tab import Tab, new_tab
 
 HPO = sys.executable, "-m", "hpo"
 LAUNCH = "launch", "train.py:objective", "--steps", "16", "--threads", "1"
@@ -36,6 +35,7 @@ def objective(trial):
 """
 DRAWN = """["plot-history", "graph-timeline", "graph-intermediate-values"]
     .every(id => document.querySelector(`#${id} .point`))"""
+IMPORTANCES = "!!document.querySelector('#graph-hyperparameter-importances .main-svg')"
 
 
 def timed(*command: str) -> float:
@@ -58,42 +58,39 @@ def main(
     trials: int = 2000, rounds: int = 3, seconds: int = 40, folder: Path | None = None
 ) -> None:
     """`folder` keeps the large study for another run."""
-    with tempfile.TemporaryDirectory() as new, chdir(folder or new), sync_playwright() as driver:
+    with tempfile.TemporaryDirectory() as new, chdir(folder or new):
         Path("train.py").write_text(OBJECTIVE)
         timed(*LAUNCH, "--name", "large", "--trials", str(trials), "--set", "search.sampler=random")
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         first, again = list[float](), list[float]()
         for _ in range(rounds):
-            with served(*HPO, "dashboard", "--port", "0", "--name", "large") as url:
-                page = browser.new_page()
-                page.wait_for_timeout(1000)  # the browser's own start is not counted
+            command = *HPO, "dashboard", "--port", "0", "--name", "large"
+            with new_tab() as tab, served(*command) as url:
                 for times in (first, again):
+                    time.sleep(1)  # a user's turn to the browser
                     began = time.perf_counter()
-                    page.goto(url)
-                    page.wait_for_function(DRAWN)
+                    tab.open(url, DRAWN)
                     times.append(time.perf_counter() - began)
-                    page.wait_for_selector("#graph-hyperparameter-importances .main-svg")
-                    page.goto("about:blank")
-                page.close()
+                    tab.wait_for(IMPORTANCES)
+                    tab.open("about:blank")
         reports = [timed("report", "--name", "large") for _ in range(rounds)]
         named = {"First opening": first, "Opening again": again, "Report": reports}
         print_table(("", "Seconds"), ((k, f"{statistics.median(v):.2f}") for k, v in named.items()))
 
         if seconds:
-            mean, margin = mean_and_margin(slowdowns(browser, 2 * rounds, seconds))
+            with new_tab() as tab:
+                mean, margin = mean_and_margin(slowdowns(tab, 2 * rounds, seconds))
             print(f"An open page slows a search on every core by {mean:.1%} ± {margin:.1%}.")
 
 
-def slowdowns(browser: Browser, pairs: int, seconds: int) -> list[float]:
+def slowdowns(tab: Tab, pairs: int, seconds: int) -> list[float]:
     """The share of its steps that a search loses, in pairs of spells with and without a page."""
-    name, page = str(time.time()), browser.new_page()
+    name = str(time.time())
     command = *HPO, *LAUNCH, "--name", name, "--trials", "9999"
     environment = os.environ | {"STEP_SECONDS": "0.1"}
     search = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment)
 
     def steps(url: str) -> int:
-        page.goto(url)
-        page.wait_for_function("true" if url == "about:blank" else DRAWN)
+        tab.open(url, "true" if url == "about:blank" else DRAWN)
         time.sleep(4)
         before = Path("steps").stat().st_size
         time.sleep(seconds)
