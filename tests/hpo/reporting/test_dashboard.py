@@ -146,3 +146,19 @@ def test_the_pareto_page_keeps_infeasible_trials_off_the_front(serve, storage, p
     expect(plot.locator(".point")).to_have_count(20)
     drawn = plot.evaluate("plot => plot.data.map(each => each.x)")
     assert sorted(each.values[0] for each in result.front) in list(map(sorted, drawn))
+
+
+def test_a_study_with_two_objectives_shows_the_first_ones_curves(serve, storage, page, tmp_path):
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        for step in (1, 2):
+            trial.report([x + 1 / step, 1 - x], step)
+        return x + 1 / 2, 1 - x
+
+    keywords = {"storage": storage, "runs": tmp_path, "settings": {"search.pruner": "none"}}
+    study = hpo.optimize(objective, directions=["minimize"] * 2, trials=4, **keywords).study
+    page.goto(f"{serve(storage)}dashboard/studies/{study._study_id}")
+    plot = page.locator("#graph-intermediate-values")
+    expect(plot.locator(".point")).to_have_count(4)
+    drawn = plot.evaluate("plot => plot.data[0].y.filter(each => each !== null)")
+    assert drawn == [each.params["x"] + 1 / step for each in study.trials for step in (1, 2)]
