@@ -19,6 +19,12 @@ from hpo.storage.url import parse_url
 from hpo.study.trial import Report
 
 LOCAL = "sqlite:///hpo-runs/studies.db"
+SURVEYED = {  # a training that looks at its own classes as it goes
+    "network.by_position": True,
+    "network.distance": "cosine",
+    "network.whitening": 0.5,
+    "batch.confused": 1.0,
+}
 
 
 def new_study(storage, trials=5, name="fake", spec=None):

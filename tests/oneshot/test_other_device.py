@@ -20,6 +20,7 @@ from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.encoder_trainer import EncoderTrainer
 from oneshot.training.trainer import Trainer
 from tests.drawings import scribble, write_classes
+from tests.studies import SURVEYED
 
 META, ATEN = Device(torch.device("meta")), torch.ops.aten
 
@@ -78,14 +79,15 @@ def test_mixing_devices_is_noticed(other):
 
 
 def test_a_training_that_was_saved_on_the_host_resumes_there(other, tmp_path):
-    config = load_config("demo", {"training.precision": "float32"})
+    config = load_config("demo", SURVEYED | {"training.precision": "float32", "batch.per_epoch": 1})
     (first := Trainer(config, dataset := load_data(config), find_device("cpu"))).advance()
     save_checkpoint(first, tmp_path / "checkpoint")
     with other:
         resume(trainer := Trainer(config, dataset, META), tmp_path / "checkpoint")
         trainer.advance()
+        trainer.validate()
         save_checkpoint(trainer, tmp_path / "checkpoint")
-    assert trainer.steps == 2 and "_fused_sgd_.default" in other.operations
+    assert trainer.steps == 2 and {"_fused_sgd_.default", "topk.default"} <= other.operations
 
 
 def test_a_validation_waits_for_the_device_once(other):

@@ -52,7 +52,8 @@ NEW_CLASSES = (
 )
 SAME_CLASSES = "The objective is how often a picture of a day that no trial trains on is misnamed."
 PAPER_KEYS = (
-    "conv?.* fc.* network.* distortion.* image.size batch.spliced batch.turns batch.mirrors"
+    "conv?.* fc.* network.* distortion.* image.size "
+    "batch.spliced batch.confused batch.turns batch.mirrors"
 )
 """Those that a pretrained encoder has no use for."""
 STRUCTURAL = "size", "filters", "width", "convolutions", "padding", "final_pool"

@@ -71,7 +71,15 @@ class Network(Section):
     depth: int = Field(ge=0, le=4, description="residual 3 × 3 convolutions after conv2 to conv4")
     pooling: Literal["max", "average"] = Field(description="max or average, over 2 × 2")
     final_pool: bool = Field(description="pool after conv4 too")
-    distance: Literal["l1", "squared"] = Field(description="what the head weighs: l1, or squared")
+    by_position: bool = Field(
+        default=False, description="share fc between positions, which are compared one by one"
+    )
+    distance: Literal["l1", "squared", "cosine"] = Field(
+        description="what the head weighs: l1, squared, or cosine"
+    )
+    whitening: float = Field(
+        default=0.0, ge=0, le=100, description="cosine: how far to whiten by variation in classes"
+    )
     sigmoid: bool = Field(description="pass the embedding through a sigmoid")
     init: Literal["scaled", "paper"] = Field(description="initial weights: scaled, or paper")
 
@@ -146,6 +154,9 @@ class Batch(Section):
     )
     off_centre: float = Field(
         default=0.0, ge=0, le=1, description="classes: how far from the middle that cut may lie"
+    )
+    confused: float = Field(
+        default=0.0, ge=0, le=1, description="classes: share of batches whose classes look alike"
     )
     pairs: int = Field(ge=1, le=4096, description="pairs: pairs in a minibatch")
     pair_set: int = Field(ge=2, le=1_000_000, description="pairs: size of the fixed set")

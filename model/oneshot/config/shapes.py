@@ -9,7 +9,10 @@ from oneshot.errors import InputError
 # networks on huge batches. The prices are fitted to the step times of 182 configs on a CPU.
 ACTIVATION_MACS = 100  # writing, pooling and normalising one output of a convolution
 COMPARISON_MACS = 30  # one unit of one pair in the head
+COSINE_MACS = 3  # the same for a cosine, which is a matrix product
 STEP_MACS = 150_000_000  # dispatching a step's operations
+
+MOST_DIRECTIONS = 512  # that are whitened; classes vary little along the rest
 
 # Pixels embedded at once: few enough to stay in a CPU's cache, enough to keep a GPU busy.
 HOST_PIXELS, GPU_PIXELS = 2**16, 2**22
@@ -66,13 +69,22 @@ def layer_shapes(config: Config) -> dict[str, Shape]:
     width = config.fc.width
     if not config.network.convolutions:
         last = shapes["hidden"] = Shape(width, 1, last.features * width)
-    shapes["fc"] = Shape(width, 1, last.features * width)
+    side = last.side if config.network.by_position else 1
+    channels = max(width // side**2, 1)
+    shapes["fc"] = Shape(channels, side, last.features * channels)
     return shapes
+
+
+def whitening_weights(config: Config) -> int:
+    """Each is used twice to embed an image, and never in a training step."""
+    width, network = layer_shapes(config)["fc"].features, config.network
+    whitens = network.distance == "cosine" and network.whitening
+    return min(MOST_DIRECTIONS, width) * width if whitens else 0
 
 
 def macs_per_image(config: Config) -> int:
     """Multiply-accumulates to embed one image. Raises `UnbuildableError` where nothing can."""
-    return sum(shape.macs for shape in layer_shapes(config).values())
+    return sum(each.macs for each in layer_shapes(config).values()) + 2 * whitening_weights(config)
 
 
 def images_per_step(config: Config) -> int:
@@ -94,9 +106,10 @@ def cost_per_step(config: Config) -> int:
         shapes[name].features * (4 if is_pooled(config, name) else 1)
         for name in config.convolutions
     )
-    compared = config.fc.width * (images if config.batch.kind == "classes" else 1)
-    each = macs_per_image(config) + ACTIVATION_MACS * activations + COMPARISON_MACS * compared
-    return images * each + STEP_MACS
+    compared = shapes["fc"].features * (images if config.batch.kind == "classes" else 1)
+    compared *= COSINE_MACS if config.network.distance == "cosine" else COMPARISON_MACS
+    macs = sum(shape.macs for shape in shapes.values())
+    return images * (macs + ACTIVATION_MACS * activations + compared) + STEP_MACS
 
 
 def cost_per_epoch(config: Config) -> int:
@@ -105,10 +118,10 @@ def cost_per_epoch(config: Config) -> int:
 
 def weight_count(config: Config) -> int:
     """The number of weights, without biases and the normalisation's gains."""
-    shapes, weights, inputs = layer_shapes(config), 0, config.image.channels
+    shapes, weights, inputs = layer_shapes(config), whitening_weights(config), config.image.channels
     for name, shape in list(shapes.items())[1:]:
         conv = config.convolutions.get(name)
-        weights += shape.channels * inputs * conv.size**2 if conv else shape.macs
+        weights += shape.channels * inputs * conv.size**2 if conv else shape.macs // shape.side**2
         weights += residuals(config, name) * 9 * shape.channels**2 if conv else 0
         inputs = shape.channels
     return weights
@@ -123,7 +136,7 @@ def training_bytes(config: Config) -> int:
     # Before pooling a layer has four times its features, and each has a gradient.
     features = sum(shape.features for shape in shapes.values())
     activations = (40 + 16 * config.network.depth) * images * features
-    pairs = 16 * images**2 * config.fc.width if config.batch.kind == "classes" else 0
+    pairs = 16 * images**2 * shapes["fc"].features if config.batch.kind == "classes" else 0
     # A captured step keeps its memory, so validation's comes on top. Each layer's output before
     # pooling, its copy and its input are alive at once, and the table of scores several times over.
     embedded = min(GPU_PIXELS // shapes["input"].features, TABLE_IMAGES)

@@ -1,4 +1,4 @@
-"""What each step trains on. An epoch is planned on the host, from the seed and its number alone.
+"""What each step trains on. An epoch is planned on the host, from the seed and its number.
 
 A plan is a dict of tensors whose first axis is the step:
 
@@ -27,15 +27,16 @@ from oneshot.errors import InputError
 Plan = dict[str, Tensor]
 
 WINDOW = 20
+NEIGHBOURS = 4  # times a batch's classes: those that a confused batch is drawn from
 
 
-def batch_sampler(config: Config, train: TrainSet) -> Callable[[int], Plan]:
-    """A function from an epoch's number to its plan."""
+def batch_sampler(config: Config, train: TrainSet) -> Callable[[int, Tensor | None], Plan]:
+    """A function to an epoch's plan, from its number and each class's nearest classes, if known."""
     batches = (ClassBatches if config.batch.kind == "classes" else PairBatches)(config, train)
 
-    def plan(epoch: int) -> Plan:
+    def plan(epoch: int, nearest: Tensor | None = None) -> Plan:
         generator = stream(config.training.seed, f"epoch {epoch}")
-        planned = batches.plan(generator, epoch / config.training.epochs)
+        planned = batches.plan(generator, epoch / config.training.epochs, nearest)
         if config.distortion.light:
             index = planned["index"]
             light = draw_light(config.distortion, index.numel(), config.image.channels, generator)
@@ -59,20 +60,28 @@ def check_batch(config: Config, train: TrainSet) -> None:
 
 
 class ClassBatches:
-    """Batches of several characters of one alphabet, with a few drawings of each."""
+    """Batches of a few drawings each of characters of one alphabet, or that a network confuses."""
 
     def __init__(self, config: Config, train: TrainSet) -> None:
         self.config, self.train = config, train
         self.poses = torch.stack([pose_matrix(pose) for pose in poses_of(config.batch)])
         check_batch(config, train)
 
-    def plan(self, generator: torch.Generator, progress: float = 0.0) -> Plan:
+    def plan(
+        self, generator: torch.Generator, progress: float = 0.0, nearest: Tensor | None = None
+    ) -> Plan:
         batch, group = self.config.batch, self.train.group
         steps = batch.per_epoch
         groups = group[torch.randint(len(group), (steps, 1), generator=generator)]
         # The chosen alphabet's characters come first; others fill up an alphabet that is too small.
         order = torch.rand(steps, len(group), generator=generator) + (group != groups)
         classes = order.topk(batch.classes, largest=False).indices
+        if nearest is not None:  # the nearer to one class, the likelier
+            near = nearest[torch.randint(len(group), (steps,), generator=generator)].long()
+            order = torch.linspace(0, 1, len(near[0])) + torch.rand(near.shape, generator=generator)
+            near = near.gather(1, order.topk(batch.classes, largest=False).indices)
+            confused = torch.rand(steps, 1, generator=generator) < batch.confused
+            classes = torch.where(confused, near, classes)
         # Different images out of a run of 20, repeated only where a class has too few.
         absent = torch.arange(WINDOW) >= self.train.count[classes][:, :, None]
         order = torch.rand(steps, batch.classes, WINDOW, generator=generator) - absent.float()
@@ -107,7 +116,9 @@ class PairBatches:
         warps = torch.cat([draw_warps(each, 2 * batch.pair_set, generator) for each in limits])
         self.warps = warps.unflatten(0, (-1, 2))
 
-    def plan(self, generator: torch.Generator, progress: float = 0.0) -> Plan:
+    def plan(
+        self, generator: torch.Generator, progress: float = 0.0, nearest: Tensor | None = None
+    ) -> Plan:
         batch = self.config.batch
         order = torch.randperm(len(self.warps), generator=generator)
         # The last minibatch is filled from the first, so that every step has one shape.

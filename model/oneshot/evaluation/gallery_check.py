@@ -18,7 +18,7 @@ from oneshot.inference.pretrained import CALIBRATION
 from oneshot.metrics.heads import OwnHead
 from oneshot.metrics.teaching import Lesson, left_out, misfiled, teach
 from oneshot.nn.devices import HOST
-from oneshot.nn.encoder import SHARPNESS
+from oneshot.nn.head import SHARPNESS
 
 AT_ONCE = 2000
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 from oneshot.metrics.calibration import Calibration
 from oneshot.metrics.few_shot import Support
 from oneshot.metrics.scoring import Scorer, compare_many
-from oneshot.nn.encoder import whitening
+from oneshot.nn.whitening import whitening
 
 LEVELS, SKETCH = 6, 8
 COLOURS = LEVELS**3

@@ -11,45 +11,36 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from oneshot.config.schema import Encoder
 from oneshot.nn.backbone import POOLED, Backbone
-from oneshot.nn.head import SimilarityHead
+from oneshot.nn.head import SHARPNESS, SimilarityHead
+from oneshot.nn.whitening import Whitening
 
 PARTS = {"mean": 1, "token": 1, "grid": POOLED - 1, "both": POOLED}
-MOST_DIRECTIONS = 512  # that are whitened; classes vary little along the rest
 TAIL = 2  # the blocks that can be trained. What they are given is computed once.
-SHARPNESS = 8  # before any training, a score is −2 × this × (1 − cosine)
 
 
-class Projection(nn.Module):
+class Projection(Whitening):
     """Pooled features `[N, views, POOLED, channels]` to embeddings `[N, width]` of one length."""
 
     def __init__(self, options: Encoder, channels: int) -> None:
-        super().__init__()
-        self.options, self.width = options, PARTS[options.pooling] * channels
-        self.centre = nn.Buffer(torch.zeros(self.width))
-        directions = min(MOST_DIRECTIONS, self.width) if options.whiten else 1
-        self.directions = nn.Buffer(torch.zeros(directions, self.width))
-        """Orthogonal. The square of each one's length is the share that is taken away along it."""
+        super().__init__(PARTS[options.pooling] * channels, options.whiten)
+        self.options = options
 
-    def forward(self, pooled: Tensor) -> Tensor:
-        x = self._joined(pooled) - self.centre
-        x = x - (x @ self.directions.T) @ self.directions
-        scaled: Tensor = functional.normalize(x) * self.width**0.25
-        return scaled
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(self._joined(x))
 
     @torch.no_grad()
     def fit(self, pooled: Tensor, counts: Tensor) -> None:
         """Fit to training images, which lie class after class, `counts` of each."""
         if not len(counts):
             return
-        x = self._joined(pooled)
-        classes = x.split(counts.tolist())
-        means = [each.mean(0) for each in classes]
-        if self.options.centre:
-            self.centre.copy_(torch.stack(means).mean(0))
+        classes, options = self._joined(pooled).split(counts.tolist()), self.options
+        means = torch.stack([each.mean(0) for each in classes])
         residuals = torch.cat([each - mean for each, mean in zip(classes, means, strict=True)])
-        if self.options.whiten:
-            found = whitening(residuals, self.options.shrinkage)
-            self.directions[: len(found)] = found
+        self.fit_to(
+            means if options.centre else None,
+            residuals if options.whiten else None,
+            options.shrinkage,
+        )
 
     def undone(self, embeddings: Tensor) -> Tensor:
         """The features that gave them, of length 1. A fit hides how strange an image is."""
@@ -141,19 +132,3 @@ def _sizes(name: str, size: int) -> list[tuple[int, int]]:
             (short := backbone.cut(layer))(torch.zeros(1, 3, size, size, device="meta"))
         sizes.append((counter.get_total_flops() // 2, sum(p.numel() for p in short.parameters())))
     return sizes
-
-
-def whitening(residuals: Tensor, shrinkage: float) -> Tensor:
-    """Directions as `Projection` has them, for these rows' covariance shrunk towards a sphere."""
-    if not (floor := shrinkage * residuals.square().sum() / residuals.shape[1]) > 0:
-        return residuals[:0]
-    variances, axes = _principal_axes(residuals, MOST_DIRECTIONS)
-    return axes * (1 - (floor / (variances + floor)).sqrt()).sqrt()[:, None]
-
-
-def _principal_axes(x: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """The greatest sums of squares and their axes, from the smaller of the two Gram matrices."""
-    wide = len(x) < x.shape[1]
-    sums, vectors = torch.linalg.eigh(x @ x.T if wide else x.T @ x)
-    sums, vectors = sums[-most:].clamp(min=0), vectors[:, -most:].T
-    return sums, functional.normalize(vectors @ x) if wide else vectors

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+SHARPNESS = 8  # before any training, a score by cosine is −2 × this × (1 − cosine)
+
 
 class SimilarityHead(nn.Module):
     """The logit of "same": Σ αⱼ·|aⱼ − bⱼ| + bias, always in float32."""

@@ -8,8 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from oneshot.config.schema import Config
-from oneshot.config.shapes import is_pooled, layer_shapes, padding, residuals
-from oneshot.nn.head import SimilarityHead
+from oneshot.config.shapes import (
+    Shape,
+    is_pooled,
+    layer_shapes,
+    padding,
+    residuals,
+    whitening_weights,
+)
+from oneshot.nn.head import SHARPNESS, SimilarityHead
+from oneshot.nn.whitening import Whitening, of_one_length
 from oneshot.nn.winograd import convolve
 
 
@@ -50,18 +58,20 @@ class ConvBlock(nn.Module):
 
 
 class DenseBlock(nn.Module):
-    def __init__(self, config: Config, inputs: int, activation: nn.Module) -> None:
+    """It reads its whole input, or if its output has several positions, each of those alike."""
+
+    def __init__(self, config: Config, inputs: Shape, shape: Shape, activation: nn.Module) -> None:
         super().__init__()
-        width, normalised = config.fc.width, config.network.batch_norm
-        self.linear = nn.Linear(inputs, width, bias=not normalised)
+        width, normalised, self.features = shape.channels, config.network.batch_norm, shape.features
+        self.linear = nn.Linear(inputs.features // shape.side**2, width, bias=not normalised)
         self.norm = nn.BatchNorm1d(width) if normalised else nn.Identity()
         self.activation = activation
 
     def forward(self, x: Tensor) -> Tensor:
         # Flattening in memory order (height, width, channels) needs no copy.
-        flat = x.permute(0, 2, 3, 1).flatten(1) if x.dim() == 4 else x
-        output: Tensor = self.activation(self.norm(self.linear(flat).float()))
-        return output
+        rows = (x.permute(0, 2, 3, 1) if x.dim() == 4 else x).reshape(-1, self.linear.in_features)
+        output: Tensor = self.activation(self.norm(self.linear(rows).float()))
+        return output.view(-1, self.features)
 
 
 class SiameseNetwork(nn.Module):
@@ -80,19 +90,22 @@ class SiameseNetwork(nn.Module):
         last = shapes.pop("input")
         for name, shape in shapes.items():
             if name == "hidden":
-                self.layers[name] = DenseBlock(config, last.features, nn.ReLU())
+                self.layers[name] = DenseBlock(config, last, shape, nn.ReLU())
             elif name == "fc":
                 activation = nn.Sigmoid() if config.network.sigmoid else nn.Identity()
-                self.layers[name] = DenseBlock(config, last.features, activation)
+                self.layers[name] = DenseBlock(config, last, shape, activation)
             else:
                 self.layers[name] = ConvBlock(config, name, last.channels)
             last = shape
-        self.head = SimilarityHead(config.fc.width, config.network.distance == "squared")
+        self.head = SimilarityHead(last.features, config.network.distance != "l1")
+        self.cosine = config.network.distance == "cosine"
+        self.whitening = Whitening(last.features, True) if whitening_weights(config) else None
 
     def forward(self, images: Tensor) -> Tensor:
         for layer in self.layers.values():
             images = layer(images)
-        return images
+        embeddings = of_one_length(images) if self.cosine else images
+        return self.whitening(embeddings) if self.whitening and not self.training else embeddings
 
     def use_winograd(self) -> None:
         """Convolve by Winograd's method, as a training does. A saved model never does."""
@@ -127,6 +140,8 @@ def new_network(config: Config, generator: torch.Generator) -> SiameseNetwork:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
             module.reset_parameters()
+        elif isinstance(module, Whitening):
+            module.clear()
         elif isinstance(module, nn.Conv2d | nn.Linear):
             if config.network.init == "paper":
                 spread, bias = 0.01 if isinstance(module, nn.Conv2d) else 0.2, (0.5, 0.01)
@@ -137,5 +152,7 @@ def new_network(config: Config, generator: torch.Generator) -> SiameseNetwork:
                 module.bias.normal_(*bias, generator=generator)
     if config.network.init == "scaled":
         # One negative constant makes the head a distance from the first step.
-        network.head.linear.weight.fill_((-6 if network.head.squared else -16) / config.fc.width)
+        width = network.head.linear.in_features
+        totals = {"l1": 16, "squared": 6, "cosine": SHARPNESS * math.sqrt(width)}
+        network.head.linear.weight.fill_(-totals[config.network.distance] / width)
     return network

@@ -62,7 +62,7 @@ def images_per_second(trainer: Trainer, seconds: float) -> float:
 
 def _first_batch(trainer: Trainer) -> tuple[float, Tensor]:
     step = trainer.step
-    step.start_epoch(0, trainer.plan(0))
+    step.start_epoch(0, trainer.plan(0, None))
     with trainer.device.arithmetic(step.precision):
         step.backward()
     gradients = [p.grad.flatten() for p in trainer.network.parameters() if p.grad is not None]

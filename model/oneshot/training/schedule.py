@@ -21,6 +21,9 @@ def momentum(layer: Layer, schedule: Schedule, epochs_done: int) -> float:
 
 
 def validates_after(config: Config, epoch: int, also: Collection[int] = ()) -> bool:
-    every = config.validation.every
-    early = epoch < every and epoch.bit_count() == 1
-    return early or epoch % every == 0 or epoch in (config.training.epochs, *also)
+    return is_due(epoch, config.validation.every) or epoch in (config.training.epochs, *also)
+
+
+def is_due(epoch: int, every: int) -> bool:
+    """True after epochs 1, 2, 4, ..., and then `every` so many."""
+    return epoch.bit_count() == 1 if epoch < every else epoch % every == 0

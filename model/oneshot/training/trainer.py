@@ -8,19 +8,21 @@ from torch import Tensor
 
 from oneshot.config.schema import Config
 from oneshot.config.shapes import cost_per_step, steps_per_epoch
-from oneshot.data.batches import batch_sampler
+from oneshot.data.batches import NEIGHBOURS, batch_sampler
 from oneshot.data.data_module import DataModule
 from oneshot.data.randomness import stream
 from oneshot.inference.model import model_scorer
 from oneshot.metrics.scoring import Embedded, NetworkScorer, embedded
 from oneshot.metrics.validation import validation_error
-from oneshot.nn.devices import Device
+from oneshot.nn.devices import HOST, Device
 from oneshot.nn.network import SiameseNetwork, new_network
-from oneshot.training.schedule import validates_after
+from oneshot.training.schedule import is_due, validates_after
 from oneshot.training.step import Step
 from oneshot.training.stopping import History, Result
+from oneshot.training.survey import nearest_classes, survey
 
 DIVERGED_LOSS = 1e4  # guessing costs under 10
+CONFUSIONS_EVERY = 16  # epochs
 
 
 class Trainer(History):
@@ -44,6 +46,12 @@ class Trainer(History):
         self.steps, self.epochs = 0, config.training.epochs
         self.history: list[Result] = []
         self._planned: int | None = None
+        self._surveyed: tuple[int, Tensor] | None = None
+        classes, batch = len(dataset.train.count), config.batch
+        near = min(NEIGHBOURS * batch.classes, classes)
+        confuses = batch.kind == "classes" and batch.confused
+        self.nearest = torch.zeros(classes, near, dtype=torch.int32) if confuses else None
+        """Each class's nearest, from the end of the first epoch."""
         self._weights, self._average = _floats(self.network), _floats(self.scored)
         self._loss = device.pinned_scalar()
 
@@ -70,7 +78,11 @@ class Trainer(History):
         """Take one step."""
         epochs_done, at_step = divmod(self.steps, self.steps_per_epoch)
         if self._planned != epochs_done:
-            self.step.start_epoch(epochs_done, self.plan(epochs_done), at_step)
+            if self.nearest is not None and not at_step and is_due(epochs_done, CONFUSIONS_EVERY):
+                found = nearest_classes(self._survey().mean(1), self.nearest.shape[1])
+                self.nearest.copy_(found.to(HOST))
+            plan = self.plan(epochs_done, self.nearest if epochs_done else None)
+            self.step.start_epoch(epochs_done, plan, at_step)
             self._planned = epochs_done
         if not self.network.training:
             self.network.train()
@@ -83,6 +95,10 @@ class Trainer(History):
     def validate(self) -> Result:
         """The current weights' result. They are kept if they are the best so far."""
         epoch = -(-self.steps // self.steps_per_epoch)
+        if whitening := self.scored.whitening:
+            means = (classes := self._survey()).mean(1)
+            residuals = (classes - means[:, None]).flatten(0, 1)
+            whitening.fit_to(means, residuals, 1 / self.config.network.whitening)
         scorer = NetworkScorer(self.scored, self.device, self.step.precision)
         error = validation_error(scorer, self.validation, self.config)
         if self._diverged():  # a GPU's last few losses have only now arrived
@@ -111,9 +127,11 @@ class Trainer(History):
 
     def state(self) -> dict[str, Tensor]:
         """What a checkpoint holds."""
-        state = self.network.state_dict(prefix="network.") | self.best.state_dict(prefix="best.")
+        state = _trained(self.network, "network.") | self.best.state_dict(prefix="best.")
         if self.config.schedule.average:
-            state |= self.scored.state_dict(prefix="average.")
+            state |= _trained(self.scored, "average.")
+        if self.nearest is not None:
+            state["nearest"] = self.nearest
         # Velocities are numbered block by block, each one's weights before its gains and biases.
         parameters = [
             parameter
@@ -123,12 +141,28 @@ class Trainer(History):
         velocities = self.optimiser.velocities
         return state | {f"velocity.{i}": velocities[each] for i, each in enumerate(parameters)}
 
+    def _survey(self) -> Tensor:
+        """The training classes' embeddings, before any whitening."""
+        if self._surveyed is None or self._surveyed[0] != self.steps:
+            if self.scored.whitening:
+                self.scored.whitening.clear()
+            scorer = NetworkScorer(self.scored, self.device, self.step.precision)
+            seed, train = self.config.training.seed + self.steps, self.dataset.train
+            self._surveyed = self.steps, survey(scorer, train, self.step.images, seed)
+        return self._surveyed[1]
+
     def _diverged(self) -> bool:
         """Whether the newest loss that has reached the host is huge. It waits for no newer one."""
         self._loss.copy_(self.step.loss, non_blocking=True)
         return not self._loss.item() < DIVERGED_LOSS
 
 
+def _trained(network: SiameseNetwork, prefix: str = "") -> dict[str, Tensor]:
+    """Its tensors but the whitening's, which each validation fits afresh."""
+    named = network.state_dict().items()
+    return {prefix + name: each for name, each in named if not name.startswith("whitening.")}
+
+
 def _floats(network: SiameseNetwork) -> list[Tensor]:
     """The weights and the normalisation statistics."""
-    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+    return [tensor for tensor in _trained(network).values() if tensor.is_floating_point()]

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from oneshot.config.schema import Config
@@ -41,6 +42,19 @@ def test_a_class_batch_is_different_drawings_of_different_characters_of_one_alph
         assert len(alphabet(batch).unique()) == 1
         assert (characters == characters[:, :1]).all()
         assert len(characters.unique()) == 16
+
+
+def test_the_confused_share_of_batches_is_drawn_from_one_classs_nearest_and_mostly_the_nearer():
+    nearest = (torch.arange(120)[:, None] + 7 * torch.arange(17)) % 120  # across alphabets
+    config = Config.of({"batch": {"confused": 0.7, "classes": 4, "per_epoch": 1000}})
+    index = batch_sampler(config, POOL)(1, nearest)["index"]
+    classes = index[:, ::4] // 10
+    assert (classes.sort().values.diff() > 0).all()
+    among = (classes[:, None, :, None] == nearest[:, None]).any(3).all(2).any(1)
+    assert among.float().mean() == pytest.approx(0.7, abs=0.05)
+    assert all(len(alphabet(each).unique()) == 1 for each in index[~among])
+    steps = (classes[among, :, None] - classes[among, None]) * pow(7, -1, 120) % 120
+    assert steps.amax(1).amin(1).float().mean() < 8  # four drawn evenly from 17 would span 10.8
 
 
 def test_warps_fade_in_a_line_and_cuts_lie_as_far_off_centre_as_allowed():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch.utils.flop_counter import FlopCounterMode
 
 from oneshot.config.schema import CONVOLUTIONS, Config
-from oneshot.config.shapes import UnbuildableError, macs_per_image
+from oneshot.config.shapes import UnbuildableError, macs_per_image, weight_count
 from oneshot.data.randomness import stream
 from oneshot.nn.network import SiameseNetwork, SimilarityHead, new_network
 
@@ -42,6 +42,8 @@ def test_initial_weights_have_the_papers_statistics(published):
     st.fixed_dictionaries(
         {f"{name}.size": st.integers(1, 9) for name in CONVOLUTIONS}
         | {f"network.{key}": st.booleans() for key in ("padding", "final_pool", "convolutions")}
+        | {"network.by_position": st.booleans(), "network.whitening": st.sampled_from([0.0, 0.5])}
+        | {"network.distance": st.sampled_from(["l1", "cosine"])}
         | {"image.size": st.integers(8, 105), "network.depth": st.integers(0, 2)}
         | {"image.kind": st.sampled_from(["drawings", "photographs"])}
     )
@@ -58,6 +60,28 @@ def test_the_cost_by_arithmetic_is_what_torch_counts(values):
     with FlopCounterMode(display=False) as counter:
         network(images)
     assert counter.get_total_flops() == 2 * macs
+    matrices = [each for each in network.state_dict().values() if each.dim() > 1]
+    assert sum(map(torch.numel, matrices)) == weight_count(config) + network.head.linear.in_features
+
+
+def test_by_position_a_change_in_one_corner_of_the_map_moves_only_that_part_of_the_embedding():
+    config = Config.of({"network.by_position": True, "fc.width": 100})
+    fc, before = (
+        new_network(config, stream(0, "test")).eval().layers["fc"],
+        torch.rand(1, 128, 4, 4),
+    )
+    after = before.clone()
+    after[:, :, 3, 3] = before[:, :, 0, 0]
+    first, second = (fc(each).view(16, 6) for each in (before, after))  # 100 is rounded down to 96
+    assert torch.equal(first[:15], second[:15]) and not torch.allclose(first[15], second[15])
+    assert torch.allclose(second[15], first[0], atol=1e-6)
+
+
+def test_an_untrained_cosine_head_scores_by_the_cosine_alone():
+    network = new_network(Config.of({"network.distance": "cosine"}), stream(0, "test")).eval()
+    a, b = network(torch.rand(2, 1, 32, 32) * torch.tensor([0.1, 1]).view(2, 1, 1, 1))
+    cosine = torch.cosine_similarity(a, b, 0).item()
+    assert network.head(a, b).item() == pytest.approx(16 * (cosine - 1), abs=1e-4)
 
 
 @pytest.mark.parametrize("squared", [False, True])

@@ -8,6 +8,7 @@ from oneshot.errors import InputError
 from oneshot.nn.devices import find_device
 from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.trainer import Trainer
+from tests.studies import SURVEYED
 
 
 @pytest.mark.parametrize(("header", "message"), [({"format": 2}, "upgrade hpo"), ({}, "damaged")])
@@ -30,15 +31,19 @@ def test_a_checkpoint_that_is_not_this_trainings_is_refused(tmp_path, changed):
         resume(trainer, path)
 
 
-def test_an_annealed_training_under_muon_goes_on_exactly_where_it_was(tmp_path):
-    changes = {"schedule.muon": True, "schedule.anneal": True, "distortion.fade": 1}
+@pytest.mark.parametrize(
+    ("changes", "saved_at"),
+    [
+        ({"schedule.muon": True, "schedule.anneal": True, "distortion.fade": 1}, 4),
+        *((SURVEYED, step) for step in (2, 3, 4, 6)),
+        (SURVEYED | {"schedule.average": False}, 5),
+    ],
+)
+def test_a_training_goes_on_exactly_where_it_was(tmp_path, changes, saved_at):
     config = load_config("demo", changes | {"batch.per_epoch": 2, "training.epochs": 4})
     whole, resumed = (Trainer(config, load_data(config), find_device("cpu")) for _ in range(2))
-    for step in range(8):
-        if step == 4:
-            save_checkpoint(whole, tmp_path / "c")
-        whole.advance()
+    list(whole.results(lambda: whole.steps == saved_at))
+    save_checkpoint(whole, tmp_path / "c")
     resume(resumed, tmp_path / "c")
-    for _ in range(4):
-        resumed.advance()
+    assert list(whole.results()) == list(resumed.results()) != []
     assert all(each.equal(resumed.state()[name]) for name, each in whole.state().items())

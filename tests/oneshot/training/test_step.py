@@ -11,6 +11,7 @@ from oneshot.nn.devices import Device
 from oneshot.nn.head import SimilarityHead
 from oneshot.nn.loss import n_pair_loss, pair_loss
 from oneshot.training.trainer import Trainer
+from tests.studies import SURVEYED
 
 
 class Watch(TorchDispatchMode):
@@ -33,6 +34,7 @@ class Watch(TorchDispatchMode):
     "changes",
     [
         {"distortion.light": 0.2, "network.depth": 1},
+        SURVEYED,
         {"batch.kind": "pairs", "batch.pair_set": 200, "network.batch_norm": False},
     ],
 )
