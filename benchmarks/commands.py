@@ -1,4 +1,4 @@
-"""Each command's time and peak memory beside its floor's, on an input and on ten times as much."""
+"""Each command's and call's time and peak memory beside its floor's, on two sizes of input."""
 
 import os
 import shlex
@@ -42,6 +42,24 @@ JOBS = {  # ours, the floor, and whether the input's size matters
     ),
     "launch": (f"{HPO} launch --images known --trials 1 --runs own", f"{FLOOR} embed known", True),
     "train": (f"{HPO} train encoders --images new -o model", f"{FLOOR} embed new", True),
+}
+CALLS = {  # each one's function in `benchmarks.calls`, and its floor
+    "hpo.optimize": ("optimize", "optimize SCALE"),
+    "hpo.Sampler, Pruner": ("sampler", "sampler SCALE"),
+    "hpo.winner": ("winner", "winner"),
+    "hpo.launch": ("launch", "embed known"),
+    "hpo.train": ("train", "embed new"),
+    "hpo.evaluate": ("evaluate", "embed new"),
+    "oneshot.train": ("train_alone", "embed new"),
+    "Predictor.embed": ("embed", "embed new"),
+    "Predictor.score": ("score", "embed new"),
+    "Predictor.compare": ("compare", f"embed {PAIR}"),
+    "Gallery.classify": ("classify", "embed new"),
+    "GalleryFile.add": ("add", "embed known"),
+}
+JOBS |= {
+    name: (f"-m benchmarks.calls {call} SCALE", f"{FLOOR} {floor}", PAIR not in floor)
+    for name, (call, floor) in CALLS.items()
 }
 
 
@@ -91,11 +109,12 @@ def prepare(scale: int) -> None:
 def rows(only: list[str]) -> Iterator[list[str]]:
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"  # so that no features are kept
             prepare(scale)
             for name, (ours, floor, grows) in JOBS.items():
                 if (grows or scale == 1) and (not only or name in only):
-                    (a, memory), (b, least) = measured(ours), measured(floor)
+                    os.environ["XDG_CACHE_HOME"] = f"{folder}/cache/{name}"  # none has features
+                    jobs = (each.replace("SCALE", str(scale)) for each in (ours, floor))
+                    (a, memory), (b, least) = map(measured, jobs)
                     times = (f"{each:.2f}" for each in (a, b, a / b))
                     yield [name, f"×{scale}", *times, f"{memory:.0f}", f"{least:.0f}"]
 

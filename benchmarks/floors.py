@@ -8,6 +8,40 @@ from pathlib import Path
 from typing import Any
 
 STORAGE = "sqlite:///hpo-runs/studies.db"
+TRIALS, SAMPLED = 30, 20  # for a stored study, and for a sampler alone
+
+
+def curve(trial: Any) -> float:
+    """An objective that does no work."""
+    end = sum((trial.suggest_float(f"x{n}", -5, 5) - n) ** 2 for n in range(4))
+    for step in range(1, 17):
+        trial.report(end + 10 / step, step)
+        if trial.should_prune():
+            import optuna
+
+            raise optuna.TrialPruned
+    return float(end + 10 / 16)
+
+
+def pictures(path: str) -> list[Path]:
+    return sorted(Path(path).rglob("*.jpg")) or [Path(path)]
+
+
+def optimize(scale: str) -> None:
+    import optuna
+
+    optuna.create_study(storage="sqlite:///optimized.db").optimize(curve, TRIALS * int(scale))
+
+
+def sampler(scale: str) -> None:
+    import optuna
+
+    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=0))
+    study.optimize(curve, SAMPLED * int(scale))
+
+
+def winner() -> None:
+    print(study().best_params)
 
 
 def study() -> Any:
@@ -79,16 +113,14 @@ def embed(*paths: str) -> None:
     from oneshot.config.encoders import VIT
 
     model = plain_model(VIT, 168)
-    files = [file for path in map(Path, paths) for file in path.rglob("*.jpg")] or list(
-        map(Path, paths)
-    )
+    files = [file for path in paths for file in pictures(path)]
     for start in range(0, len(files), 32):
-        pictures = (
+        batch = (
             PIL.Image.open(file).convert("RGB").resize((168, 168))
             for file in files[start : start + 32]
         )
         with torch.inference_mode():
-            model(torch.stack(list(map(to_tensor, pictures))))
+            model(torch.stack(list(map(to_tensor, batch))))
 
 
 def onnx() -> None:
