@@ -111,12 +111,10 @@ class SiameseLearner(Learner):
         threads, precision = (trial.environment.get(key) for key in ("threads", "precision"))
         title = f"Exported by hpo. `hpo train` runs it for up to {config.training.epochs} epochs."
         short = self.configs.trial(trial.params, trial.seed)
-        # An annealed training depends on its length, so the trial's cannot be cut where it stopped.
-        epochs = short.training.epochs if config.schedule.anneal else trial.step
         steps = f"--set batch.per_epoch={short.batch.per_epoch} " * (short.batch != config.batch)
         repeat = [
             "To repeat the trial itself, on the same kind of device, give `hpo train`:",
-            f"  --set training.epochs={epochs} {steps}--set training.precision={precision} "
+            f"  --set training.epochs={trial.step} {steps}--set training.precision={precision} "
             f"--threads {threads}",
         ]
         if config.pretrained:

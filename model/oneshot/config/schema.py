@@ -172,14 +172,10 @@ class Distortion(Section):
     elastic: float = Field(ge=0, le=20, description="sd of a smooth warp, in the same pixels")
     flip: bool = Field(description="mirror half of the images, which keep their class")
     light: float = Field(ge=0, le=1, description="largest change of contrast, brightness and tint")
-    fade: float = Field(
-        default=0.0, ge=0, le=1, description="classes: the share of a warp that is gone by the end"
-    )
 
 
 class Schedule(Section):
     decay: float = Field(gt=0, le=1, description="multiplies every learning rate each epoch")
-    anneal: bool = Field(default=False, description="rates also fall in a line, to 0 at the end")
     momentum_ramp: int = Field(ge=0, description="epochs over which momentum rises from 0.5")
     nesterov: bool = Field(description="use Nesterov's momentum")
     muon: bool = Field(default=False, description="make each convolution's steps orthogonal")

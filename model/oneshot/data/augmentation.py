@@ -26,12 +26,6 @@ class Affine:
     shift: Tensor
 
 
-def faded(limits: Distortion, progress: float) -> Distortion:
-    """The limits once that share of a training is done."""
-    left, sizes = 1 - limits.fade * progress, ("rotation", "shear", "scale", "shift", "elastic")
-    return limits.model_copy(update={key: left * getattr(limits, key) for key in sizes})
-
-
 def draw_affine(limits: Distortion, count: int, generator: torch.Generator) -> Affine:
     amounts = torch.rand(count, 7, generator=generator) * 2 - 1
     amounts *= torch.rand(count, 7, generator=generator) < limits.probability

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from oneshot.config.schema import Config
 from oneshot.config.shapes import steps_per_epoch
-from oneshot.data.augmentation import draw_light, draw_warps, faded
+from oneshot.data.augmentation import draw_light, draw_warps
 from oneshot.data.poses import pose_matrix, poses_of
 from oneshot.data.randomness import stream
 from oneshot.data.splits import TrainSet
@@ -36,7 +36,7 @@ def batch_sampler(config: Config, train: TrainSet) -> Callable[[int, Tensor | No
 
     def plan(epoch: int, nearest: Tensor | None = None) -> Plan:
         generator = stream(config.training.seed, f"epoch {epoch}")
-        planned = batches.plan(generator, epoch / config.training.epochs, nearest)
+        planned = batches.plan(generator, nearest)
         if config.distortion.light:
             index = planned["index"]
             light = draw_light(config.distortion, index.numel(), config.image.channels, generator)
@@ -67,9 +67,7 @@ class ClassBatches:
         self.poses = torch.stack([pose_matrix(pose) for pose in poses_of(config.batch)])
         check_batch(config, train)
 
-    def plan(
-        self, generator: torch.Generator, progress: float = 0.0, nearest: Tensor | None = None
-    ) -> Plan:
+    def plan(self, generator: torch.Generator, nearest: Tensor | None = None) -> Plan:
         batch, group = self.config.batch, self.train.group
         steps = batch.per_epoch
         groups = group[torch.randint(len(group), (steps, 1), generator=generator)]
@@ -88,7 +86,7 @@ class ClassBatches:
         start = torch.randint(2**31, (steps, batch.classes, 1), generator=generator)
         drawers = start + order.topk(batch.drawers).indices
         index = self.train.image(classes[:, :, None], drawers).flatten(1)
-        warps = draw_warps(faded(self.config.distortion, progress), index.numel(), generator)
+        warps = draw_warps(self.config.distortion, index.numel(), generator)
         poses = self.poses[torch.randint(len(self.poses), (steps, 1), generator=generator)]
         plan = {"index": index, "warp": warps.unflatten(0, index.shape) @ poses}
         if batch.spliced:
@@ -116,9 +114,7 @@ class PairBatches:
         warps = torch.cat([draw_warps(each, 2 * batch.pair_set, generator) for each in limits])
         self.warps = warps.unflatten(0, (-1, 2))
 
-    def plan(
-        self, generator: torch.Generator, progress: float = 0.0, nearest: Tensor | None = None
-    ) -> Plan:
+    def plan(self, generator: torch.Generator, nearest: Tensor | None = None) -> Plan:
         batch = self.config.batch
         order = torch.randperm(len(self.warps), generator=generator)
         # The last minibatch is filled from the first, so that every step has one shape.

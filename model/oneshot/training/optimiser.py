@@ -34,8 +34,7 @@ class _Group:
 
 class LayerwiseSGD:
     def __init__(self, config: Config, network: SiameseNetwork | EncoderNetwork) -> None:
-        self.config, self.schedule = config, config.schedule
-        self.groups = []
+        self.schedule, self.groups = config.schedule, list[_Group]()
         for name, block in network.by_layer():
             layer = config.layer(name)
             # The penalty is on weights: biases and normalisation gains are free.
@@ -60,7 +59,7 @@ class LayerwiseSGD:
         """Move to an epoch's rates and momenta, and say whether any of them changed."""
         changed = False
         for group in self.groups:
-            rate = schedule.learning_rate(group.layer, self.config, epochs_done)
+            rate = schedule.learning_rate(group.layer, self.schedule, epochs_done)
             momentum = schedule.momentum(group.layer, self.schedule, epochs_done)
             changed |= (rate, momentum) != (group.learning_rate, group.momentum)
             if 0 < rate != group.learning_rate:

@@ -7,10 +7,8 @@ from oneshot.config.schema import Config, Layer, Schedule
 FIRST_MOMENTUM = 0.5
 
 
-def learning_rate(layer: Layer, config: Config, epochs_done: int) -> float:
-    anneals = config.schedule.anneal and not config.pretrained  # which has epochs of its own
-    left = 1 - epochs_done / config.training.epochs if anneals else 1
-    return layer.learning_rate * config.schedule.decay**epochs_done * left
+def learning_rate(layer: Layer, schedule: Schedule, epochs_done: int) -> float:
+    return layer.learning_rate * schedule.decay**epochs_done
 
 
 def momentum(layer: Layer, schedule: Schedule, epochs_done: int) -> float:

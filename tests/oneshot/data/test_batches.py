@@ -57,13 +57,7 @@ def test_the_confused_share_of_batches_is_drawn_from_one_classs_nearest_and_most
     assert steps.amax(1).amin(1).float().mean() < 8  # four drawn evenly from 17 would span 10.8
 
 
-def test_warps_fade_in_a_line_and_cuts_lie_as_far_off_centre_as_allowed():
-    changes = {"batch.turns": False, "batch.mirrors": False, "training.epochs": 4}
-    steady = batch_sampler(config := Config.of(changes | {"batch.off_centre": 0.5}), POOL)
-    fading = batch_sampler(config.replace({"distortion.fade": 0.8}), POOL)
-    for epoch, left in ((0, 1.0), (3, 0.4)):
-        bumps = (each(epoch)["warp"][:, :, 3:] for each in (fading, steady))
-        assert torch.allclose(next(bumps), left * next(bumps))
-    offsets = -steady(0)["cut"][..., 2]
+def test_cuts_lie_as_far_off_centre_as_allowed():
+    offsets = -batch_sampler(Config.of({"batch.off_centre": 0.5}), POOL)(0)["cut"][..., 2]
     assert 0 <= offsets.min() < 0.05 < 0.45 < offsets.max() <= 0.5
-    assert not batch_sampler(Config.of(changes), POOL)(0)["cut"][..., 2].any()
+    assert not batch_sampler(Config.of({}), POOL)(0)["cut"][..., 2].any()

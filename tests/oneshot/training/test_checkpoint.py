@@ -34,7 +34,7 @@ def test_a_checkpoint_that_is_not_this_trainings_is_refused(tmp_path, changed):
 @pytest.mark.parametrize(
     ("changes", "saved_at"),
     [
-        ({"schedule.muon": True, "schedule.anneal": True, "distortion.fade": 1}, 4),
+        ({"schedule.muon": True, "schedule.decay": 0.9}, 4),
         *((SURVEYED, step) for step in (2, 3, 4, 6)),
         (SURVEYED | {"schedule.average": False}, 5),
     ],

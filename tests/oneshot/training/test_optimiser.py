@@ -38,20 +38,13 @@ def test_three_steps_follow_the_papers_rule_for_each_layer():
 
 
 def test_rates_fall_by_one_percent_an_epoch():
-    rates = [schedule.learning_rate(PAPER.fc, PAPER, epoch) for epoch in (0, 1, 100)]
+    rates = [schedule.learning_rate(PAPER.fc, PAPER.schedule, epoch) for epoch in (0, 1, 100)]
     assert rates == pytest.approx([0.01, 0.0099, 0.00366032])
 
 
 def test_momentum_rises_in_a_line_from_a_half():
     momenta = [schedule.momentum(PAPER.fc, PAPER.schedule, epoch) for epoch in (0, 5, 10, 20, 99)]
     assert momenta == pytest.approx([0.5, 0.6, 0.7, 0.9, 0.9])
-
-
-def test_annealed_rates_fall_in_a_line_however_long_the_training():
-    for epochs in (4, 400):
-        config = Config.of({"schedule.anneal": True, "training.epochs": epochs})
-        rates = [schedule.learning_rate(config.fc, config, n * epochs // 4) for n in range(5)]
-        assert rates == pytest.approx([0.05, 0.0375, 0.025, 0.0125, 0])
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
