@@ -194,16 +194,17 @@ def step_clock(monkeypatch):
 
 @pytest.fixture(scope="session")
 def omniglot_model(data, shared_folder):
-    """The default config, with narrower first layers, after a few seconds of training."""
-    from hpo.learners.siamese.study_file import load_config
+    """The centre of the `omniglot` study's priors, after a few seconds of training."""
+    from hpo.learners.siamese.configs import TrialConfigs
+    from hpo.learners.siamese.study_file import load_study
     from oneshot.data.data_module import load_data
     from oneshot.inference.formats import save_model
     from oneshot.nn.devices import find_device
     from oneshot.training.run import best_model
     from oneshot.training.trainer import Trainer
 
-    narrow = {"conv1.filters": 16, "conv2.filters": 32}
-    config = load_config("omniglot", {"training.epochs": 8, "batch.mirrors": False, **narrow})
+    study = load_study("omniglot", {"training.epochs": 8, "batch.mirrors": False})
+    config = TrialConfigs(study).retraining(study.mode, 0)
     with FileLock(shared_folder / "model.lock"):
         if not (folder := shared_folder / "model").exists():
             trainer = Trainer(config, load_data(config, data), find_device("cpu"))

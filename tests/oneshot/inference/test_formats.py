@@ -10,7 +10,7 @@ from oneshot.inference.formats import load_model
     ("file", "damage", "message"),
     [
         ("weights.safetensors", lambda b: b[:999], "damaged"),
-        ("config.toml", lambda b: b.replace(b"width = 128", b"width = 64"), "not the network"),
+        ("config.toml", lambda b: b.replace(b"width = 384", b"width = 64"), "not the network"),
         ("model.toml", lambda b: b.replace(b"format = 2", b"format = 3"), "upgrade hpo"),
         ("seen.safetensors", lambda b: b[:-9] + b"overwrite", "damaged"),
     ],
