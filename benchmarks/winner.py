@@ -1,4 +1,4 @@
-"""A study's exported winner beside its default config, retrained for the same compute.
+"""A study's exported winner beside its priors' centre, retrained for the same compute.
 
 python -m benchmarks.winner best.toml
 
@@ -16,7 +16,8 @@ import typer
 
 from benchmarks.figures import percent, print_table
 from hpo.cli import options
-from hpo.learners.siamese.study_file import load_config
+from hpo.learners.siamese.configs import TrialConfigs
+from hpo.learners.siamese.study_file import load_config, load_study
 from hpo.runtime.machine.threads import usable_cores
 from hpo.study.overrides import parse_overrides
 from oneshot.config.formats import config_text, digest
@@ -59,15 +60,16 @@ def main(
 ) -> None:
     output.mkdir(parents=True, exist_ok=True)
     changes = parse_overrides(settings or [])
+    spec = load_study(study)
     configs = [
-        load_config(source, changes | {"training.seed": FIRST_SEED + seed})
-        for source in (winner, study)
+        config.replace(changes | {"training.seed": FIRST_SEED + seed})
+        for config in (load_config(winner), TrialConfigs(spec).retraining(spec.starts[-1], 0))
         for seed in range(seeds)
     ]
     with ThreadPoolExecutor(usable_cores()) as pool:
         folders = list(pool.map(lambda config: trained(config, output, data), configs))
-    ours, default = np.array([scores(each, data) for each in folders]).reshape(2, seeds, -1)
-    rows = {"winner": ours, "default": default, "winner less default": ours - default}
+    ours, centre = np.array([scores(each, data) for each in folders]).reshape(2, seeds, -1)
+    rows = {"winner": ours, "centre": centre, "winner less centre": ours - centre}
     print_table(("%", *COLUMNS), [(name, *map(percent, each.T)) for name, each in rows.items()])
 
 

@@ -123,4 +123,4 @@ def test_a_gallery_that_was_made_on_the_host_answers_there(
         classifier = Classifier.of(load_model(omniglot_model, META), tmp_path / "gallery", Reader())
         threshold = classifier.threshold(Rule(threshold=0.1), Reader())
         ((_, answer),) = classifier.answers(unlabelled(scribble("a")), [], 2, threshold)
-    assert len(answer.candidates) == 2 and "_cdist_forward.default" in other.operations
+    assert len(answer.candidates) == 2 and "mv.default" in other.operations

@@ -70,15 +70,6 @@ class EncoderHead(SimilarityHead):
         nn.init.constant_(self.linear.weight, -SHARPNESS / width**0.5)
         nn.init.zeros_(self.linear.bias)
 
-    def table(self, queries: Tensor, support: Tensor) -> Tensor:
-        """These embeddings are wide, so it multiplies matrices.
-
-        In float64, and rounded, a score does not depend on its place in them.
-        """
-        a, b, weights = queries.double(), support.double(), self.linear.weight[0].double()
-        scores = (a.square() @ weights)[:, None] + b.square() @ weights - 2 * (a * weights) @ b.T
-        return (scores + self.linear.bias).round(decimals=9).float()
-
 
 class EncoderNetwork(nn.Module):
     """Images `[N, channels, size, size]` from 0 to 1, to embeddings `[N, width]`."""

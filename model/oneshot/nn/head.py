@@ -43,13 +43,15 @@ class SimilarityHead(nn.Module):
         """
         poses = queries.shape[1] // self.linear.in_features
         weights = self.linear.weight[0].repeat(poses) / poses
+        if self.squared:  # in float64, and rounded, a score does not depend on its place
+            a, b, weights = queries.double(), support.double(), weights.double()
+            apart = (a.square() @ weights)[:, None] + b.square() @ weights - 2 * (a * weights) @ b.T
+            return (apart + self.linear.bias).round(decimals=9).float()
         logits = self.linear.bias.expand(len(queries), len(support))
-        power = 2 if self.squared else 1
         for sign in (1, -1):
-            scales = (sign * weights).relu() ** (1 / power)
+            scales = (sign * weights).relu()
             # Leaving out the zeros halves a CPU's work, but would make a GPU's host wait.
             used = scales != 0 if scales.is_cpu else slice(None)
             a, b = (x[:, used] * scales[used] for x in (queries, support))
-            apart = torch.cdist(a, b, p=power, compute_mode="donot_use_mm_for_euclid_dist")
-            logits = logits + sign * apart**power
+            logits = logits + sign * torch.cdist(a, b, p=1)
         return logits
