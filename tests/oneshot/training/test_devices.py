@@ -14,6 +14,7 @@ from oneshot.training.checkpoint import resume, save_checkpoint
 from oneshot.training.diagnostics import check_numerics
 from oneshot.training.run import best_model
 from oneshot.training.trainer import Trainer
+from tests.studies import SURVEYED
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 PAPER_LIKE = {
@@ -83,7 +84,7 @@ def test_cuda_graphs_give_the_weights_of_eager_steps(changes):
     assert replayed.step.runner.graph is not None
 
 
-@pytest.mark.parametrize("changes", [{}, PAPER_LIKE], ids=["classes", "pairs"])
+@pytest.mark.parametrize("changes", [{}, PAPER_LIKE, SURVEYED], ids=["classes", "pairs", "cosine"])
 @pytest.mark.parametrize("steps", [8, 27])
 def test_a_resumed_training_ends_as_an_unbroken_one_does(device, changes, steps, tmp_path):
     whole, first, second = (trainer_on(device, changes) for _ in range(3))
