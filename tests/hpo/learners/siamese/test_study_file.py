@@ -62,7 +62,9 @@ def test_every_retraining_costs_the_same_and_a_trial_may_charge_a_costlier_netwo
     assert cost_per_epoch(full) == pytest.approx(cost_per_epoch(CONFIGS.default), rel=0.05)
     usual = CONFIGS.default.batch.per_epoch
     assert full.batch.per_epoch < 0.7 * usual
-    assert trial.batch.per_epoch == pytest.approx((full.batch.per_epoch * usual) ** 0.5, abs=1)
+    assert trial.batch.per_epoch == pytest.approx(
+        usual * (full.batch.per_epoch / usual) ** 0.75, abs=1
+    )
     equal = TrialConfigs(load_study("omniglot", {"search.cost_exponent": 1}))
     assert equal.trial(params, 5).replace({"training.epochs": full.training.epochs}) == full
     assert equal.retraining(params, 5) == full
