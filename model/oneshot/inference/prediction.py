@@ -37,7 +37,8 @@ class Predictor:
     def score(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
         """`compare`'s probability for every pair of rows that `embed` gave: `[len(a), len(b)]`.
 
-        It is NaN where `compare` would be undecided.
+        It is NaN for a row unlike the validation images'. `compare` sees the pictures too, so it
+        alone knows a photograph that a whitened model of drawings embeds like any drawing.
         """
         model, rows = self._model, [np.atleast_2d(np.array(each, np.float32)) for each in (a, b)]
         if wrong := [each.shape for each in rows if each.shape[1:] != (model.width,)]:
