@@ -84,7 +84,8 @@ class Finalists:
 
     def _confirmed(self, sound: Sequence[Entrant]) -> Winner:
         best, base, metric = race.contending(sound)[0], self._baseline(sound), self.spec.metric
-        if base and not (self.spec.is_known(best.trial) or race.beats(best, base, sound)):
+        least = self.spec.search.min_delta
+        if base and not (self.spec.is_known(best.trial) or race.beats(best, base, sound, least)):
             best = base
         base = best if self.spec.is_known(best.trial) else base
         low, high = metric.bounds or (-math.inf, math.inf)

@@ -56,10 +56,10 @@ def contending(sound: Sequence[Entrant]) -> list[Entrant]:
     return [leader, *(each for each in sound if each is not leader and not is_behind(each))]
 
 
-def beats(a: Entrant, b: Entrant, sound: Sequence[Entrant]) -> bool:
-    """Whether `a` leads `b` by more than the standard error of that lead."""
+def beats(a: Entrant, b: Entrant, sound: Sequence[Entrant], least: float) -> bool:
+    """Whether `a` leads `b` by more than `least` and the standard error of that lead together."""
     apart, (variance, _) = gaps(b, a), _noise(sound, paired=True)
-    return not apart or statistics.fmean(apart) > math.sqrt(2 * variance / len(apart))
+    return not apart or statistics.fmean(apart) > least + math.sqrt(2 * variance / len(apart))
 
 
 def gaps(a: Entrant, b: Entrant) -> list[float]:

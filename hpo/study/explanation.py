@@ -53,7 +53,8 @@ def why(spec: StudySpec, state: StudyState) -> str:
     listed = sorted(runs, key=order)[:SHOWN]
     text = f"On fresh seeds, {'; '.join(map(result, listed))}."
     if winner.is_baseline(spec) and any(order(k)[1:] < order(listed[0])[1:] for k in listed):
-        text += " A lead that is within the noise does not unseat the baseline."
+        least = f" plus {metric.show(spec.search.min_delta)}" if spec.search.min_delta else ""
+        text += f" A lead that is within the noise{least} does not unseat the baseline."
     best = min(eligible(state.trials), key=lambda t: metric.loss(t.value or 0.0), default=None)
     if best is None or best.number == winner.number:
         return text

@@ -61,6 +61,9 @@ class Search(Section):
         description="best configs to re-run beside the baseline; 0 for none",
     )
     reruns: int = Field(default=2, ge=2, le=100, description="fresh seeds a finalist, on average")
+    min_delta: float = Field(
+        default=0.0, ge=0, description="the lead, beyond the noise, that unseats the baseline"
+    )
 
     @field_validator(*FORMER_NAMES, mode="before")
     @classmethod

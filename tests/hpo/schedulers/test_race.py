@@ -13,9 +13,9 @@ from hpo.study.trial import Trial
 from hpo.study.trials import Trials
 
 
-def race(result, rivals=2, reruns=2):
+def race(result, rivals=2, reruns=2, **search):
     """`result(config, seed)` is a value to maximise, or why the run failed."""
-    scheduler = scheduler_for(fake_spec(finalists=rivals, reruns=reruns))
+    scheduler = scheduler_for(fake_spec(finalists=rivals, reruns=reruns, **search))
     ended = {"state": "COMPLETE", "stop": "budget", "params": {}, "seed": 0}
     trials = [Trial(number=n, config_id=n, value=n, **ended) for n in range(rivals + 1)]
     state = StudyState(Trials(trials), Trials(), len(trials))
@@ -101,6 +101,15 @@ def test_the_baseline_stands_against_a_lead_within_the_noise_and_the_explanation
     spec, state = race(lambda config, seed: [[1.0, 1.2], [1.3, 1.0]][config][seed], rivals=1)
     assert (state.winner.number, state.winner.gain) == (0, None)
     assert "does not unseat the baseline" in why(spec, state)
+
+
+@pytest.mark.parametrize(("least", "winner"), [(0, 1), (0.25, 1), (0.35, 0)])
+def test_a_lead_must_also_exceed_min_delta(least, winner):
+    """The lead is 0.4, and its standard error 0.1."""
+    values = [[1.0, 1.2], [1.3, 1.7]]
+    spec, state = race(lambda config, seed: values[config][seed], rivals=1, min_delta=least)
+    assert state.winner.number == winner
+    assert ("within the noise plus 0.35 does not unseat" in why(spec, state)) == (winner == 0)
 
 
 def test_fresh_seeds_overturn_a_lucky_trial_and_an_extended_study_is_unconfirmed_again():

@@ -86,8 +86,7 @@ def test_the_stored_keys_are_those_of_the_format(tmp_path):
         (
             spec["search"],
             "trials budget trial_timeout seed sampler pruner rungs keep checkpoints finalists "
-            "checkpoint_gb "
-            "reruns",
+            "checkpoint_gb reruns min_delta",
         ),
         (
             spec["space"],
