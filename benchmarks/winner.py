@@ -1,8 +1,9 @@
-"""A study's exported winner beside its priors' centre, retrained for the same compute.
+"""Searches' exported winners beside the priors' centre, retrained for the same compute.
 
-python -m benchmarks.winner best.toml
+python -m benchmarks.winner first.toml second.toml third.toml
 
-The seeds are ones that the search never saw. Validation decides; the tests are only reported.
+Each winner shares a seed with one training of the centre; name a file again to give it another.
+No search saw those seeds. Validation decides; the tests are only reported.
 The models are kept in `--output`, so the same command again goes on where it stopped.
 """
 
@@ -25,20 +26,18 @@ from oneshot.config.schema import Config
 from oneshot.evaluation.suites import on_its_data
 from oneshot.inference.formats import load_model
 
-FIRST_SEED = 1001  # a search's own seeds are hashes
+FIRST_SEED = 7  # a search's own seeds are hashes
 COLUMNS = ("Validation error", "lake_400", "wide", "verification", "mnist")
 
 
-def trained(config: Config, output: Path, data: Path | None) -> Path:
-    """The folder of the model that `hpo train` makes of `config`, on one core."""
-    folder = output / digest(config, "")
+def train(config: Config, folder: Path, data: Path | None) -> None:
+    """Run `hpo train` on one core, unless `folder` has its model already."""
     if not folder.exists():
         file = folder.with_suffix(".toml")
         file.write_text(config_text(config), encoding="utf-8")
-        flags = ["-o", str(folder), "--threads", "1", "--runs", str(output)]
+        flags = ["-o", str(folder), "--threads", "1", "--runs", str(folder.parent)]
         flags += ["--data", str(data)] if data else []
         subprocess.run([sys.executable, "-m", "hpo", "train", str(file), *flags], check=True)
-    return folder
 
 
 def scores(folder: Path, data: Path | None) -> tuple[float, ...]:
@@ -51,24 +50,26 @@ def scores(folder: Path, data: Path | None) -> tuple[float, ...]:
 
 
 def main(
-    winner: Path,
+    winners: list[Path],
     study: str = "omniglot",
-    seeds: int = 3,
     output: Path = Path("hpo-runs/winner"),
     settings: options.Settings = None,
     data: options.Data = None,
 ) -> None:
     output.mkdir(parents=True, exist_ok=True)
     changes = parse_overrides(settings or [])
-    spec = load_study(study)
+    spec, seeds = load_study(study), len(winners)
+    start = TrialConfigs(spec).retraining(spec.starts[-1], 0)
     configs = [
         config.replace(changes | {"training.seed": FIRST_SEED + seed})
-        for config in (load_config(winner), TrialConfigs(spec).retraining(spec.starts[-1], 0))
-        for seed in range(seeds)
+        for side in (map(load_config, winners), [start] * seeds)
+        for seed, config in enumerate(side)
     ]
+    names = [digest(config, "") for config in configs]
+    distinct = dict(zip(names, configs, strict=True))  # a winner may be the centre itself
     with ThreadPoolExecutor(usable_cores()) as pool:
-        folders = list(pool.map(lambda config: trained(config, output, data), configs))
-    ours, centre = np.array([scores(each, data) for each in folders]).reshape(2, seeds, -1)
+        list(pool.map(lambda name: train(distinct[name], output / name, data), distinct))
+    ours, centre = np.array([scores(output / name, data) for name in names]).reshape(2, seeds, -1)
     rows = {"winner": ours, "centre": centre, "winner less centre": ours - centre}
     print_table(("%", *COLUMNS), [(name, *map(percent, each.T)) for name, each in rows.items()])
 
