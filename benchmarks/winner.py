@@ -69,7 +69,8 @@ def main(
     distinct = dict(zip(names, configs, strict=True))  # a winner may be the centre itself
     with ThreadPoolExecutor(usable_cores()) as pool:
         list(pool.map(lambda name: train(distinct[name], output / name, data), distinct))
-    ours, centre = np.array([scores(output / name, data) for name in names]).reshape(2, seeds, -1)
+    scored = {name: scores(output / name, data) for name in distinct}
+    ours, centre = np.array([scored[name] for name in names]).reshape(2, seeds, -1)
     rows = {"winner": ours, "centre": centre, "winner less centre": ours - centre}
     print_table(("%", *COLUMNS), [(name, *map(percent, each.T)) for name, each in rows.items()])
 
